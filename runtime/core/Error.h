@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <format>
+#include <stdexcept>
+#include <string>
+
+namespace nncc {
+
+/// A fault in a model, a plan or a data file, worded for the user. It never crosses the C API or
+/// a frame of MLIR's.
+class Error : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Out of line, so that `std::format` is instantiated once.
+std::string formatArguments(std::string_view pattern, std::format_args arguments);
+
+template <typename... Args>
+std::string text(std::format_string<const Args &...> pattern, const Args &...arguments) {
+  return formatArguments(pattern.get(), std::make_format_args(arguments...));
+}
+
+template <typename... Args>
+[[noreturn]] void fail(std::format_string<const Args &...> pattern, const Args &...arguments) {
+  throw Error(text<Args...>(pattern, arguments...));
+}
+
+template <typename... Args>
+void require(bool condition, std::format_string<const Args &...> pattern,
+             const Args &...arguments) {
+  if (!condition) [[unlikely]]
+    fail<Args...>(pattern, arguments...);
+}
+
+inline int64_t checkedAdd(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  require(!__builtin_add_overflow(a, b, &sum), "a size does not fit in 64 bits");
+  return sum;
+}
+
+inline int64_t checkedMul(int64_t a, int64_t b) {
+  int64_t product = 0;
+  require(!__builtin_mul_overflow(a, b, &product), "a size does not fit in 64 bits");
+  return product;
+}
+
+} // namespace nncc

@@ -1,0 +1,56 @@
+#include "runtime/io/OutputFile.h"
+
+#include "runtime/core/Error.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fcntl.h>
+#include <filesystem>
+#include <unistd.h>
+#include <utility>
+
+namespace nncc::io {
+
+OutputFile::OutputFile(std::string destination) : path(std::move(destination)) {
+  std::error_code ignored;
+  auto status = std::filesystem::status(path, ignored);
+  if (exists(status) && !is_regular_file(status)) {
+    descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  } else {
+    if (exists(status))
+      path = std::filesystem::canonical(path);
+    temporaryPath = text("{}.{}.tmp", path, getpid());
+    descriptor = open(temporaryPath.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  }
+  if (descriptor < 0)
+    failWithErrno();
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor >= 0)
+    close(descriptor);
+  if (!temporaryPath.empty())
+    unlink(temporaryPath.c_str());
+}
+
+void OutputFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+    if (written >= 0)
+      bytes = bytes.subspan(written);
+    else if (errno != EINTR)
+      failWithErrno();
+  }
+}
+
+void OutputFile::commit() {
+  if (close(std::exchange(descriptor, -1)) != 0)
+    failWithErrno();
+  if (!temporaryPath.empty() && rename(temporaryPath.c_str(), path.c_str()) != 0)
+    failWithErrno();
+  temporaryPath.clear();
+}
+
+void OutputFile::failWithErrno() const { fail("cannot write '{}': {}", path, strerror(errno)); }
+
+} // namespace nncc::io

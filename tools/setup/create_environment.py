@@ -1,0 +1,22 @@
+"""Installs environment.yml with py-rattler, for machines that have no conda program."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import rattler
+import yaml
+
+
+async def create(specification: Path, prefix: Path) -> None:
+    environment = yaml.safe_load(specification.read_text())
+    records = await rattler.solve(
+        environment["channels"],
+        [rattler.MatchSpec(spec, strict=False) for spec in environment["dependencies"]],
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+
+
+if __name__ == "__main__":
+    asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2])))
