@@ -13,8 +13,8 @@
 using namespace nncc;
 using namespace nncc::memory;
 
-/// Ten times the compiler's budget: here the packing is all that the user is waiting for.
-static constexpr int64_t defaultMaxSteps = 10 * PackingOptions().maxSteps;
+/// Five times the compiler's budget: here the packing is all that the user is waiting for.
+static constexpr int64_t defaultMaxSteps = 5 * PackingOptions().maxSteps;
 
 /// CLI11's own conversion reads 010 as octal, and clamps what overflows.
 static int64_t parseCount(const std::string &option, const std::string &word) {

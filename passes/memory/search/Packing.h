@@ -23,7 +23,7 @@ struct PackingOptions {
   /// Stop at the first packing that fits. Without it, aim at the live bound.
   std::optional<int64_t> capacity;
   /// A step is one look at a buffer or a moment, and takes a nanosecond or two.
-  int64_t maxSteps = 600'000'000;
+  int64_t maxSteps = 1'000'000'000;
 };
 
 /// The largest total live at one moment. No packing is smaller.
