@@ -47,6 +47,19 @@ ProblemFile::ProblemFile(std::string inputPath) : path(std::move(inputPath)) {
     parsed.push_back(buffer);
     rows.push_back(std::move(row));
   }
+  if (endsWithTotals())
+    fail("{}:{}: this row holds totals, not a buffer: remove it", path, rows.back().line);
+}
+
+/// A spreadsheet's row of sums would otherwise pass for one very large buffer.
+bool ProblemFile::endsWithTotals() const {
+  auto isLabel = [](const std::string &cell) { return isNamed(cell.substr(0, 5), "total"); };
+  if (rows.size() < 3 || std::ranges::none_of(rows.back().cells, isLabel))
+    return false;
+  int64_t rest = parsed.back().size;
+  for (size_t row = 0; row + 1 < rows.size() && rest >= 0; ++row)
+    rest -= parsed[row].size;
+  return rest == 0;
 }
 
 /// The header is the first line that names most of the columns, under any delimiter. That skips

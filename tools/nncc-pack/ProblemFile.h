@@ -21,6 +21,7 @@ private:
   std::optional<size_t> findColumn(std::string_view name) const;
   size_t requireColumn(std::string_view name) const;
   int64_t readInteger(const csv::Row &row, size_t column) const;
+  bool endsWithTotals() const;
 
   std::string path;
   csv::Row header{};

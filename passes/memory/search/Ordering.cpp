@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace nncc::memory {
 
@@ -24,9 +25,9 @@ static std::vector<int> depthFirstOrder(const Schedule &schedule, const StepGrap
     sortByUrgency(pending[step]);
     int64_t held = 0;
     int64_t need = 0;
-    for (auto producer = pending[step].rbegin(); producer != pending[step].rend(); ++producer) {
-      held += graph[*producer].keptBytes;
-      need = std::max(need, held + excess[*producer]);
+    for (int producer : std::views::reverse(pending[step])) {
+      held += graph[producer].keptBytes;
+      need = std::max(need, held + excess[producer]);
     }
     need = std::max(need, held + graph[step].writtenBytes + schedule.steps[step].scratch);
     excess[step] = need - graph[step].keptBytes;

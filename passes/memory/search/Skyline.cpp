@@ -117,7 +117,7 @@ std::optional<Conflict> Skyline::findOverflow(Span span) {
     if (!isOpen(moment) || startsStack(witnesses[moment]))
       continue;
     int item = firstBeginning[moment + 1] - 1;
-    while (item >= firstLive[moment] && !(items[item].span.end > moment && startsStack(item)))
+    while (item >= firstLive[moment] && (items[item].span.end <= moment || !startsStack(item)))
       --item;
     steps += firstBeginning[moment + 1] - item;
     if (item < firstLive[moment])
