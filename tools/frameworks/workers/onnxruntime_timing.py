@@ -1,0 +1,19 @@
+"""Times an ONNX model in ONNX Runtime."""
+
+from collections.abc import Callable
+
+import onnxruntime
+
+from tools.frameworks.workers.protocol import Arrays, Job
+from tools.frameworks.workers.timing import serve_timing
+
+
+def load(job: Job, inputs: Arrays) -> Callable[[], object]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = job["threads"]
+    session = onnxruntime.InferenceSession(job["model"], options, ["CPUExecutionProvider"])
+    return lambda: session.run(None, inputs)
+
+
+if __name__ == "__main__":
+    serve_timing(load)

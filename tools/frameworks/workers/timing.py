@@ -1,0 +1,42 @@
+"""The timing loop that every peer runtime's worker shares."""
+
+import json
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from tools.frameworks.workers.protocol import Arrays, Job, load_arrays
+
+_WARM_UP_RUNS = 2
+_LEAST_RUNS = 3
+
+
+def serve_timing(load: Callable[[Job, Arrays], Callable[[], object]]) -> None:
+    """Times the function that `load` returns, and prints the figures as `nncc-run --bench` does."""
+    job = json.load(sys.stdin)
+    inputs = load_arrays(job["inputs"])
+    start = time.perf_counter()
+    run = load(job, inputs)
+    load_seconds = time.perf_counter() - start
+    for _ in range(_WARM_UP_RUNS):
+        run()
+    durations: list[float] = []
+    end = time.perf_counter() + job["seconds"]
+    while len(durations) < _LEAST_RUNS or time.perf_counter() < end:
+        start = time.perf_counter()
+        run()
+        durations.append(time.perf_counter() - start)
+    figures = {
+        "median_ms": 1e3 * statistics.median(durations),
+        "load_ms": 1e3 * load_seconds,
+        "peak_rss_bytes": _peak_resident_bytes(),
+    }
+    print(json.dumps(figures))
+
+
+def _peak_resident_bytes() -> int:
+    # getrusage would report the parent's peak where that is higher.
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
