@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from tools.frameworks.workers.mxnet_graph import Edge, Graph
 
-_SQUASHING = {"SoftmaxOutput", "SoftmaxActivation", "softmax"}
+_SQUASHING = {"SoftmaxOutput", "SoftmaxActivation", "softmax", "sigmoid"}
 _RESHAPING = {"_copy", "slice_axis", "Flatten", "Reshape"}
 # A rounding error in the input of one of these can change its output by any amount.
 _DECIDING = {"_contrib_box_nms", "_greater_scalar", "_lesser_scalar", "argsort", "topk"}
@@ -17,7 +17,7 @@ def is_detector(graph: Graph) -> bool:
 
 
 def logits(graph: Graph) -> list[Edge]:
-    """The input of each softmax that ends the graph."""
+    """The input of each softmax or sigmoid that ends the graph."""
     found = []
     for index, _ in graph.heads:
         node = graph.nodes[index]
@@ -29,7 +29,10 @@ def logits(graph: Graph) -> list[Edge]:
 
 
 def before_decisions(graph: Graph, inputs: Collection[str]) -> list[Edge]:
-    """The last tensors that depend on the inputs' values and on no threshold or ranking."""
+    """The last tensors that depend on the inputs' values and on no threshold or ranking.
+
+    Logits on the way come too: beside coordinates in one tensor, scores are too small to count.
+    """
     varying: set[int] = set()
     decided: set[int] = set()
     found = []
@@ -42,6 +45,8 @@ def before_decisions(graph: Graph, inputs: Collection[str]) -> list[Edge]:
             found += [edge for edge in node.inputs if edge[0] in varying]
         elif sources & varying or (node.op == "null" and node.name in inputs):
             varying.add(index)
+            if node.op in _SQUASHING:
+                found.append(node.inputs[0])
     return _nameable(graph, found)
 
 

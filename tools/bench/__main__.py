@@ -1,0 +1,84 @@
+"""Measures nncc's time and memory beside other runtimes, in one run."""
+
+import argparse
+import json
+import re
+import shlex
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from tools.bench.measure import Settings, measure
+from tools.bench.subjects import find_subjects
+from tools.bench.table import Table
+from tools.frameworks import mxnet_zoo
+from tools.frameworks.environments import SetupError
+from tools.frameworks.jobs import WorkerError
+from tools.frameworks.nncc import ProgramError
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
+    add = parser.add_argument
+    add("--models", type=Path, metavar="DIR", help="MXNet models, one a subfolder")
+    add("--only", type=re.compile, metavar="PATTERN", help="a regular expression for networks")
+    add("--threads", type=positive, default=2, help="for every runtime (default: %(default)s)")
+    add("--rounds", type=positive, default=3, help="turns for each runtime (default: %(default)s)")
+    add("--seconds", type=float, default=0.4, help="length of a turn (default: %(default)s)")
+    add("--openvino", action="store_true", help="also measure OpenVINO")
+    add("--no-mxnet", action="store_true", help="leave out MXNet, which is slow to start")
+    add("--nncc", type=shlex.split, metavar="OPTIONS", help="as in --nncc='--prefer memory'")
+    add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
+    add("--prepare", action="store_true", help="fill the cache, and measure nothing")
+    parser.set_defaults(models=mxnet_zoo.DEFAULT_FOLDER, only=re.compile(""), nncc=[])
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    settings = Settings(
+        threads=arguments.threads,
+        rounds=arguments.rounds,
+        seconds=arguments.seconds,
+        mxnet=not arguments.no_mxnet,
+        openvino=arguments.openvino,
+        compiler_options=tuple(arguments.nncc),
+    )
+    subjects = [
+        entry for entry in find_subjects(arguments.models) if arguments.only.search(entry[0])
+    ]
+    if not subjects:
+        raise SetupError("--only matches no network")
+    table = Table(settings)
+    if not arguments.prepare:
+        table.print_heading()
+    results, failures = [], []
+    for name, make_subject in subjects:
+        try:
+            subject = make_subject()
+            if arguments.prepare:
+                print(name, subject.note, flush=True)
+            else:
+                results.append(measure(name, subject, settings))
+                table.print_row(results[-1])
+        except (ProgramError, WorkerError) as error:
+            failures.append(name)
+            print(f"{name} failed: {error}", flush=True)
+    if arguments.json:
+        networks = [asdict(result) for result in results]
+        report = {"settings": asdict(settings), "networks": networks, "failed": failures}
+        arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except SetupError as error:
+        sys.exit(f"error: {error}")
