@@ -1,0 +1,35 @@
+#pragma once
+
+#include "runtime/core/Call.h"
+
+#include <memory>
+
+namespace nncc {
+
+/// Plans hold these numbers: only append.
+enum class Backend : uint8_t { Reference, Cpu };
+
+const char *nameOf(Backend backend);
+
+/// One way to run one call, and what that way needs.
+class Implementation {
+public:
+  virtual ~Implementation() = default;
+
+  /// Generates code, if there is any to generate. Call it once, before `run`.
+  virtual void prepare() {}
+  /// May be called from several threads at once.
+  virtual void run(const Buffers &buffers) const = 0;
+
+  std::string name;
+  int64_t scratchBytes = 0;
+  /// How `run` wants a constant weight packed, if not as the call has it.
+  std::optional<Packing> repacking;
+};
+
+/// Chooses how to run a verified call with the current `WorkerScope`'s threads. Given the scratch
+/// that a plan set aside, it favours a way that needs no more and reads the weight as it is.
+std::unique_ptr<Implementation> selectImplementation(Backend backend, const Call &call,
+                                                     std::optional<int64_t> plannedScratch = {});
+
+} // namespace nncc

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "runtime/core/Layout.h"
+
+#include <omp.h>
+
+namespace nncc {
+
+/// While it lives, kernels called from this thread use `threads` workers. Afterwards the thread's
+/// OpenMP settings are as they were.
+class WorkerScope {
+public:
+  explicit WorkerScope(int threads);
+  WorkerScope(const WorkerScope &) = delete;
+  WorkerScope &operator=(const WorkerScope &) = delete;
+  ~WorkerScope();
+
+private:
+  int savedThreads, savedDynamic;
+};
+
+/// While it lives, this thread and its workers round to nearest, trap nothing and flush denormals,
+/// which would slow kernels a hundredfold. Afterwards they all have this thread's former mode.
+class FloatModeScope {
+public:
+  FloatModeScope();
+  FloatModeScope(const FloatModeScope &) = delete;
+  FloatModeScope &operator=(const FloatModeScope &) = delete;
+  ~FloatModeScope();
+
+private:
+  unsigned savedMode;
+};
+
+/// Shares [0, count) among the workers, calling `body(begin, end)`, which must not throw.
+/// `elementsEach` is about how many elements one item touches: small jobs stay on this thread.
+template <typename Body>
+void parallelFor(int64_t count, int64_t elementsEach, const Body &body) {
+  constexpr double worthWaking = 8192;
+  if (count < 2 || static_cast<double>(count) * elementsEach < worthWaking)
+    return body(int64_t{0}, count);
+#pragma omp parallel
+  {
+    int64_t share = ceilDiv(count, omp_get_num_threads()), begin = share * omp_get_thread_num();
+    if (begin < count)
+      body(begin, std::min(begin + share, count));
+  }
+}
+
+} // namespace nncc

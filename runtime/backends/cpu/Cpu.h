@@ -1,0 +1,39 @@
+#pragma once
+
+#include "runtime/backends/Backend.h"
+
+namespace nncc::cpu {
+
+using Selection = std::unique_ptr<Implementation>;
+
+/// A fast way to run `call`, or null if only the reference kernel can.
+Selection select(const Call &call, std::optional<int64_t> plannedScratch);
+
+// The same, for each family of kernels.
+Selection selectConcat(const Call &call);
+Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch);
+Selection selectMap(const Call &call);
+Selection selectNormalize(const Call &call);
+Selection selectPool(const Call &call);
+Selection selectReduce(const Call &call);
+Selection selectResample(const Call &call);
+Selection selectSoftmax(const Call &call);
+
+/// Copies its one input to its one output, which need not be dense.
+Selection selectCopy(const Layout &source, const Layout &destination);
+
+/// Wraps a callable that takes `Buffers`, for a kernel with nothing to prepare.
+template <typename Body>
+Selection implement(const char *name, Body body, int64_t scratchBytes = 0) {
+  struct Wrapper final : Implementation {
+    explicit Wrapper(Body body) : body(std::move(body)) {}
+    void run(const Buffers &buffers) const override { body(buffers); }
+    Body body;
+  };
+  auto wrapper = std::make_unique<Wrapper>(std::move(body));
+  wrapper->name = name;
+  wrapper->scratchBytes = scratchBytes;
+  return wrapper;
+}
+
+} // namespace nncc::cpu

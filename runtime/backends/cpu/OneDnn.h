@@ -1,0 +1,41 @@
+#pragma once
+
+#include "runtime/backends/Backend.h"
+
+#include <dnnl.hpp>
+
+namespace nncc::cpu {
+
+const dnnl::engine &engine();
+dnnl::memory::data_type toOneDnn(ElementType type);
+
+/// Nothing if the descriptor holds more than an arrangement of the elements.
+std::optional<Packing> toPacking(const dnnl::memory::desc &descriptor);
+/// Nothing if oneDNN has no name for the arrangement.
+std::optional<dnnl::memory::desc> toOneDnn(ElementType type, const Packing &packing);
+
+/// Attributes that put a primitive's scratch in our hands.
+dnnl::primitive_attr callerScratchAttributes();
+
+/// Moves to the first of the remaining implementations that is generated code and needs at most
+/// `scratchLimit`. That rules out `ref` ones, which are slow, and `gemm` ones, which allocate.
+bool advanceToJit(dnnl::primitive_desc &descriptor,
+                  int64_t scratchLimit = std::numeric_limits<int64_t>::max());
+
+/// An implementation that runs one oneDNN primitive.
+class Primitive : public Implementation {
+public:
+  explicit Primitive(dnnl::primitive_desc descriptor);
+  void prepare() override { primitive = dnnl::primitive(descriptor); }
+
+protected:
+  /// Pairs of a DNNL_ARG_ number and an address. Those that the primitive lacks are skipped.
+  void execute(std::initializer_list<std::pair<int, const void *>> arguments) const;
+
+  dnnl::primitive_desc descriptor;
+
+private:
+  dnnl::primitive primitive;
+};
+
+} // namespace nncc::cpu

@@ -1,0 +1,213 @@
+#include "runtime/backends/cpu/Vector.h"
+
+// Baseline x86-64, AVX2 and AVX-512 are the only steps that these loops gain from.
+#define HWY_DISABLED_TARGETS (~(HWY_SSE2 | HWY_AVX2 | HWY_AVX3))
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/backends/cpu/Vector.cpp"
+#include <hwy/foreach_target.h>
+
+#include "runtime/backends/cpu/VectorMath-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nncc::cpu::simd::HWY_NAMESPACE {
+
+constexpr int64_t lanes = hn::MaxLanes(d);
+
+/// The position of one whole vector in a row.
+struct Whole {
+  int64_t at;
+  HWY_INLINE Floats load(const float *row, float = 0) const { return hn::LoadU(d, row + at); }
+  HWY_INLINE void store(Floats value, float *row) const { hn::StoreU(value, d, row + at); }
+};
+
+/// The position of a row's last few elements.
+struct Tail {
+  int64_t at, count;
+  HWY_INLINE Floats load(const float *row, float filler = 0) const {
+    return hn::LoadNOr(splat(filler), d, row + at, count);
+  }
+  HWY_INLINE void store(Floats value, float *row) const { hn::StoreN(value, d, row + at, count); }
+};
+
+template <typename Body>
+HWY_INLINE void forEachVector(int64_t count, Body body) {
+  int64_t at = 0;
+  for (; at + lanes <= count; at += lanes)
+    body(Whole{at});
+  if (at < count)
+    body(Tail{at, count - at});
+}
+
+void apply(Function function, float *out, const float *a, const float *b, const float *c,
+           int64_t count) {
+  // A load that the formula ignores is optimized away.
+#define FORMULA(Name, formula)                                                                     \
+  case Function::Name:                                                                             \
+    return forEachVector(count, [=](auto at) HWY_ATTR {                                            \
+      [[maybe_unused]] Floats x = at.load(a), y = at.load(b ? b : a), z = at.load(c ? c : a);      \
+      at.store((formula), out);                                                                    \
+    })
+  switch (function) {
+    FORMULA(Identity, x);
+    FORMULA(Neg, hn::Neg(x));
+    FORMULA(Abs, hn::Abs(x));
+    FORMULA(Floor, hn::Floor(x));
+    FORMULA(Ceil, hn::Ceil(x));
+    FORMULA(RoundEven, hn::Round(x));
+    FORMULA(Trunc, hn::Trunc(x));
+    FORMULA(Sqrt, hn::Sqrt(x));
+    FORMULA(Exp, exponential(x));
+    FORMULA(Log, logarithm(x));
+    FORMULA(Erf, errorFunction(x));
+    FORMULA(Tanh, hyperbolicTangent(x));
+    FORMULA(Relu, atLeast(x, splat(0)));
+    FORMULA(Sigmoid, sigmoid(x));
+    FORMULA(Softplus, atLeast(x, splat(0)) + hn::Log1p(d, exponential(hn::Neg(hn::Abs(x)))));
+    FORMULA(Silu, x * sigmoid(x));
+    FORMULA(HardSwish, x * unitClip(hn::MulAdd(x, splat(1.0f / 6), splat(0.5f))));
+    FORMULA(Gelu, x * hn::MulAdd(coarseErf(x * splat(0.70710678f)), splat(0.5f), splat(0.5f)));
+    FORMULA(GeluTanh, x * sigmoid(x * polynomial(x * x, 1.59576912f * 0.044715f, 1.59576912f)));
+    FORMULA(Add, x + y);
+    FORMULA(Sub, x - y);
+    FORMULA(Mul, x * y);
+    FORMULA(Div, x / y);
+    FORMULA(Min, minimum(x, y));
+    FORMULA(Max, maximum(x, y));
+    FORMULA(LeakyRelu, hn::IfThenElse(x < splat(0), x * y, x));
+    FORMULA(Elu, hn::IfThenElse(x < splat(0), hn::Expm1(d, hn::Max(x, splat(-30))) * y, x));
+    FORMULA(Equal, hn::IfThenElseZero(x == y, splat(1)));
+    FORMULA(NotEqual, hn::IfThenZeroElse(x == y, splat(1)));
+    FORMULA(Less, hn::IfThenElseZero(x < y, splat(1)));
+    FORMULA(LessEqual, hn::IfThenElseZero(x <= y, splat(1)));
+    FORMULA(Clip, atMost(atLeast(x, y), z));
+    FORMULA(HardSigmoid, unitClip(hn::MulAdd(x, y, z)));
+    FORMULA(Select, hn::IfThenElse(x == splat(0), z, y));
+  default:
+    for (int64_t i = 0; i < count; ++i)
+      out[i] = nncc::apply(function, a[i], b ? b[i] : 0, c ? c[i] : 0);
+  }
+#undef FORMULA
+}
+
+void fill(float *out, float value, int64_t count) {
+  forEachVector(count, [=](auto at) HWY_ATTR { at.store(splat(value), out); });
+}
+
+void gather(float *out, const float *source, int64_t stride, int64_t count) {
+  if (stride == 0)
+    return fill(out, *source, count);
+  if (stride == 1)
+    return forEachVector(count, [=](auto at) HWY_ATTR { at.store(at.load(source), out); });
+  for (int64_t i = 0; i < count; ++i)
+    out[i] = source[i * stride];
+}
+
+HWY_INLINE Floats combine(Function combiner, Floats a, Floats b) {
+  return combiner == Function::Add   ? a + b
+         : combiner == Function::Max ? maximum(a, b)
+                                     : minimum(a, b);
+}
+
+float reduce(Function combiner, const float *x, int64_t count) {
+  // Halving keeps a long sum's rounding error small.
+  if (constexpr int64_t longest = 4096; count > longest)
+    return nncc::apply(combiner, reduce(combiner, x, count / 2),
+                       reduce(combiner, x + count / 2, count - count / 2));
+  float neutral = combiner == Function::Add ? 0 : *x;
+  Floats total = splat(neutral);
+  forEachVector(count,
+                [&](auto at) HWY_ATTR { total = combine(combiner, total, at.load(x, neutral)); });
+  if (combiner == Function::Add || !hn::AllFalse(d, hn::IsNaN(total)))
+    return hn::ReduceSum(d, total);
+  return combiner == Function::Max ? hn::ReduceMax(d, total) : hn::ReduceMin(d, total);
+}
+
+void combineRows(Function combiner, float *out, std::span<const float *const> rows, int64_t count) {
+  forEachVector(count, [=](auto at) HWY_ATTR {
+    Floats total = at.load(rows[0]);
+    for (const float *row : rows.subspan(1))
+      total = combine(combiner, total, at.load(row));
+    at.store(total, out);
+  });
+}
+
+void blendRows(float *out, std::span<const float *const> rows, const float *weights,
+               bool accumulate, int64_t count) {
+  forEachVector(count, [=](auto at) HWY_ATTR {
+    Floats total = accumulate ? at.load(out) : splat(0);
+    for (size_t row = 0; row < rows.size(); ++row)
+      total = hn::MulAdd(at.load(rows[row]), splat(weights[row]), total);
+    at.store(total, out);
+  });
+}
+
+void softmax(float *out, const float *x, bool takeLog, int64_t count) {
+  Floats largest = splat(-INFINITY), total = splat(0);
+  forEachVector(count,
+                [&](auto at) HWY_ATTR { largest = hn::Max(largest, at.load(x, -INFINITY)); });
+  largest = hn::MaxOfLanes(d, largest);
+  forEachVector(count, [&](auto at) HWY_ATTR {
+    Floats shifted = at.load(x, -INFINITY) - largest, power = exponential(shifted);
+    total = total + power;
+    at.store(takeLog ? shifted : power, out);
+  });
+  float sum = hn::ReduceSum(d, total);
+  Floats scale = splat(takeLog ? 1 : 1 / sum), shift = splat(takeLog ? -std::log(sum) : 0);
+  forEachVector(count,
+                [=](auto at) HWY_ATTR { at.store(hn::MulAdd(at.load(out), scale, shift), out); });
+}
+
+void normalize(float *out, const float *x, float epsilon, int64_t count) {
+  float mean = reduce(Function::Add, x, count) / count;
+  double squares = 0;
+  constexpr int64_t block = 4096;
+  for (int64_t first = 0; first < count; first += block) {
+    Floats partial = splat(0);
+    forEachVector(std::min(block, count - first), [&](auto at) HWY_ATTR {
+      Floats centred = at.load(x + first, mean) - splat(mean);
+      partial = hn::MulAdd(centred, centred, partial);
+    });
+    squares += hn::ReduceSum(d, partial);
+  }
+  Floats scale = splat(1 / std::sqrt(squares / count + epsilon));
+  forEachVector(count,
+                [=](auto at) HWY_ATTR { at.store((at.load(x) - splat(mean)) * scale, out); });
+}
+
+} // namespace nncc::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nncc::cpu::simd {
+
+#define DISPATCH(name, ...)                                                                        \
+  HWY_EXPORT_T(table, name);                                                                       \
+  return HWY_DYNAMIC_DISPATCH_T(table)(__VA_ARGS__)
+
+void apply(Function function, float *out, const float *a, const float *b, const float *c,
+           int64_t count) {
+  DISPATCH(apply, function, out, a, b, c, count);
+}
+void fill(float *out, float value, int64_t count) { DISPATCH(fill, out, value, count); }
+void gather(float *out, const float *source, int64_t stride, int64_t count) {
+  DISPATCH(gather, out, source, stride, count);
+}
+float reduce(Function combiner, const float *x, int64_t count) {
+  DISPATCH(reduce, combiner, x, count);
+}
+void combineRows(Function combiner, float *out, std::span<const float *const> rows, int64_t count) {
+  DISPATCH(combineRows, combiner, out, rows, count);
+}
+void blendRows(float *out, std::span<const float *const> rows, const float *weights,
+               bool accumulate, int64_t count) {
+  DISPATCH(blendRows, out, rows, weights, accumulate, count);
+}
+void softmax(float *out, const float *x, bool takeLog, int64_t count) {
+  DISPATCH(softmax, out, x, takeLog, count);
+}
+void normalize(float *out, const float *x, float epsilon, int64_t count) {
+  DISPATCH(normalize, out, x, epsilon, count);
+}
+
+} // namespace nncc::cpu::simd
+#endif

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "runtime/core/ElementType.h"
+#include "runtime/core/Function.h"
+
+#include <span>
+
+/// Loops over contiguous floats, compiled for several instruction sets and chosen at run time. The
+/// backend's own kernels are built from these. An output may be the same array as an input.
+namespace nncc::cpu::simd {
+
+/// out[i] = function(a[i], b[i], c[i]). Arguments beyond the function's arity are not read.
+void apply(Function function, float *out, const float *a, const float *b, const float *c,
+           int64_t count);
+void fill(float *out, float value, int64_t count);
+/// out[i] = source[i * stride].
+void gather(float *out, const float *source, int64_t stride, int64_t count);
+
+/// `combiner` is Add, Min or Max, and there is at least one element.
+float reduce(Function combiner, const float *x, int64_t count);
+/// Combines at least one row, element by element.
+void combineRows(Function combiner, float *out, std::span<const float *const> rows, int64_t count);
+/// out = the sum of weights[r] * rows[r], plus out's former value if `accumulate`.
+void blendRows(float *out, std::span<const float *const> rows, const float *weights,
+               bool accumulate, int64_t count);
+
+void softmax(float *out, const float *x, bool takeLog, int64_t count);
+void normalize(float *out, const float *x, float epsilon, int64_t count);
+
+} // namespace nncc::cpu::simd

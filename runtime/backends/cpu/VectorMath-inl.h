@@ -1,0 +1,77 @@
+// Vector forms of the transcendental functions, right for every input. Highway includes this file
+// once for each instruction set.
+
+#if defined(NNCC_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NNCC_VECTOR_MATH_INL_H
+#undef NNCC_VECTOR_MATH_INL_H
+#else
+#define NNCC_VECTOR_MATH_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace nncc::cpu::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::Vec<hn::ScalableTag<float>>;
+inline constexpr hn::ScalableTag<float> d;
+
+HWY_INLINE Floats splat(float value) { return hn::Set(d, value); }
+
+// These three give `x` where it is NaN, which the machine's own minimum and maximum do not.
+HWY_INLINE Floats atLeast(Floats x, Floats low) { return hn::IfThenElse(x < low, low, x); }
+HWY_INLINE Floats atMost(Floats x, Floats high) { return hn::IfThenElse(x > high, high, x); }
+HWY_INLINE Floats unitClip(Floats x) { return atMost(atLeast(x, splat(0)), splat(1)); }
+
+HWY_INLINE Floats minimum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::IsNaN(b), b, atMost(a, b));
+}
+HWY_INLINE Floats maximum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::IsNaN(b), b, atLeast(a, b));
+}
+
+HWY_INLINE Floats exponential(Floats x) {
+  // Highway's is defined up to 104, and infinite well before that.
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(d, hn::Min(hn::Max(x, splat(-200)), splat(100))));
+}
+
+HWY_INLINE Floats logarithm(Floats x) {
+  Floats special = hn::IfThenElse(x == splat(0), splat(-INFINITY), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(x > splat(0), hn::IsFinite(x)), hn::Log(d, x), special);
+}
+
+HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
+
+HWY_INLINE Floats hyperbolicTangent(Floats x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, hn::Min(hn::Max(x, splat(-20)), splat(20))));
+}
+
+/// Coefficients run from the highest power down.
+template <typename... Rest>
+HWY_INLINE Floats polynomial(Floats x, float leading, Rest... rest) {
+  Floats sum = splat(leading);
+  ((sum = hn::MulAdd(sum, x, splat(rest))), ...);
+  return sum;
+}
+
+/// Abramowitz and Stegun's formula 7.1.26, whose absolute error is below 1.5e-7.
+HWY_INLINE Floats coarseErf(Floats x) {
+  Floats t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911f), splat(1));
+  Floats tail =
+      t * polynomial(t, 1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f);
+  return hn::CopySign(hn::NegMulAdd(tail, exponential(hn::Neg(x * x)), splat(1)), x);
+}
+
+/// Near zero the Taylor series keeps the relative error small too.
+HWY_INLINE Floats errorFunction(Floats x) {
+  Floats series = x * splat(1.128379167f) *
+                  polynomial(x * x, -1.0f / 1320, 1.0f / 216, -1.0f / 42, 0.1f, -1.0f / 3, 1.0f);
+  return hn::IfThenElse(hn::Abs(x) < splat(0.5f), series, coarseErf(x));
+}
+
+} // namespace nncc::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,82 @@
+#include "runtime/core/Copy.h"
+
+#include "runtime/core/Index.h"
+
+#include <cstring>
+
+namespace nncc {
+
+template <typename T>
+static void copyMatrices(const T *source, const Layout &from, T *destination, const Layout &to) {
+  size_t row = to.rank() - 2, column = row + 1;
+  int64_t rows = to.shape[row], columns = to.shape[column];
+  // A transposition goes by narrow strips, whose cache lines survive from one row to the next.
+  int64_t strip = from.strides[column] > 1 ? 8 : columns;
+  forEachIndex(Dims(to.shape).first(row), [&](const Index &outer) {
+    const T *in = source + from.offsetOf(outer);
+    T *out = destination + to.offsetOf(outer);
+    for (int64_t first = 0; first < columns; first += strip)
+      for (int64_t r = 0; r < rows; ++r)
+        for (int64_t c = first, end = std::min(first + strip, columns); c < end; ++c)
+          out[r * to.strides[row] + c * to.strides[column]] =
+              in[r * from.strides[row] + c * from.strides[column]];
+  });
+}
+
+void copyElements(const void *source, Layout from, void *destination, Layout to) {
+  if (to.elements() == 0)
+    return;
+  std::array layouts{std::move(to), std::move(from)};
+  coalesce(layouts, 2);
+  visitType(layouts[0].type, [&]<typename T>(T) {
+    copyMatrices(static_cast<const T *>(source), layouts[1], static_cast<T *>(destination),
+                 layouts[0]);
+  });
+}
+
+/// An element's place is the sum of one entry from each axis's table.
+static std::vector<Shape> offsetTables(const Packing &packing) {
+  std::vector<Shape> tables;
+  for (int64_t axis = 0; axis < std::ssize(packing.shape); ++axis) {
+    Shape &table = tables.emplace_back(packing.shape[axis]);
+    for (int64_t position = 0; position < std::ssize(table); ++position) {
+      int64_t rest = position, blockStride = 1;
+      for (size_t block = packing.blockAxes.size(); block-- > 0;) {
+        if (packing.blockAxes[block] == axis) {
+          table[position] += rest % packing.blockSizes[block] * blockStride;
+          rest /= packing.blockSizes[block];
+        }
+        blockStride *= packing.blockSizes[block];
+      }
+      table[position] += rest * packing.strides[axis];
+    }
+  }
+  return tables;
+}
+
+template <typename T>
+static void repackAxes(const T *source, std::span<const Shape> from, T *destination,
+                       std::span<const Shape> to) {
+  while (from.size() > 1 && from.back().size() == 1) {
+    from = from.first(from.size() - 1);
+    to = to.first(from.size());
+  }
+  for (size_t i = 0; i < from[0].size(); ++i) {
+    if (from.size() == 1)
+      destination[to[0][i]] = source[from[0][i]];
+    else
+      repackAxes(source + from[0][i], from.subspan(1), destination + to[0][i], to.subspan(1));
+  }
+}
+
+void repack(ElementType type, const void *source, const Packing &from, void *destination,
+            const Packing &to) {
+  require(from.shape == to.shape && !to.shape.empty(), "a weight is packed for another shape");
+  std::memset(destination, 0, to.storedElements() * sizeOf(type));
+  visitType(type, [&]<typename T>(T) {
+    repackAxes(static_cast<const T *>(source), offsetTables(from), static_cast<T *>(destination),
+               offsetTables(to));
+  });
+}
+
+} // namespace nncc

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runtime/core/Layout.h"
+
+namespace nncc {
+
+// Both functions take pointers to the first element: a layout's offset is not applied.
+
+/// Copies between two layouts of one shape and element size.
+void copyElements(const void *source, Layout from, void *destination, Layout to);
+
+/// Rearranges a weight, zeroing the padding. `from.shape` and `to.shape` must be equal.
+void repack(ElementType type, const void *source, const Packing &from, void *destination,
+            const Packing &to);
+
+} // namespace nncc

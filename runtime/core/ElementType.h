@@ -1,0 +1,87 @@
+#pragma once
+
+#include "runtime/core/Error.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+namespace nncc {
+
+/// Plans and the C API hold these numbers: only append.
+enum class ElementType : uint8_t { F32, Bool, I8, U8, I16, U16, I32, U32, I64 };
+inline constexpr ElementType lastElementType = ElementType::I64;
+
+/// One byte, true unless zero. Unlike `bool`, it may hold whatever a caller's buffer holds.
+enum class Boolean : uint8_t {};
+
+/// NumPy's name for the type.
+inline const char *nameOf(ElementType type) {
+  constexpr const char *names[] = {"float32", "bool",  "int8",   "uint8", "int16",
+                                   "uint16",  "int32", "uint32", "int64"};
+  return names[static_cast<int>(type)];
+}
+
+/// Calls `visitor` with a value of the C++ type that stores `type`.
+template <typename Visitor>
+decltype(auto) visitType(ElementType type, Visitor &&visitor) {
+  switch (type) {
+  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their argument's type.
+  case ElementType::F32:
+    return visitor(float{});
+  case ElementType::Bool:
+    return visitor(Boolean{});
+  case ElementType::I8:
+    return visitor(int8_t{});
+  case ElementType::U8:
+    return visitor(uint8_t{});
+  case ElementType::I16:
+    return visitor(int16_t{});
+  case ElementType::U16:
+    return visitor(uint16_t{});
+  case ElementType::I32:
+    return visitor(int32_t{});
+  case ElementType::U32:
+    return visitor(uint32_t{});
+  case ElementType::I64:
+    return visitor(int64_t{});
+    // NOLINTEND(bugprone-branch-clone)
+  }
+  __builtin_unreachable();
+}
+
+inline int64_t sizeOf(ElementType type) {
+  return visitType(type, [](auto value) -> int64_t { return sizeof(value); });
+}
+
+/// Converts as C does where C defines it. Floats beyond an integer's range saturate; NaN gives 0.
+template <typename To, typename From>
+To convert(From value) {
+  if constexpr (std::is_same_v<From, Boolean> || std::is_same_v<To, Boolean>) {
+    return static_cast<To>(value != From{});
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    using Limits = std::numeric_limits<To>;
+    if (value >= static_cast<From>(Limits::max()))
+      return Limits::max();
+    return std::isnan(value) ? 0 : static_cast<To>(std::max<From>(value, Limits::min()));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+template <typename T>
+T load(ElementType type, const void *data, int64_t index) {
+  return visitType(type, [&]<typename Stored>(Stored) {
+    return convert<T>(static_cast<const Stored *>(data)[index]);
+  });
+}
+
+template <typename T>
+void store(ElementType type, void *data, int64_t index, T value) {
+  visitType(type, [&]<typename Stored>(Stored) {
+    static_cast<Stored *>(data)[index] = convert<Stored>(value);
+  });
+}
+
+} // namespace nncc

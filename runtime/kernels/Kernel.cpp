@@ -1,0 +1,60 @@
+#include "runtime/kernels/Kernel.h"
+
+namespace nncc {
+
+const Kernel &findKernel(std::string_view name) {
+  static constexpr const Kernel *all[] = {
+#define KERNEL(name) &kernels::name,
+#include "runtime/kernels/Kernels.def"
+  };
+  for (const Kernel *kernel : all)
+    if (name == kernel->name)
+      return *kernel;
+  fail("unknown kernel '{}'", name);
+}
+
+Contract inferResults(const Call &call) {
+  const Kernel &kernel = findKernel(call.kernel);
+  require(call.inputs.size() >= kernel.minInputs && call.inputs.size() <= kernel.maxInputs,
+          "'{}' does not take {} inputs", kernel.name, call.inputs.size());
+  require(!call.outputs.empty(), "'{}' has no output", kernel.name);
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const Layout &input = call.inputs[i];
+    int64_t elements = input.elements();
+    require(!input.packing || (kernel.takesPackedWeight && i == 1 &&
+                               elementCount(input.packing->shape) == elements),
+            "input {} of '{}' cannot be packed in this way", i, kernel.name);
+  }
+  Contract contract = kernel.check(call);
+  for (const Contract::Result &result : contract.results)
+    elementCount(result.shape);
+  return contract;
+}
+
+Contract verify(const Call &call) {
+  Contract contract = inferResults(call);
+  require(call.outputs.size() == contract.results.size(), "expected {} results, got {}",
+          contract.results.size(), call.outputs.size());
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    requireType(call.outputs[i], contract.results[i].type, "result");
+    requireShape(call.outputs[i], contract.results[i].shape, "result");
+    require(call.outputs[i].isDense(), "a result must be dense");
+  }
+  const Layout &output = call.outputs[0];
+  std::erase_if(contract.overwritable, [&](size_t index) {
+    return !call.inputs[index].broadcastTo(output.shape).isArrangedLike(output);
+  });
+  return contract;
+}
+
+void requireType(const Layout &operand, ElementType type, const char *role) {
+  require(operand.type == type, "expected a {} of type {}, got {}", role, nameOf(type),
+          nameOf(operand.type));
+}
+
+void requireShape(const Layout &operand, Dims shape, const char *role) {
+  if (!std::ranges::equal(operand.shape, shape))
+    fail("expected a {} of shape {}, got {}", role, formatShape(shape), formatShape(operand.shape));
+}
+
+} // namespace nncc

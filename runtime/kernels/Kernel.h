@@ -1,0 +1,52 @@
+#pragma once
+
+#include "runtime/core/Call.h"
+
+namespace nncc {
+
+/// What a well-formed call produces and needs. It reads all its inputs and writes all its outputs.
+struct Contract {
+  struct Result {
+    ElementType type;
+    Shape shape;
+  };
+  std::vector<Result> results;
+  /// Inputs whose storage the first output may take over, if it is arranged like them.
+  std::vector<size_t> overwritable = {};
+  /// The reference kernel's. A backend's own kernel may ask for another amount.
+  int64_t scratchBytes = 0;
+};
+
+/// The definition of one operation, which the dialects, the planner and the loader all consult.
+struct Kernel {
+  const char *name;
+  size_t minInputs, maxInputs;
+  /// Validates inputs and attributes, or throws. Of the outputs it may read only the first one's
+  /// type, so it also serves as the shape rule.
+  Contract (*check)(const Call &);
+  /// The plain version, for any strides. It is the oracle for every faster one.
+  void (*reference)(const Call &, const Buffers &);
+  /// Whether the second input may be packed.
+  bool takesPackedWeight = false;
+};
+
+inline constexpr size_t anyInputCount = -1;
+
+/// Throws if there is none.
+const Kernel &findKernel(std::string_view name);
+
+/// Runs the kernel's `check` on a call whose outputs need not have shapes yet.
+Contract inferResults(const Call &call);
+/// Checks a complete call. The contract lists only the inputs that its output can in fact
+/// overwrite.
+Contract verify(const Call &call);
+
+void requireType(const Layout &operand, ElementType type, const char *role);
+void requireShape(const Layout &operand, Dims shape, const char *role);
+
+namespace kernels {
+#define KERNEL(name) extern const Kernel name;
+#include "runtime/kernels/Kernels.def"
+} // namespace kernels
+
+} // namespace nncc

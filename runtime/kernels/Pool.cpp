@@ -1,0 +1,55 @@
+#include "runtime/kernels/Pool.h"
+
+#include "runtime/core/Function.h"
+#include "runtime/kernels/Kernel.h"
+
+namespace nncc {
+
+Pooling::Pooling(const Call &call)
+    : input(call.inputs[0]), window(Window::of(call, call.sizes("kernel", spatialRank(call), 1))),
+      isAverage(call.kernel == kernels::avgPool.name) {
+  elementCount(window.kernel);
+  if (isAverage)
+    countedPads = call.sizes("counted_pads", 2 * window.rank(), 0);
+}
+
+int64_t Pooling::divisor(Dims position) const {
+  int64_t count = 1;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    auto [first, end] =
+        window.tapsWithin(axis, position[axis], -countedPads[axis],
+                          input.shape[axis + 2] + countedPads[window.rank() + axis]);
+    count *= end - first;
+  }
+  return count;
+}
+
+static Contract checkPool(const Call &call) {
+  Pooling pooling(call);
+  if (pooling.isAverage || sizeOf(pooling.input.type) > 1)
+    requireType(pooling.input, ElementType::F32, "tensor");
+  return {{{pooling.input.type, pooling.window.slideOver(pooling.input.shape)}}};
+}
+
+static void runPool(const Call &call, const Buffers &buffers) {
+  Pooling pooling(call);
+  const Layout &output = call.outputs[0];
+  forEachIndex(output.shape, [&](Dims index) {
+    int64_t image = pooling.input.offsetOf(index.first(2));
+    double sum = 0;
+    std::optional<float> largest;
+    pooling.forEachSource(index.subspan(2), [&](int64_t offset) {
+      auto value = load<float>(output.type, buffers.inputs[0], image + offset);
+      sum += value;
+      largest = apply(Function::Max, largest.value_or(value), value);
+    });
+    float result = pooling.isAverage ? sum / pooling.divisor(index.subspan(2))
+                                     : largest.value_or(std::numeric_limits<float>::lowest());
+    store(output.type, buffers.outputs[0], output.offsetOf(index), result);
+  });
+}
+
+const Kernel kernels::maxPool = {"max_pool", 1, 1, checkPool, runPool};
+const Kernel kernels::avgPool = {"avg_pool", 1, 1, checkPool, runPool};
+
+} // namespace nncc

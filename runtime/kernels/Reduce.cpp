@@ -1,0 +1,118 @@
+// The kernels that combine the elements along some axes: reduce, softmax and normalize.
+
+#include "runtime/core/Function.h"
+#include "runtime/core/Index.h"
+#include "runtime/kernels/Kernel.h"
+
+namespace nncc {
+
+static Shape reducedShape(const Call &call) {
+  Shape shape = call.inputs[0].shape;
+  for (int64_t axis : call.axes())
+    shape[axis] = 1;
+  return shape;
+}
+
+/// Calls `visitor(first, forEachMember)` for each set of elements that differ only along the axes.
+/// `forEachMember` in turn visits the position of each one.
+template <typename Visitor>
+static void forEachGroup(const Call &call, Visitor &&visitor) {
+  const Shape &axes = call.axes();
+  Shape sizes = permuted(call.inputs[0].shape, axes);
+  forEachIndex(reducedShape(call), [&](const Index &first) {
+    visitor(first, [&](auto &&visitMember) {
+      Index member = first;
+      forEachIndex(sizes, [&](const Index &along) {
+        for (size_t i = 0; i < axes.size(); ++i)
+          member[axes[i]] = along[i];
+        visitMember(member);
+      });
+    });
+  });
+}
+
+static Contract checkReduce(const Call &call) {
+  using enum Function;
+  Function combiner = functionAt(call.integer("combiner"));
+  require(combiner == Add || combiner == Mul || combiner == Min || combiner == Max,
+          "cannot reduce with '{}'", nameOf(combiner));
+  require(!call.has("average") || combiner == Add, "only a sum can be averaged");
+  return {{{call.inputs[0].type, reducedShape(call)}}};
+}
+
+static void runReduce(const Call &call, const Buffers &buffers) {
+  using enum Function;
+  const Layout &input = call.inputs[0], &output = call.outputs[0];
+  Function combiner = functionAt(call.integer("combiner"));
+  int64_t divisor = call.has("average") ? elementCount(permuted(input.shape, call.axes())) : 1;
+  float identity = combiner == Add   ? 0
+                   : combiner == Mul ? 1
+                   : combiner == Min ? INFINITY
+                                     : -INFINITY;
+  forEachGroup(call, [&](const Index &first, auto forEachMember) {
+    int64_t place = output.offsetOf(first);
+    if (input.type == ElementType::F32) {
+      double total = identity;
+      forEachMember([&](Dims member) {
+        float value = buffers.input()[input.offsetOf(member)];
+        total = combiner == Add ? total + value : apply(combiner, static_cast<float>(total), value);
+      });
+      buffers.output()[place] = total / divisor;
+      return;
+    }
+    // Storing the identity first brings it into the type's range.
+    store(output.type, buffers.outputs[0], place,
+          output.type == ElementType::Bool ? std::max(identity, 0.0f) : identity);
+    auto total = load<int64_t>(output.type, buffers.outputs[0], place);
+    forEachMember([&](Dims member) {
+      total = apply(combiner, total,
+                    load<int64_t>(input.type, buffers.inputs[0], input.offsetOf(member)));
+    });
+    store(output.type, buffers.outputs[0], place, apply(Div, total, divisor));
+  });
+}
+
+static Contract checkSoftmax(const Call &call) {
+  requireType(call.inputs[0], ElementType::F32, "tensor");
+  call.axes();
+  return {{{ElementType::F32, call.inputs[0].shape}}, {0}};
+}
+
+static void runSoftmax(const Call &call, const Buffers &buffers) {
+  auto x = [&](Dims index) -> double { return buffers.input()[call.inputs[0].offsetOf(index)]; };
+  bool takeLog = call.has("log");
+  forEachGroup(call, [&](Dims, auto forEachMember) {
+    double largest = -INFINITY, sum = 0;
+    forEachMember([&](Dims member) { largest = std::max(largest, x(member)); });
+    forEachMember([&](Dims member) { sum += std::exp(x(member) - largest); });
+    forEachMember([&](Dims member) {
+      buffers.output()[call.outputs[0].offsetOf(member)] =
+          takeLog ? x(member) - largest - std::log(sum) : std::exp(x(member) - largest) / sum;
+    });
+  });
+}
+
+static Contract checkNormalize(const Call &call) {
+  require(call.real("epsilon") >= 0, "epsilon must not be negative, got {}", call.real("epsilon"));
+  return checkSoftmax(call);
+}
+
+static void runNormalize(const Call &call, const Buffers &buffers) {
+  auto x = [&](Dims index) -> double { return buffers.input()[call.inputs[0].offsetOf(index)]; };
+  double count = elementCount(permuted(call.inputs[0].shape, call.axes()));
+  forEachGroup(call, [&](Dims, auto forEachMember) {
+    double mean = 0, variance = 0;
+    forEachMember([&](Dims member) { mean += x(member) / count; });
+    forEachMember([&](Dims member) { variance += std::pow(x(member) - mean, 2) / count; });
+    double deviation = std::sqrt(variance + call.real("epsilon"));
+    forEachMember([&](Dims member) {
+      buffers.output()[call.outputs[0].offsetOf(member)] = (x(member) - mean) / deviation;
+    });
+  });
+}
+
+const Kernel kernels::reduce = {"reduce", 1, 1, checkReduce, runReduce};
+const Kernel kernels::softmax = {"softmax", 1, 1, checkSoftmax, runSoftmax};
+const Kernel kernels::normalize = {"normalize", 1, 1, checkNormalize, runNormalize};
+
+} // namespace nncc

@@ -1,0 +1,169 @@
+#include "nncc/runtime.h"
+#include "runtime/loader/Instance.h"
+
+#include <cstdio>
+
+using namespace nncc;
+
+static_assert(NNCC_ALIGNMENT == alignment && NNCC_INT64 == static_cast<int>(lastElementType));
+
+struct nncc_plan {
+  using TensorTable = std::vector<std::vector<nncc_tensor_info>>;
+
+  template <typename Source>
+  explicit nncc_plan(const Source &source) : plan(source) {
+    for (const Entry &entry : plan.entries) {
+      inputs.push_back(describe(entry.inputs));
+      outputs.push_back(describe(entry.outputs));
+    }
+  }
+
+  static std::vector<nncc_tensor_info> describe(const std::vector<TensorInfo> &tensors) {
+    std::vector<nncc_tensor_info> infos;
+    infos.reserve(tensors.size());
+    for (const TensorInfo &tensor : tensors)
+      infos.push_back({tensor.name.c_str(), static_cast<nncc_dtype>(tensor.type),
+                       tensor.shape.size(), tensor.shape.data(),
+                       static_cast<size_t>(tensor.bytes())});
+    return infos;
+  }
+
+  Executable &executable(int threads) const {
+    require(threads >= 0, "the thread count is negative");
+    threads = Executable::threadCount(plan, threads);
+    std::lock_guard lock(mutex);
+    return executables.try_emplace(threads, plan, threads).first->second;
+  }
+
+  Plan plan;
+  TensorTable inputs, outputs;
+  mutable std::mutex mutex;
+  mutable std::map<int, Executable> executables;
+};
+
+struct nncc_instance : Instance {
+  using Instance::Instance;
+};
+
+/// Runs `body` if every one of `pointers` is set, turning an `Error` into the status `blame`.
+template <typename Body>
+static nncc_status guard(nncc_error *error, std::initializer_list<const void *> pointers,
+                         nncc_status blame, Body body) noexcept {
+  auto report = [&](nncc_status status, const char *message) {
+    if (error)
+      std::snprintf(error->message, sizeof error->message, "%s", message);
+    return status;
+  };
+  if (std::ranges::count(pointers, nullptr) > 0)
+    return report(NNCC_INVALID_ARGUMENT, "a required pointer is null");
+  try {
+    body();
+    return report(NNCC_OK, "");
+  } catch (const Error &failure) {
+    return report(blame, failure.what());
+  } catch (const std::bad_alloc &) {
+    return report(NNCC_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception &failure) {
+    return report(NNCC_BACKEND_FAILURE, failure.what());
+  }
+}
+
+template <typename T>
+static void clear(T **result) {
+  if (result)
+    *result = nullptr;
+}
+
+static std::span<std::byte> bytesAt(void *data, size_t bytes) {
+  return {static_cast<std::byte *>(data), bytes};
+}
+static std::span<const std::byte> bytesAt(const void *data, size_t bytes) {
+  return {static_cast<const std::byte *>(data), bytes};
+}
+
+nncc_status nncc_plan_open(const char *path, nncc_plan **out_plan, nncc_error *out_error) {
+  clear(out_plan);
+  return guard(out_error, {path, static_cast<void *>(out_plan)}, NNCC_INVALID_PLAN,
+               [&] { *out_plan = new nncc_plan(std::string(path)); });
+}
+
+nncc_status nncc_plan_open_memory(const void *data, size_t bytes, nncc_plan **out_plan,
+                                  nncc_error *out_error) {
+  clear(out_plan);
+  return guard(out_error, {data, static_cast<void *>(out_plan)}, NNCC_INVALID_PLAN,
+               [&] { *out_plan = new nncc_plan(bytesAt(data, bytes)); });
+}
+
+void nncc_plan_close(nncc_plan *plan) { delete plan; }
+
+size_t nncc_plan_entry_count(const nncc_plan *plan) { return plan ? plan->plan.entries.size() : 0; }
+
+const char *nncc_plan_entry_name(const nncc_plan *plan, size_t entry) {
+  return entry < nncc_plan_entry_count(plan) ? plan->plan.entries[entry].name.c_str() : nullptr;
+}
+
+size_t nncc_plan_input_count(const nncc_plan *plan, size_t entry) {
+  return entry < nncc_plan_entry_count(plan) ? plan->inputs[entry].size() : 0;
+}
+
+size_t nncc_plan_output_count(const nncc_plan *plan, size_t entry) {
+  return entry < nncc_plan_entry_count(plan) ? plan->outputs[entry].size() : 0;
+}
+
+const nncc_tensor_info *nncc_plan_input(const nncc_plan *plan, size_t entry, size_t index) {
+  return index < nncc_plan_input_count(plan, entry) ? &plan->inputs[entry][index] : nullptr;
+}
+
+const nncc_tensor_info *nncc_plan_output(const nncc_plan *plan, size_t entry, size_t index) {
+  return index < nncc_plan_output_count(plan, entry) ? &plan->outputs[entry][index] : nullptr;
+}
+
+nncc_status nncc_plan_requirements(const nncc_plan *plan, int threads,
+                                   nncc_requirements *out_requirements, nncc_error *out_error) {
+  return guard(out_error, {plan, out_requirements}, NNCC_INVALID_ARGUMENT, [&] {
+    const Executable &executable = plan->executable(threads);
+    out_requirements->arena_bytes = plan->plan.arenaBytes;
+    out_requirements->extra_bytes = executable.extraBytes;
+    out_requirements->weight_bytes = plan->plan.weightBytes;
+    out_requirements->threads = executable.threads;
+  });
+}
+
+nncc_status nncc_instance_create(const nncc_plan *plan, void *arena, size_t arena_bytes,
+                                 nncc_instance **out_instance, nncc_error *out_error) {
+  nncc_instance_options options{arena, arena_bytes, nullptr, 0, 0};
+  return nncc_instance_create_with(plan, &options, out_instance, out_error);
+}
+
+nncc_status nncc_instance_create_with(const nncc_plan *plan, const nncc_instance_options *options,
+                                      nncc_instance **out_instance, nncc_error *out_error) {
+  clear(out_instance);
+  return guard(out_error, {plan, options, static_cast<void *>(out_instance)}, NNCC_INVALID_ARGUMENT,
+               [&] {
+                 *out_instance = new nncc_instance(plan->executable(options->threads),
+                                                   bytesAt(options->arena, options->arena_bytes),
+                                                   bytesAt(options->extra, options->extra_bytes));
+               });
+}
+
+void nncc_instance_destroy(nncc_instance *instance) { delete instance; }
+
+nncc_status nncc_instance_bind_input(nncc_instance *instance, size_t entry, size_t index,
+                                     const void *data, size_t bytes, nncc_error *out_error) {
+  return guard(out_error, {instance}, NNCC_INVALID_ARGUMENT,
+               [&] { instance->bindInput(entry, index, bytesAt(data, bytes)); });
+}
+
+nncc_status nncc_instance_bind_output(nncc_instance *instance, size_t entry, size_t index,
+                                      void *data, size_t bytes, nncc_error *out_error) {
+  return guard(out_error, {instance}, NNCC_INVALID_ARGUMENT,
+               [&] { instance->bindOutput(entry, index, bytesAt(data, bytes)); });
+}
+
+nncc_status nncc_instance_run(nncc_instance *instance, size_t entry, nncc_error *out_error) {
+  nncc_status status =
+      guard(out_error, {instance}, NNCC_INVALID_ARGUMENT, [&] { instance->checkBindings(entry); });
+  if (status != NNCC_OK)
+    return status;
+  return guard(out_error, {}, NNCC_INVALID_DATA, [&] { instance->run(entry); });
+}

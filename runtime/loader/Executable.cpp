@@ -1,0 +1,61 @@
+#include "runtime/loader/Executable.h"
+
+#include "runtime/backends/Workers.h"
+#include "runtime/core/Copy.h"
+
+namespace nncc {
+
+int Executable::threadCount(const Plan &plan, int threads) {
+  return std::min(plan.threads, threads > 0 ? threads : omp_get_max_threads());
+}
+
+Executable::Executable(const Plan &plan, int requestedThreads)
+    : plan(plan), threads(threadCount(plan, requestedThreads)) {
+  WorkerScope workers(threads);
+  int64_t extraScratch = 0;
+  for (const Entry &entry : plan.entries) {
+    choices.emplace_back();
+    for (const Step &step : entry.steps) {
+      Choice choice{selectImplementation(plan.backend, step.call, step.scratchBytes), {}, {}};
+      if (const auto &wanted = choice.implementation->repacking) {
+        const Layout &weight = step.call.inputs[1];
+        choice.weight = reserve({step.inputs[1].index, weight.type, *weight.packing, *wanted});
+      }
+      if (choice.implementation->scratchBytes > step.scratchBytes) {
+        extraScratch = std::max(extraScratch, choice.implementation->scratchBytes);
+        choice.scratch = 0;
+      }
+      choices.back().push_back(std::move(choice));
+    }
+  }
+  for (auto &entry : choices)
+    for (Choice &choice : entry)
+      if (choice.scratch)
+        choice.scratch = extraBytes;
+  extraBytes += alignUp(extraScratch);
+}
+
+int64_t Executable::reserve(Repacking repacking) {
+  for (const auto &[known, offset] : repackings)
+    if (known == repacking)
+      return offset;
+  int64_t bytes = alignUp(repacking.to.storedElements() * sizeOf(repacking.type));
+  repackings.emplace_back(std::move(repacking), extraBytes);
+  return std::exchange(extraBytes, checkedAdd(extraBytes, bytes));
+}
+
+void Executable::prepare(std::byte *extra) {
+  for (const auto &[weight, offset] : repackings)
+    repack(weight.type, plan.weight(weight.segment), weight.from, extra + offset, weight.to);
+
+  std::lock_guard lock(mutex);
+  if (isPrepared)
+    return;
+  WorkerScope workers(threads);
+  for (auto &entry : choices)
+    for (Choice &choice : entry)
+      choice.implementation->prepare();
+  isPrepared = true;
+}
+
+} // namespace nncc

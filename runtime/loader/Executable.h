@@ -1,0 +1,50 @@
+#pragma once
+
+#include "runtime/loader/Plan.h"
+
+#include <mutex>
+
+namespace nncc {
+
+/// A plan with an implementation chosen for each step, for this machine and one thread count.
+/// Instances on any threads may share it.
+class Executable {
+public:
+  /// An offset into the extra buffer, or none if the step gets by with what the plan holds.
+  using Extra = std::optional<int64_t>;
+  struct Choice {
+    std::unique_ptr<Implementation> implementation;
+    Extra weight, scratch;
+  };
+
+  /// The number of workers that a request for `threads`, or for the default with 0, comes to.
+  static int threadCount(const Plan &plan, int threads);
+
+  /// Only chooses. `plan` must outlive it.
+  Executable(const Plan &plan, int threads);
+
+  /// Generates the kernels' code, the first time, and fills an instance's extra buffer.
+  void prepare(std::byte *extra);
+
+  const Plan &plan;
+  const int threads;
+  /// What this machine needs beyond the arena: repacked weights, then larger scratch.
+  int64_t extraBytes = 0;
+  /// By entry point and step.
+  std::vector<std::vector<Choice>> choices;
+
+private:
+  struct Repacking {
+    uint32_t segment;
+    ElementType type;
+    Packing from, to;
+    bool operator==(const Repacking &) const = default;
+  };
+  int64_t reserve(Repacking repacking);
+
+  std::vector<std::pair<Repacking, int64_t>> repackings;
+  std::mutex mutex;
+  bool isPrepared = false;
+};
+
+} // namespace nncc

@@ -1,0 +1,129 @@
+#include "runtime/loader/Instance.h"
+
+#include "runtime/backends/Workers.h"
+
+#include <chrono>
+
+namespace nncc {
+
+using Bytes = std::span<const std::byte>;
+
+static std::byte *borrowOrAllocate(std::span<std::byte> given, int64_t needed, AlignedBuffer &own,
+                                   const char *role) {
+  if (!given.data()) {
+    own = AlignedBuffer(needed);
+    return own.data();
+  }
+  require(given.size() >= static_cast<size_t>(needed), "the {} has {} bytes, but the plan needs {}",
+          role, given.size(), needed);
+  require(reinterpret_cast<uintptr_t>(given.data()) % alignment == 0,
+          "the {} must be aligned to {} bytes", role, alignment);
+  return given.data();
+}
+
+Instance::Instance(Executable &executable, std::span<std::byte> givenArena,
+                   std::span<std::byte> givenExtra)
+    : executable(executable),
+      arena(borrowOrAllocate(givenArena, executable.plan.arenaBytes, ownArena, "arena")),
+      extra(borrowOrAllocate(givenExtra, executable.extraBytes, ownExtra, "extra buffer")) {
+  for (const Entry &entry : executable.plan.entries) {
+    bindings.push_back(
+        {std::vector<Bytes>(entry.inputs.size()), std::vector<Bytes>(entry.outputs.size())});
+    for (const Step &step : entry.steps) {
+      inputs.reserve(step.inputs.size());
+      outputs.reserve(step.outputs.size());
+    }
+  }
+  executable.prepare(extra);
+}
+
+const Entry &Instance::entryAt(size_t entry) const {
+  require(entry < bindings.size(), "the plan has no entry point {}", entry);
+  return executable.plan.entries[entry];
+}
+
+static void bindTensor(const std::vector<TensorInfo> &tensors, std::vector<Bytes> &bound, size_t index,
+                 Bytes data, const char *role) {
+  require(index < tensors.size(), "the plan has no {} {}", role, index);
+  const TensorInfo &tensor = tensors[index];
+  require(data.size() == static_cast<size_t>(tensor.bytes()), "the {} '{}' takes {} bytes, got {}",
+          role, tensor.name, tensor.bytes(), data.size());
+  require((data.data() || data.empty()) &&
+              reinterpret_cast<uintptr_t>(data.data()) % sizeOf(tensor.type) == 0,
+          "the buffer for the {} '{}' is null or misaligned", role, tensor.name);
+  bound[index] = data;
+}
+
+void Instance::bindInput(size_t entry, size_t index, Bytes data) {
+  const Entry &described = entryAt(entry);
+  bindTensor(described.inputs, bindings[entry].inputs, index, data, "input");
+}
+
+void Instance::bindOutput(size_t entry, size_t index, std::span<std::byte> data) {
+  const Entry &described = entryAt(entry);
+  bindTensor(described.outputs, bindings[entry].outputs, index, data, "output");
+}
+
+static bool overlap(Bytes a, Bytes b) {
+  return std::max(a.data(), b.data(), std::less{}) <
+         std::min(a.data() + a.size(), b.data() + b.size(), std::less{});
+}
+
+void Instance::checkBindings(size_t entry) const {
+  const Entry &described = entryAt(entry);
+  const auto &[in, out] = bindings[entry];
+  auto check = [&](const TensorInfo &tensor, const Bytes &data) {
+    require(std::ssize(data) == tensor.bytes(), "'{}' is not bound to a buffer", tensor.name);
+    require(!overlap(data, Bytes(arena, executable.plan.arenaBytes)),
+            "the buffer of '{}' overlaps the arena", tensor.name);
+    for (size_t i = 0; i < out.size(); ++i)
+      require(&out[i] == &data || !overlap(data, out[i]), "the buffers of '{}' and '{}' overlap",
+              tensor.name, described.outputs[i].name);
+  };
+  for (size_t i = 0; i < in.size(); ++i)
+    check(described.inputs[i], in[i]);
+  for (size_t i = 0; i < out.size(); ++i)
+    check(described.outputs[i], out[i]);
+}
+
+std::byte *Instance::addressOf(const Bindings &bound, Place place, const Layout &layout) const {
+  using enum schema::Space;
+  const std::byte *base = place.space == Arena     ? arena
+                          : place.space == Weights ? executable.plan.weight(place.index)
+                          : place.space == Input   ? bound.inputs[place.index].data()
+                                                   : bound.outputs[place.index].data();
+  // The loader has checked that only the arena and the outputs are written.
+  return const_cast<std::byte *>(base) + layout.offset * sizeOf(layout.type);
+}
+
+void Instance::runStep(const Step &step, const Executable::Choice &choice, const Bindings &bound) {
+  inputs.clear();
+  outputs.clear();
+  for (size_t i = 0; i < step.inputs.size(); ++i)
+    inputs.push_back(addressOf(bound, step.inputs[i], step.call.inputs[i]));
+  for (size_t i = 0; i < step.outputs.size(); ++i)
+    outputs.push_back(addressOf(bound, step.outputs[i], step.call.outputs[i]));
+  if (choice.weight)
+    inputs[1] = extra + *choice.weight;
+  try {
+    choice.implementation->run(
+        {inputs, outputs, choice.scratch ? extra + *choice.scratch : arena + step.scratchOffset});
+  } catch (const Error &error) {
+    fail("node '{}': {}", step.name, error.what());
+  }
+}
+
+void Instance::run(size_t entry, std::span<double> stepSeconds) {
+  using Clock = std::chrono::steady_clock;
+  WorkerScope workers(executable.threads);
+  FloatModeScope floatMode;
+  const std::vector<Step> &steps = executable.plan.entries[entry].steps;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    Clock::time_point start = stepSeconds.empty() ? Clock::time_point() : Clock::now();
+    runStep(steps[i], executable.choices[entry][i], bindings[entry]);
+    if (!stepSeconds.empty())
+      stepSeconds[i] += std::chrono::duration<double>(Clock::now() - start).count();
+  }
+}
+
+} // namespace nncc

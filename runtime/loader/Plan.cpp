@@ -1,0 +1,146 @@
+#include "runtime/loader/Plan.h"
+
+#include "runtime/core/Checksum.h"
+
+#include <cstring>
+
+namespace nncc {
+
+static ElementType readType(uint8_t number) {
+  require(number <= static_cast<uint8_t>(lastElementType), "unknown element type {}", number);
+  return static_cast<ElementType>(number);
+}
+
+static void readOperands(const std::vector<std::unique_ptr<schema::OperandT>> &operands,
+                         std::vector<Layout> &layouts, std::vector<Place> &places) {
+  for (const auto &operand : operands) {
+    require(operand->strides.size() == operand->shape.size(), "an operand lacks strides");
+    layouts.push_back(
+        {readType(operand->type), operand->shape, operand->strides, operand->offset, {}});
+    if (const auto &packing = operand->packing)
+      layouts.back().packing = {packing->shape, packing->strides, packing->block_axes,
+                                packing->block_sizes};
+    places.push_back({operand->space, operand->index});
+  }
+}
+
+static Step readStep(const schema::StepT &stored) {
+  Step step{stored.name, {stored.kernel, {}, {}, {}}, {},
+            {},          stored.scratch_offset,       stored.scratch_bytes};
+  readOperands(stored.inputs, step.call.inputs, step.inputs);
+  readOperands(stored.outputs, step.call.outputs, step.outputs);
+  for (const auto &attribute : stored.attributes)
+    step.call.attributes[attribute->name] = {attribute->integers, attribute->floats};
+  step.call.constantWeight = step.inputs.size() > 1 && step.call.inputs[1].packing;
+  return step;
+}
+
+static std::vector<TensorInfo>
+readTensors(const std::vector<std::unique_ptr<schema::TensorT>> &stored) {
+  std::vector<TensorInfo> tensors;
+  for (const auto &tensor : stored) {
+    elementCount(tensor->shape);
+    tensors.push_back({tensor->name, readType(tensor->type), tensor->shape});
+  }
+  return tensors;
+}
+
+static Entry readEntry(const Plan &plan, const schema::EntryT &stored) {
+  Entry entry{stored.name, readTensors(stored.inputs), readTensors(stored.outputs), {}, {}};
+  for (const auto &step : stored.steps) {
+    try {
+      entry.steps.push_back(readStep(*step));
+      verifyStep(plan, entry, entry.steps.back());
+    } catch (const Error &error) {
+      fail("step '{}' is invalid: {}", step->name, error.what());
+    }
+  }
+  for (const auto &allocation : stored.allocations) {
+    require(allocation->first_step <= allocation->last_step &&
+                allocation->last_step < entry.steps.size() && allocation->offset >= 0 &&
+                allocation->bytes >= 0 && allocation->bytes <= plan.arenaBytes - allocation->offset,
+            "the allocation '{}' is invalid", allocation->name);
+    entry.allocations.push_back(*allocation);
+  }
+  return entry;
+}
+
+/// Checks the container. Returns the FlatBuffer's root and the weights.
+static std::pair<const schema::Plan *, const std::byte *>
+openContainer(std::span<const std::byte> bytes) {
+  constexpr size_t identifierEnd = 12;
+  const auto *data = reinterpret_cast<const uint8_t *>(bytes.data());
+  require(bytes.size() >= identifierEnd && schema::SizePrefixedPlanBufferHasIdentifier(data),
+          "it is not an nncc plan; make one with 'nncc MODEL -o PLAN'");
+  require(reinterpret_cast<uintptr_t>(data) % alignment == 0,
+          "a plan in memory must be aligned to {} bytes", alignment);
+
+  constexpr const char *remedy = "copy or compile it again";
+  size_t headerBytes = size_t{flatbuffers::GetPrefixedSize(data)} + sizeof(uint32_t);
+  require(headerBytes <= bytes.size(), "it is truncated; {}", remedy);
+  require(headerBytes < FLATBUFFERS_MAX_BUFFER_SIZE, "it is damaged; {}", remedy);
+  flatbuffers::Verifier::Options limits;
+  limits.max_tables = headerBytes;
+  flatbuffers::Verifier verifier(data, headerBytes, limits);
+  require(schema::VerifySizePrefixedPlanBuffer(verifier), "it is damaged; {}", remedy);
+  const schema::Plan *root = schema::GetSizePrefixedPlan(data);
+  require(root->format_version() >= 1 && root->format_version() <= formatVersion,
+          "it has format version {}, and this runtime reads up to {}; upgrade the runtime",
+          root->format_version(), formatVersion);
+
+  uint64_t checksum = 0;
+  require(root->weight_bytes() >= 0, "it is damaged; {}", remedy);
+  size_t weightStart = alignUp(headerBytes), end = weightStart + root->weight_bytes();
+  require(end + sizeof checksum <= bytes.size(), "it is truncated, at {} of {} bytes; {}",
+          bytes.size(), end + sizeof checksum, remedy);
+  std::memcpy(&checksum, data + end, sizeof checksum);
+  require(checksum == Checksum().add(bytes.first(end)).value(), "its checksum is wrong; {}",
+          remedy);
+  return {root, bytes.data() + weightStart};
+}
+
+void Plan::read(std::span<const std::byte> bytes) {
+  const schema::Plan *root = nullptr;
+  std::tie(root, weights) = openContainer(bytes);
+  read(*std::unique_ptr<schema::PlanT>(root->UnPack()));
+}
+
+void Plan::read(const schema::PlanT &stored) {
+  require(stored.backend <= static_cast<uint8_t>(Backend::Cpu),
+          "it is for a backend that this runtime lacks");
+  require(stored.threads >= 1 && stored.threads <= maxThreads && stored.arena_bytes >= 0 &&
+              stored.arena_bytes <= maxElements * 16 && !stored.entries.empty(),
+          "its header is invalid");
+  version = stored.format_version;
+  backend = static_cast<Backend>(stored.backend);
+  isa = stored.isa;
+  threads = stored.threads;
+  arenaBytes = stored.arena_bytes;
+  weightBytes = stored.weight_bytes;
+  for (const schema::Segment &segment : stored.segments) {
+    require(segment.offset() >= 0 && segment.offset() % alignment == 0 && segment.bytes() >= 0 &&
+                segment.bytes() <= weightBytes - segment.offset(),
+            "a weight lies outside the file");
+    segments.push_back(segment);
+  }
+  for (const auto &entry : stored.entries)
+    entries.push_back(readEntry(*this, *entry));
+}
+
+Plan::Plan(const std::string &path) : file(path) {
+  try {
+    read(file->bytes());
+  } catch (const Error &error) {
+    fail("cannot load '{}': {}", path, error.what());
+  }
+}
+
+Plan::Plan(std::span<const std::byte> bytes) {
+  try {
+    read(bytes);
+  } catch (const Error &error) {
+    fail("cannot load the plan: {}", error.what());
+  }
+}
+
+} // namespace nncc

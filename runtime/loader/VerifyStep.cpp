@@ -1,0 +1,75 @@
+#include "runtime/kernels/Kernel.h"
+#include "runtime/loader/Plan.h"
+
+namespace nncc {
+namespace {
+
+using schema::Space;
+
+/// Some bytes of one buffer.
+struct Extent {
+  Place place;
+  std::pair<int64_t, int64_t> bytes;
+
+  bool overlaps(const Extent &other) const {
+    return place == other.place &&
+           std::max(bytes.first, other.bytes.first) < std::min(bytes.second, other.bytes.second);
+  }
+};
+
+int64_t capacityOf(const Plan &plan, const Entry &entry, Place place) {
+  if (place.space == Space::Arena && place.index == 0)
+    return plan.arenaBytes;
+  if (place.space == Space::Weights && place.index < plan.segments.size())
+    return plan.segments[place.index].bytes();
+  if (place.space == Space::Input && place.index < entry.inputs.size())
+    return entry.inputs[place.index].bytes();
+  if (place.space == Space::Output && place.index < entry.outputs.size())
+    return entry.outputs[place.index].bytes();
+  fail("an operand's buffer does not exist");
+}
+
+} // namespace
+
+void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
+  auto bounded = [&](Place place, std::pair<int64_t, int64_t> bytes) {
+    require(bytes.first >= 0 && bytes.first <= bytes.second &&
+                bytes.second <= capacityOf(plan, entry, place),
+            "it reaches outside a buffer");
+    return Extent{place, bytes};
+  };
+  auto extentOf = [&](Place place, const Layout &layout) {
+    // This bounds the strides that are never taken too, so kernels may multiply them.
+    auto isModest = [](int64_t value) { return value >= -maxElements && value <= maxElements; };
+    require(isModest(layout.offset) && std::ranges::all_of(layout.strides, isModest),
+            "an operand's strides are out of range");
+    require(!layout.packing || (place.space == Space::Weights && layout.offset == 0),
+            "only a whole weight can be packed");
+    return bounded(place, layout.byteRange());
+  };
+
+  std::vector<Extent> reads, writes;
+  for (size_t i = 0; i < step.inputs.size(); ++i)
+    reads.push_back(extentOf(step.inputs[i], step.call.inputs[i]));
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    require(step.outputs[i].space == Space::Arena || step.outputs[i].space == Space::Output,
+            "it writes to read-only memory");
+    writes.push_back(extentOf(step.outputs[i], step.call.outputs[i]));
+  }
+  require(step.scratchOffset % alignment == 0, "its scratch is not aligned");
+  writes.push_back(bounded(
+      {Space::Arena, 0}, {step.scratchOffset, checkedAdd(step.scratchOffset, step.scratchBytes)}));
+
+  Contract contract = verify(step.call);
+  for (size_t write = 0; write < writes.size(); ++write) {
+    for (size_t other = 0; other < write; ++other)
+      require(!writes[write].overlaps(writes[other]), "two of its results overlap");
+    for (size_t read = 0; read < reads.size(); ++read) {
+      bool inPlace = write == 0 && reads[read].bytes == writes[0].bytes &&
+                     std::ranges::count(contract.overwritable, read) > 0;
+      require(inPlace || !writes[write].overlaps(reads[read]), "it overwrites its input {}", read);
+    }
+  }
+}
+
+} // namespace nncc
