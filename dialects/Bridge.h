@@ -1,0 +1,58 @@
+#pragma once
+
+#include "runtime/core/Call.h"
+#include "runtime/core/Program.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/IR/ValueRange.h"
+
+/// Conversions between the IR and the runtime's plain structs, for both dialects.
+namespace nncc {
+
+using llvm::ArrayRef;
+using llvm::cast;
+using llvm::dyn_cast;
+using llvm::failure;
+using llvm::FailureOr;
+using llvm::isa;
+using llvm::LogicalResult;
+using llvm::SmallVector;
+using llvm::StringRef;
+using llvm::success;
+using mlir::Location;
+using mlir::Operation;
+using mlir::Value;
+using mlir::ValueRange;
+
+/// How elements of `type` are stored, if the runtime supports it.
+std::optional<ElementType> toElementType(mlir::Type type);
+mlir::Type toMlirType(mlir::MLIRContext *context, ElementType type);
+mlir::RankedTensorType tensorType(mlir::MLIRContext *context, ElementType type, Dims shape);
+
+/// Whether `type` is a tensor with a static shape within the runtime's limits, and a supported
+/// type.
+bool isSupportedTensor(mlir::Type type);
+
+// Of a value with such a type.
+Shape shapeOf(Value tensor);
+int64_t rankOf(Value tensor);
+ElementType typeOf(Value tensor);
+Layout rowMajorLayout(Value tensor);
+
+/// A call with no operands yet. Throws if an attribute has no form in a plan.
+Call makeCall(StringRef kernel, ArrayRef<mlir::NamedAttribute> attributes);
+
+/// The source model's nodes that `location` names, in order and without repeats.
+SmallVector<StringRef> nodeNames(Location location);
+/// The same, joined with " + ".
+std::string nodeLabel(Location location);
+
+/// Runs `body`, and reports an `Error` from it at `location`: exceptions must not cross MLIR.
+LogicalResult diagnoseErrors(Location location, llvm::function_ref<void()> body);
+
+llvm::hash_code hash_value(const Layout &layout);
+llvm::hash_code hash_value(const Program &program);
+
+} // namespace nncc

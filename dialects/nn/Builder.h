@@ -1,0 +1,91 @@
+#pragma once
+
+#include "dialects/nn/Constants.h"
+#include "dialects/nn/Dialect.h"
+
+namespace nncc::nn {
+
+/// Makes `nn` ops at a builder's insertion point, inferring their types. A malformed op is never
+/// left in the IR: its method throws `Error`. An axis may be negative, to count from the last.
+class Builder {
+public:
+  /// A tensor, or a number that takes the type of the tensors beside it.
+  struct Operand {
+    Operand(Value value) : value(value) {}
+    template <typename T>
+    Operand(mlir::detail::TypedValue<T> value) : value(value) {}
+    Operand(double number) : number(number) {}
+    Value value;
+    double number = 0;
+  };
+  using Attributes = ArrayRef<mlir::NamedAttribute>;
+
+  Builder(mlir::OpBuilder &builder, Location location) : ops(builder), location(location) {}
+
+  Value constant(const io::Array &array);
+  Value scalar(double value, ElementType type = ElementType::F32);
+  Value full(const Shape &shape, double value, ElementType type = ElementType::F32);
+  /// A constant of rank 1.
+  Value integers(const Shape &values);
+
+  Value reshape(Value input, const Shape &shape);
+  Value transpose(Value input, Shape permutation);
+  Value slice(Value input, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
+  Value broadcast(Value input, const Shape &shape);
+  /// Shapes a vector so that it broadcasts along `axis` of a tensor of rank `rank`.
+  Value alongAxis(Value vector, int64_t axis, int64_t rank);
+
+  /// The operands have one type, apart from a condition. A comparison gives booleans.
+  Value map(Function function, ArrayRef<Operand> operands);
+  Value map(Function function, Value operand) {
+    return map(function, ArrayRef<Operand>(Operand(operand)));
+  }
+  Value add(Operand a, Operand b) { return map(Function::Add, {a, b}); }
+  Value sub(Operand a, Operand b) { return map(Function::Sub, {a, b}); }
+  Value mul(Operand a, Operand b) { return map(Function::Mul, {a, b}); }
+  Value div(Operand a, Operand b) { return map(Function::Div, {a, b}); }
+  Value select(Value condition, Operand a, Operand b) {
+    return map(Function::Select, {condition, a, b});
+  }
+  Value cast(Value input, ElementType type);
+
+  Value concat(ValueRange inputs, int64_t axis);
+  Value reduce(Function combiner, Value input, const Shape &axes);
+  Value mean(Value input, const Shape &axes);
+  Value softmax(Value input, const Shape &axes, bool takeLog = false);
+  Value normalize(Value input, const Shape &axes, float epsilon);
+  /// A null bias stands for zeros.
+  Value dense(Value input, Value weight, Value bias = {});
+
+  /// Any kernel op. `resultType` matters only to kernels that leave it open.
+  template <typename Op>
+  Op kernel(ValueRange operands, Attributes attributes = {},
+            ElementType resultType = ElementType::F32) {
+    return llvm::cast<Op>(createKernel(Op::getOperationName(), operands, attributes, resultType));
+  }
+
+  mlir::NamedAttribute attribute(StringRef name, int64_t value);
+  mlir::NamedAttribute attribute(StringRef name, float value);
+  mlir::NamedAttribute attribute(StringRef name, const Shape &values);
+  mlir::NamedAttribute attribute(StringRef name, const std::vector<float> &values);
+  mlir::NamedAttribute attribute(StringRef name, Function function);
+  mlir::NamedAttribute attribute(StringRef name, const Program &program);
+  mlir::NamedAttribute flag(StringRef name);
+
+  mlir::OpBuilder &ops;
+  Location location;
+
+private:
+  Operation *createKernel(StringRef name, ValueRange operands, Attributes attributes,
+                          ElementType resultType);
+};
+
+/// `axis` as a position from the first. Throws if a tensor of that rank has no such axis.
+int64_t resolveAxis(int64_t axis, int64_t rank);
+/// The same for several, sorted. Throws if one repeats.
+Shape resolveAxes(Shape axes, int64_t rank);
+/// The axes from `first` to the last.
+Shape axesFrom(int64_t first, int64_t rank);
+int64_t sizeAlong(Value tensor, int64_t axis);
+
+} // namespace nncc::nn

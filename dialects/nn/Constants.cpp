@@ -1,0 +1,113 @@
+#include "dialects/nn/Constants.h"
+
+#include "dialects/nn/Dialect.h"
+#include "runtime/core/AlignedBuffer.h"
+#include "runtime/core/Copy.h"
+#include "runtime/kernels/Kernel.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+
+using mlir::DenseElementsAttr;
+using mlir::DenseResourceElementsAttr;
+
+namespace nncc::nn {
+
+mlir::ElementsAttr toAttribute(mlir::MLIRContext *context, const io::Array &array) {
+  constexpr int64_t largestInline = 16;
+  mlir::RankedTensorType type = tensorType(context, array.type, array.shape);
+  ArrayRef<char> bytes(static_cast<const char *>(array.data), array.bytes().size());
+  if (array.elements() > largestInline) {
+    mlir::AsmResourceBlob blob(
+        bytes, sizeOf(array.type), [owner = array.owner](void *, size_t, size_t) {},
+        /*dataIsMutable=*/false);
+    return DenseResourceElementsAttr::get(
+        type, context->getLoadedDialect<NNDialect>()->nextBlobName(), std::move(blob));
+  }
+  if (array.type == ElementType::Bool)
+    return DenseElementsAttr::get(type,
+                                  ArrayRef<bool>(SmallVector<bool>(bytes.begin(), bytes.end())));
+  return DenseElementsAttr::getFromRawBuffer(type, bytes);
+}
+
+io::Array toArray(mlir::ElementsAttr attribute) {
+  ElementType type = *toElementType(attribute.getElementType());
+  Shape shape = attribute.getShapedType().getShape();
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(attribute))
+    return {type, shape, resource.getData().data(), nullptr};
+
+  auto dense = cast<DenseElementsAttr>(attribute);
+  if (type == ElementType::Bool) {
+    auto bits = dense.getValues<bool>();
+    return io::Array::of(type, shape, std::vector<uint8_t>(bits.begin(), bits.end()));
+  }
+  auto [array, data] = io::Array::allocate(type, shape);
+  Layout layout = Layout::rowMajor(type, shape);
+  copyElements(dense.getRawData().data(),
+               dense.isSplat() ? Layout::rowMajor(type, {}).broadcastTo(shape) : layout, data,
+               layout);
+  return array;
+}
+
+bool hasAllElements(mlir::ElementsAttr attribute) {
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(attribute))
+    return resource.getData().size() == toArray(attribute).bytes().size();
+  return isa<DenseElementsAttr>(attribute);
+}
+
+bool dependsOnlyOnConstants(Value value) {
+  // Depth first along first operands, which is where a network's data usually flows.
+  SmallVector<Value> pending = {value};
+  llvm::DenseSet<Value> seen;
+  while (!pending.empty()) {
+    Operation *op = pending.pop_back_val().getDefiningOp();
+    if (!op || isa<ParameterOp>(op))
+      return false;
+    for (Value operand : llvm::reverse(op->getOperands()))
+      if (seen.insert(operand).second)
+        pending.push_back(operand);
+  }
+  return true;
+}
+
+std::optional<float> getScalar(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  auto splat = constant ? dyn_cast<mlir::SplatElementsAttr>(constant.getValue()) : nullptr;
+  if (!splat || !splat.getElementType().isF32())
+    return std::nullopt;
+  return splat.getSplatValue<float>();
+}
+
+/// Always a copy, since the operand's memory may be released once it has been folded away.
+static io::Array evaluateView(ViewOp op, ArrayView operand) {
+  Value result = op->getResult(0);
+  if (!isa<ReshapeOp>(op))
+    operand.layout = *op.getView(operand.layout);
+  auto [array, data] = io::Array::allocate(typeOf(result), shapeOf(result));
+  copyElements(operand.firstElement(), operand.layout, data,
+               Layout::rowMajor(array.type, operand.layout.shape));
+  return array;
+}
+
+std::vector<io::Array> evaluate(Operation *op, ArrayRef<ArrayView> operands) {
+  if (auto view = dyn_cast<ViewOp>(op))
+    return {evaluateView(view, operands[0])};
+
+  Call call = getCall(op);
+  std::vector<const void *> inputs;
+  for (auto [layout, operand] : llvm::zip(call.inputs, operands)) {
+    layout = operand.layout;
+    inputs.push_back(operand.firstElement());
+  }
+  std::vector<io::Array> results;
+  std::vector<void *> outputs;
+  for (const Layout &layout : call.outputs) {
+    auto [array, data] = io::Array::allocate(layout.type, layout.shape);
+    results.push_back(array);
+    outputs.push_back(data);
+  }
+  AlignedBuffer scratch(verify(call).scratchBytes);
+  findKernel(call.kernel).reference(call, {inputs, outputs, scratch.data()});
+  return results;
+}
+
+} // namespace nncc::nn

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "dialects/Bridge.h"
+#include "runtime/io/Array.h"
+
+#include "mlir/IR/Builders.h"
+
+/// Values known at compile time.
+namespace nncc::nn {
+
+/// A large array becomes a resource blob that shares its memory.
+mlir::ElementsAttr toAttribute(mlir::MLIRContext *context, const io::Array &array);
+/// The result may borrow the attribute's memory.
+io::Array toArray(mlir::ElementsAttr attribute);
+/// Whether `toArray` can read it. A blob may have been left out of a file.
+bool hasAllElements(mlir::ElementsAttr attribute);
+
+/// Whether `value` is an `nn.constant`, or would be one after folding.
+bool dependsOnlyOnConstants(Value value);
+/// The value of a float constant whose elements are all the same.
+std::optional<float> getScalar(Value value);
+
+/// An array and a way to look at it.
+struct ArrayView {
+  io::Array array;
+  Layout layout;
+
+  explicit ArrayView(io::Array array)
+      : array(std::move(array)), layout(Layout::rowMajor(this->array.type, this->array.shape)) {}
+  const void *firstElement() const {
+    return array.bytes().data() + layout.offset * sizeOf(layout.type);
+  }
+};
+
+/// Computes a view or a kernel op with the reference kernels. Throws if they reject the values.
+std::vector<io::Array> evaluate(Operation *op, ArrayRef<ArrayView> operands);
+
+} // namespace nncc::nn

@@ -1,0 +1,113 @@
+#ifndef NNCC_NN_DIALECT_TD
+#define NNCC_NN_DIALECT_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+
+def NN_Dialect : Dialect {
+  let name = "nn";
+  let cppNamespace = "::nncc::nn";
+  let summary = "A neural network on static tensors, with value semantics and no memory";
+  let description = [{
+    Tensors have the source model's logical shape: an image batch is NxCxHxW however it is stored.
+    The dialect is small on purpose. An operator that importers can compose has no op here.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+    /// On an argument or a result of a function: its name in the source model.
+    static constexpr llvm::StringLiteral nameAttribute = "nn.name";
+    /// On a kernel op: the order in memory of its results' axes. Without it they are row-major.
+    static constexpr llvm::StringLiteral orderAttribute = "nn.order";
+
+    /// A resource name that is not yet taken.
+    std::string nextBlobName() { return "blob" + std::to_string(blobCount++); }
+
+  private:
+    std::atomic<unsigned> blobCount = 0;
+  }];
+}
+
+def NN_Tensor : Type<CPred<"::nncc::isSupportedTensor($_self)">,
+                     "statically shaped tensor of a supported type", "::mlir::RankedTensorType">;
+
+def NN_FunctionAttr : AttrDef<NN_Dialect, "Function"> {
+  let mnemonic = "function";
+  let summary = "A scalar function, such as `<add>`";
+  let parameters = (ins "::nncc::Function":$value);
+  let hasCustomAssemblyFormat = 1;
+  let returnType = "::nncc::Function";
+  let convertFromStorage = "$_self.getValue()";
+  let constBuilderCall = "::nncc::nn::FunctionAttr::get($_builder.getContext(), $0)";
+}
+
+def NN_ProgramAttr : AttrDef<NN_Dialect, "Program"> {
+  let mnemonic = "program";
+  let summary = "Straight-line scalar code";
+  let description = [{
+    In `<mul(x0, 0.5), add(t0, x1)>`, `xN` is an input and `tN` is the result of an earlier
+    instruction. The last instruction gives the program's value.
+  }];
+  let parameters = (ins AttrOrTypeParameter<"::nncc::Program", "", "const ::nncc::Program &">:$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Interfaces. Passes ask these, and list no ops.
+//===----------------------------------------------------------------------===//
+
+def NN_KernelOp : OpInterface<"KernelOp"> {
+  let cppNamespace = "::nncc::nn";
+  let description = [{
+    An op that is one call of the runtime's kernel of the same name, with the same attributes. The
+    kernel's `check` is the op's shape rule and verifier, and its reference version folds the op.
+    Every kernel is right on any layout; the methods say where it is also fast.
+  }];
+  let methods = [
+    InterfaceMethod<"Whether an operand may stay in `layout`.", "bool", "canRead",
+      (ins "unsigned":$operand, "const ::nncc::Layout &":$layout), "", "return true;">,
+    InterfaceMethod<"Whether the result may have `layout`, given the first operand's.", "bool",
+      "canWrite", (ins "const ::nncc::Layout &":$layout, "const ::nncc::Layout &":$input), "",
+      "return true;">,
+  ];
+  let verify = "return ::nncc::nn::verifyKernelOp($_op);";
+}
+
+def NN_ViewOp : OpInterface<"ViewOp"> {
+  let cppNamespace = "::nncc::nn";
+  let description = "An op that only looks at its operand's elements in another way.";
+  let methods = [
+    InterfaceMethod<"The result's layout in the operand's buffer, if strides can express it.",
+      "std::optional<::nncc::Layout>", "getView", (ins "const ::nncc::Layout &":$input)>,
+  ];
+}
+
+def NN_LinearOp : OpInterface<"LinearOp"> {
+  let cppNamespace = "::nncc::nn";
+  let description = [{
+    A layer that computes `activation(input * weight + bias + residual)`. Its weight's first axis
+    is the output channel, and its second is the input channel within a group.
+  }];
+  let methods = [
+    InterfaceMethod<"", "::mlir::OpOperand &", "getInputMutable">,
+    InterfaceMethod<"", "::mlir::OpOperand &", "getWeightMutable">,
+    InterfaceMethod<"", "::mlir::OpOperand &", "getBiasMutable">,
+    InterfaceMethod<"", "::mlir::MutableOperandRange", "getResidualMutable">,
+    InterfaceMethod<"", "::nncc::nn::ProgramAttr", "getActivationAttr">,
+    InterfaceMethod<"", "void", "setActivationAttr", (ins "::nncc::nn::ProgramAttr":$activation)>,
+    InterfaceMethod<"The axis of the input and of the result that holds channels.", "int64_t",
+      "getChannelAxis">,
+    InterfaceMethod<"Whether each result sees all of the weight, and no padding.", "bool",
+      "appliesWholeWeight">,
+  ];
+  let extraClassDeclaration = [{
+    ::mlir::Value getInput() { return getInputMutable().get(); }
+    ::mlir::Value getWeight() { return getWeightMutable().get(); }
+    ::mlir::Value getBias() { return getBiasMutable().get(); }
+    ::mlir::Value getResidual() {
+      return getResidualMutable().empty() ? ::mlir::Value() : getResidualMutable()[0].get();
+    }
+    ::mlir::Value getResult() { return getOperation()->getResult(0); }
+  }];
+}
+
+#endif

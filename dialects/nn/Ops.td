@@ -1,0 +1,198 @@
+#ifndef NNCC_NN_OPS_TD
+#define NNCC_NN_OPS_TD
+
+include "dialects/nn/Dialect.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class NN_Op<string mnemonic, list<Trait> traits = []>
+    : Op<NN_Dialect, mnemonic, !listconcat([Pure], traits)> {
+  let results = (outs NN_Tensor:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+/// `reads` and `writes` are the conditions of `KernelOp::canRead` and `KernelOp::canWrite`.
+class NN_Kernel<string mnemonic, code reads = "true", code writes = "true", list<Trait> traits = []>
+    : NN_Op<mnemonic, !listconcat([NN_KernelOp], traits)> {
+  code layoutRules =
+      "bool canRead(unsigned operand, const Layout &layout) { return " # reads # "; }\n" #
+      "bool canWrite(const Layout &layout, const Layout &input) { return " # writes # "; }\n";
+  let extraClassDeclaration = layoutRules;
+}
+
+//===----------------------------------------------------------------------===//
+// Weights
+//===----------------------------------------------------------------------===//
+
+def NN_ConstantOp : NN_Op<"constant", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "A tensor known at compile time";
+  let description = "Its location names it. A large one is a resource blob, and is never copied.";
+  let arguments = (ins ElementsAttr:$value);
+  let assemblyFormat = "attr-dict $value";
+  let hasVerifier = 1;
+}
+
+def NN_ParameterOp : NN_Op<"parameter", [AllTypesMatch<["initial", "result"]>]> {
+  let summary = "A named weight that may change between runs, and so is never folded";
+  let arguments = (ins StrAttr:$name, ElementsAttr:$initial);
+  let assemblyFormat = "$name attr-dict $initial";
+}
+
+//===----------------------------------------------------------------------===//
+// Views
+//===----------------------------------------------------------------------===//
+
+class NN_View<string mnemonic, dag attributes = (ins)>
+    : NN_Op<mnemonic, [SameOperandsAndResultElementType, DeclareOpInterfaceMethods<NN_ViewOp>]> {
+  let arguments = !con((ins NN_Tensor:$input), attributes);
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
+def NN_ReshapeOp : NN_View<"reshape"> {
+  let summary = "The same elements, in row-major order, in another shape";
+}
+
+def NN_TransposeOp : NN_View<"transpose", (ins DenseI64ArrayAttr:$permutation)> {
+  let summary = "Axis `i` of the result is axis `permutation[i]` of the input";
+}
+
+def NN_SliceOp : NN_View<"slice", (ins DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$steps)> {
+  let summary = "`result[i] = input[starts + i * steps]`, where a step may be negative";
+}
+
+def NN_BroadcastOp : NN_View<"broadcast"> {
+  let summary = "Repeats the input along new leading axes and along its axes of size 1";
+}
+
+//===----------------------------------------------------------------------===//
+// Layers with a weight
+//===----------------------------------------------------------------------===//
+
+class NN_Linear<string mnemonic, string arrangement, dag attributes>
+    : NN_Kernel<mnemonic,
+                "operand == 1 || operand == 2 ? layout.isRowMajor() : layout." # arrangement # "()",
+                "layout." # arrangement # "()", [NN_LinearOp]> {
+  let arguments = !con((ins NN_Tensor:$input, NN_Tensor:$weight, NN_Tensor:$bias,
+                            Optional<NN_Tensor>:$residual, OptionalAttr<NN_ProgramAttr>:$activation),
+                       attributes);
+}
+
+/// `pads` holds the padding before each spatial axis, and then that after each.
+defvar NN_Window = (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
+                        DenseI64ArrayAttr:$pads);
+
+def NN_ConvOp : NN_Linear<"conv", "isChannelsLast", !con(NN_Window, (ins I64Attr:$groups))> {
+  let summary = "Convolution in 1 to 3 dimensions";
+  let description = "The weight is out x (in / groups) x kernel. Sizes round down.";
+  let extraClassDeclaration = layoutRules # [{
+    int64_t getChannelAxis() { return 1; }
+    bool appliesWholeWeight() { return llvm::all_of(getPads(), [](int64_t pad) { return !pad; }); }
+  }];
+}
+
+def NN_ConvTransposeOp : NN_Linear<"conv_transpose", "isChannelsLast",
+    !con(NN_Window, (ins I64Attr:$groups, DenseI64ArrayAttr:$output_padding))> {
+  let summary = "Transposed convolution in 1 to 3 dimensions";
+  let description = [{
+    The weight is out x (in / groups) x kernel, as a convolution's is. `pads` trims the result, and
+    `output_padding` extends its far edges.
+  }];
+  let extraClassDeclaration = layoutRules # [{
+    int64_t getChannelAxis() { return 1; }
+    bool appliesWholeWeight() { return false; }
+  }];
+}
+
+def NN_DenseOp : NN_Linear<"dense", "isRowMajor", (ins)> {
+  let summary = "Fully connected layer on the last axis, with an out x in weight";
+  let extraClassDeclaration = layoutRules # [{
+    int64_t getChannelAxis() { return getInput().getType().getRank() - 1; }
+    bool appliesWholeWeight() { return true; }
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Pooling
+//===----------------------------------------------------------------------===//
+
+class NN_Pool<string mnemonic, dag attributes = (ins)>
+    : NN_Kernel<mnemonic, "layout.strides[1] == 1 || layout.shape[1] == 1", "layout.isChannelsLast()"> {
+  let arguments = !con((ins NN_Tensor:$input, DenseI64ArrayAttr:$kernel), NN_Window, attributes);
+}
+
+def NN_MaxPoolOp : NN_Pool<"max_pool"> {
+  let summary = "The largest element of each window, or the lowest float if it is all padding";
+}
+
+def NN_AvgPoolOp : NN_Pool<"avg_pool", (ins DenseI64ArrayAttr:$counted_pads)> {
+  let summary = "The mean of each window; `counted_pads` is the padding that counts as zeros";
+}
+
+//===----------------------------------------------------------------------===//
+// Work along axes
+//===----------------------------------------------------------------------===//
+
+class NN_AlongAxes<string mnemonic, dag attributes>
+    : NN_Kernel<mnemonic, "splitAround(layout, getAxes()).has_value()", "layout.isDense(input.order())"> {
+  let arguments = !con((ins NN_Tensor:$input, DenseI64ArrayAttr:$axes), attributes);
+}
+
+def NN_ReduceOp : NN_AlongAxes<"reduce", (ins NN_FunctionAttr:$combiner, UnitAttr:$average)> {
+  let summary = "Combines the elements along `axes`, which remain with size 1";
+}
+
+def NN_SoftmaxOp : NN_AlongAxes<"softmax", (ins UnitAttr:$log)> {
+  let summary = "Softmax, or its logarithm, over `axes` taken together";
+}
+
+def NN_NormalizeOp : NN_AlongAxes<"normalize", (ins F32Attr:$epsilon)> {
+  let summary = "`(input - mean) / sqrt(variance + epsilon)` over `axes`";
+  let description = "The core of layer, instance and group normalization.";
+}
+
+def NN_ResampleOp : NN_Kernel<"resample", "layout.isDense()", "layout.isDense(input.order())"> {
+  let summary = "Each result along `axis` is a weighted sum of `taps` inputs";
+  let description = "One for each axis gives every kind of interpolation, and adaptive pooling.";
+  let arguments = (ins NN_Tensor:$input, I64Attr:$axis, I64Attr:$taps, DenseI64ArrayAttr:$sources,
+                       DenseF32ArrayAttr:$weights);
+}
+
+def NN_BatchNormOp : NN_Op<"batch_norm", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "Normalizes each channel with stored statistics";
+  let description = [{
+    `(input - mean) / sqrt(variance + epsilon) * scale + bias`, where the last four operands each
+    have one value for each position along `axis`. It has no kernel: `nn-fold-batch-norm` removes it.
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$scale, NN_Tensor:$bias, NN_Tensor:$mean,
+                       NN_Tensor:$variance, I64Attr:$axis, F32Attr:$epsilon);
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Elementwise work and data movement
+//===----------------------------------------------------------------------===//
+
+def NN_MapOp : NN_Kernel<"map"> {
+  let summary = "Runs a scalar program at every position of its broadcast inputs";
+  let description = [{
+    Every elementwise operator, cast and copy is a map. It computes in f32 if it has a literal or an
+    operand of that type, and otherwise in i64. Importers make maps of one instruction, which
+    `nn-fuse-elementwise` merges.
+  }];
+  let arguments = (ins NN_ProgramAttr:$program, Variadic<NN_Tensor>:$inputs);
+  let assemblyFormat = "$program $inputs attr-dict `:` functional-type($inputs, results)";
+  let extraClassDeclaration = layoutRules # [{
+    /// The function, if the program only applies one to the inputs in order.
+    std::optional<Function> getFunction();
+  }];
+  let hasFolder = 1;
+}
+
+def NN_ConcatOp : NN_Kernel<"concat"> {
+  let summary = "Joins its inputs along `axis`";
+  let arguments = (ins Variadic<NN_Tensor>:$inputs, I64Attr:$axis);
+  let hasFolder = 1;
+}
+
+#endif

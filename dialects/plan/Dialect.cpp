@@ -1,0 +1,150 @@
+#include "dialects/plan/Dialect.h"
+
+#include "dialects/nn/Constants.h"
+#include "runtime/kernels/Kernel.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include "dialects/plan/Dialect.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "dialects/plan/Types.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/plan/Ops.cpp.inc"
+
+using mlir::AsmParser;
+
+namespace nncc::plan {
+
+void PlanDialect::initialize() {
+  addTypes<BufferType>();
+  addOperations<CallOp, ViewOp, WeightOp>();
+}
+
+const Layout &layoutOf(Value buffer) { return cast<BufferType>(buffer.getType()).getLayout(); }
+
+Value rootOf(Value buffer) {
+  auto view = buffer.getDefiningOp<ViewOp>();
+  return view ? view.getBuffer() : buffer;
+}
+
+int64_t bytesOf(Value root) { return layoutOf(root).byteRange().second; }
+
+mlir::Type BufferType::parse(AsmParser &parser) {
+  SmallVector<int64_t> shape;
+  mlir::Type element;
+  if (parser.parseLess() || parser.parseDimensionList(shape, /*allowDynamic=*/false) ||
+      parser.parseType(element))
+    return {};
+  auto invalid = [&] {
+    parser.emitError(parser.getCurrentLocation(), "expected a valid layout");
+    return mlir::Type();
+  };
+  if (!mlir::TensorType::isValidElementType(element) ||
+      !isSupportedTensor(mlir::RankedTensorType::get(shape, element)))
+    return invalid();
+
+  Layout layout = Layout::rowMajor(*toElementType(element), shape);
+  auto has = [&](StringRef keyword) { return succeeded(parser.parseOptionalKeyword(keyword)); };
+  auto parseList = [&](Shape &values) {
+    values.clear();
+    return parser.parseCommaSeparatedList(
+        AsmParser::Delimiter::Square, [&] { return parser.parseInteger(values.emplace_back()); });
+  };
+  if ((has("strides") && parseList(layout.strides)) ||
+      (has("offset") && parser.parseInteger(layout.offset)))
+    return {};
+  if (has("packed")) {
+    Packing &packing = layout.packing.emplace();
+    if (parseList(packing.shape) || parseList(packing.strides) || parseList(packing.blockAxes) ||
+        parseList(packing.blockSizes))
+      return {};
+  }
+  if (layout.strides.size() != layout.rank())
+    return invalid();
+  return parser.parseGreater() ? mlir::Type() : get(parser.getContext(), layout);
+}
+
+void BufferType::print(mlir::AsmPrinter &printer) const {
+  const Layout &layout = getLayout();
+  auto printList = [&](const Shape &values) {
+    printer << " [";
+    llvm::interleaveComma(values, printer);
+    printer << ']';
+  };
+  printer << '<';
+  for (int64_t size : layout.shape)
+    printer << size << 'x';
+  printer << toMlirType(getContext(), layout.type);
+  if (layout.strides != Layout::rowMajor(layout.type, layout.shape).strides) {
+    printer << " strides";
+    printList(layout.strides);
+  }
+  if (layout.offset != 0)
+    printer << " offset " << layout.offset;
+  if (const auto &packing = layout.packing) {
+    printer << " packed";
+    for (const Shape &list :
+         {packing->shape, packing->strides, packing->blockAxes, packing->blockSizes})
+      printList(list);
+  }
+  printer << '>';
+}
+
+LogicalResult WeightOp::verify() {
+  Layout plain = layoutOf(getResult());
+  plain.packing.reset();
+  if (getValue().getType() != tensorType(getContext(), plain.type, plain.shape) ||
+      plain != Layout::rowMajor(plain.type, plain.shape))
+    return emitOpError("expected a row-major or packed result of the value's type and shape");
+  return nn::hasAllElements(getValue()) ? success() : emitOpError("lacks its data");
+}
+
+LogicalResult ViewOp::verify() {
+  return diagnoseErrors(getLoc(), [&] {
+    const Layout &from = layoutOf(getBuffer()), &to = layoutOf(getResult());
+    require(rootOf(getBuffer()) == getBuffer(), "a view must be of a whole buffer, not of a view");
+    require(from.type == to.type && !from.packing && !to.packing,
+            "a view keeps the element type, and nothing in it is packed");
+    require(to.byteRange().first >= 0 && to.byteRange().second <= bytesOf(getBuffer()),
+            "the view reaches outside its buffer");
+  });
+}
+
+Call CallOp::getCall() {
+  Call call = makeCall(getKernel(), getParameters().getValue());
+  llvm::append_range(call.inputs, llvm::map_range(getInputs(), layoutOf));
+  llvm::append_range(call.outputs, llvm::map_range(getResults(), layoutOf));
+  call.constantWeight = getInputs().size() > 1 && getInputs()[1].getDefiningOp<WeightOp>();
+  return call;
+}
+
+static std::optional<int64_t> entryFor(mlir::DenseI64ArrayAttr entries, unsigned result) {
+  return entries && entries[result] >= 0 ? std::optional(entries[result]) : std::nullopt;
+}
+
+std::optional<int64_t> CallOp::getArenaOffset(unsigned result) {
+  return entryFor(getOffsetsAttr(), result);
+}
+
+std::optional<int64_t> CallOp::getOutputNumber(unsigned result) {
+  return entryFor(getOutputsAttr(), result);
+}
+
+LogicalResult CallOp::verify() {
+  return diagnoseErrors(getLoc(), [&] {
+    Contract contract = nncc::verify(getCall());
+    for (Value result : getResults())
+      require(layoutOf(result).offset == 0, "a result starts its buffer");
+    if (std::optional<uint64_t> input = getOverwrites())
+      require(llvm::is_contained(contract.overwritable, *input),
+              "the kernel cannot overwrite input {}", *input);
+    for (mlir::DenseI64ArrayAttr entries : {getOffsetsAttr(), getOutputsAttr()})
+      require(!entries || entries.size() == getNumResults(), "expected one place for each result");
+  });
+}
+
+} // namespace nncc::plan

@@ -1,0 +1,82 @@
+#ifndef NNCC_PLAN_OPS_TD
+#define NNCC_PLAN_OPS_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let cppNamespace = "::nncc::plan";
+  let summary = "Kernel calls on buffers, and where those lie in the arena";
+  let description = [{
+    Each argument, weight and call result is a buffer of its own that is written once, so calls can
+    be moved and cloned freely. Sharing storage and placing it only add attributes. A function's
+    results are the caller's buffers: each is a whole, row-major call result.
+  }];
+  let useDefaultTypePrinterParser = 1;
+  let extraClassDeclaration = [{
+    /// On a function whose buffers have been placed.
+    static constexpr llvm::StringLiteral arenaBytesAttribute = "plan.arena_bytes";
+  }];
+}
+
+def Plan_BufferType : TypeDef<Plan_Dialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "A tensor and its layout in a buffer";
+  let description = [{
+    `<2x3xf32>` is row-major. Otherwise `strides [1, 2]` and `offset 4` follow, in elements, or
+    `packed [shape] [strides] [block axes] [block sizes]` for a weight in a kernel's arrangement.
+  }];
+  let parameters = (ins AttrOrTypeParameter<"::nncc::Layout", "", "const ::nncc::Layout &">:$layout);
+  let hasCustomAssemblyFormat = 1;
+}
+
+class Plan_Op<string mnemonic> : Op<Plan_Dialect, mnemonic, [Pure]> {
+  let hasVerifier = 1;
+}
+
+def Plan_WeightOp : Plan_Op<"weight"> {
+  let summary = "A constant in the plan file";
+  let description = "`value` is row-major. If the result is packed, the writer rearranges it.";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Plan_BufferType:$result);
+  let assemblyFormat = "attr-dict $value `->` qualified(type($result))";
+}
+
+def Plan_ViewOp : Plan_Op<"view"> {
+  let summary = "Another layout over the same buffer, at no cost";
+  let arguments = (ins Plan_BufferType:$buffer);
+  let results = (outs Plan_BufferType:$result);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` qualified(type($result))";
+}
+
+def Plan_CallOp : Plan_Op<"call"> {
+  let summary = "One step: a call of any kernel";
+  let description = [{
+    The kernel's own `check` verifies it. Later passes fill in the rest:
+    - `scratch`: the bytes that the chosen implementation needs, which lie at `scratch_offset`.
+    - `overwrites`: the input whose storage the first result takes over.
+    - `offsets`: where each result lies in the arena, unless `outputs` names the function result in
+      whose buffer it lies. -1 marks whichever does not apply.
+  }];
+  let arguments = (ins StrAttr:$kernel, Variadic<Plan_BufferType>:$inputs,
+                       DictionaryAttr:$parameters,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$scratch,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$scratch_offset,
+                       OptionalAttr<I64Attr>:$overwrites, OptionalAttr<DenseI64ArrayAttr>:$offsets,
+                       OptionalAttr<DenseI64ArrayAttr>:$outputs);
+  let results = (outs Variadic<Plan_BufferType>:$results);
+  let assemblyFormat = [{
+    $kernel $parameters `(` $inputs `)` attr-dict `:` functional-type($inputs, $results)
+  }];
+  let extraClassDeclaration = [{
+    Call getCall();
+    /// Where a result lies, once placed: an offset in the arena, or a function result's number.
+    std::optional<int64_t> getArenaOffset(unsigned result);
+    std::optional<int64_t> getOutputNumber(unsigned result);
+  }];
+}
+
+#endif

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "dialects/nn/Dialect.h"
+#include "dialects/plan/Dialect.h"
+#include "runtime/backends/Backend.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Pass/Pass.h"
+
+namespace nncc {
+
+using mlir::PatternRewriter;
+using mlir::func::FuncOp;
+
+#define GEN_PASS_DECL
+#include "passes/Passes.h.inc"
+
+#define GEN_PASS_REGISTRATION
+#include "passes/Passes.h.inc"
+
+/// The dialects that a model or a plan may use.
+void registerDialects(mlir::DialectRegistry &registry);
+
+/// Applies `patterns` and the ops' folders, from the first op onwards, until nothing changes.
+void applyPatterns(FuncOp function, mlir::RewritePatternSet patterns);
+
+/// The same, for patterns written as functions.
+template <typename... Patterns>
+void rewrite(FuncOp function, Patterns... patterns) {
+  mlir::RewritePatternSet set(function.getContext());
+  (set.add(patterns), ...);
+  applyPatterns(function, std::move(set));
+}
+
+} // namespace nncc

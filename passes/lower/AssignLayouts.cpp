@@ -1,0 +1,178 @@
+#include "dialects/nn/Builder.h"
+#include "passes/Passes.h"
+
+namespace nncc {
+
+#define GEN_PASS_DEF_ASSIGNLAYOUTSPASS
+#include "passes/Passes.h.inc"
+
+/// The dense layer with a constant weight that alone reads `op`, if `op` flattens each item of a
+/// batch that lies densely in `layout`.
+static nn::DenseOp readerOfFlattened(Operation *op, const Layout &layout) {
+  if (!isa<nn::ReshapeOp>(op) || !op->hasOneUse() || !layout.isDense() || layout.rank() < 3 ||
+      layout.order()[0] != 0)
+    return nullptr;
+  auto dense = dyn_cast<nn::DenseOp>(*op->user_begin());
+  Value flat = op->getResult(0);
+  bool suits = dense && dense.getInput() == flat && rankOf(flat) == 2 &&
+               shapeOf(flat)[0] == layout.shape[0] && nn::dependsOnlyOnConstants(dense.getWeight());
+  return suits ? dense : nullptr;
+}
+
+static bool accepts(mlir::OpOperand &use, const Layout &layout) {
+  if (auto kernel = dyn_cast<nn::KernelOp>(use.getOwner()))
+    return kernel.canRead(use.getOperandNumber(), layout);
+  if (auto view = dyn_cast<nn::ViewOp>(use.getOwner()))
+    return view.getView(layout) || readerOfFlattened(view, layout);
+  return layout.isRowMajor();
+}
+
+/// How many copies `use`, and the readers of any view that it makes, would need.
+static int copiesFor(mlir::OpOperand &use, const Layout &layout) {
+  if (!accepts(use, layout))
+    return 1;
+  int copies = 0;
+  if (auto view = dyn_cast<nn::ViewOp>(use.getOwner()))
+    if (std::optional<Layout> seen = view.getView(layout))
+      for (mlir::OpOperand &next : view->getUses())
+        copies += copiesFor(next, *seen);
+  return copies;
+}
+
+/// The order for `value` of least cost, where `natural` wins ties. A negative cost rules one out.
+static std::optional<Shape> bestOrder(Value value, const Shape &natural,
+                                      llvm::function_ref<int(const Layout &)> costOf) {
+  std::optional<Shape> best;
+  int bestCost = std::numeric_limits<int>::max();
+  auto settles = [&](const Shape &order) {
+    int cost = costOf(Layout::dense(typeOf(value), shapeOf(value), order));
+    if (cost >= 0 && cost < bestCost)
+      std::tie(best, bestCost) = std::tie(order, cost);
+    return bestCost == 0;
+  };
+  constexpr size_t largestSearchedRank = 6;
+  Shape order = rowMajorOrder(natural.size());
+  bool isSettled = settles(natural) || settles(channelsLastOrder(order.size())) || settles(order);
+  while (!isSettled && order.size() <= largestSearchedRank &&
+         std::ranges::next_permutation(order).found)
+    isSettled = settles(order);
+  return best;
+}
+
+namespace {
+
+class LayoutAssigner {
+public:
+  void visit(Operation *op) {
+    for (mlir::OpOperand &use : op->getOpOperands())
+      if (isa<nn::KernelOp, nn::ViewOp>(op) && !accepts(use, layoutOf(use.get())))
+        insertCopy(use);
+    if (auto kernel = dyn_cast<nn::KernelOp>(op))
+      return chooseResultOrder(kernel);
+    if (auto view = dyn_cast<nn::ViewOp>(op)) {
+      if (!view.getView(layoutOf(op->getOperand(0))))
+        flattenAsStored(op);
+      layouts[op->getResult(0)] = *view.getView(layoutOf(op->getOperand(0)));
+    }
+  }
+
+private:
+  Layout layoutOf(Value value) const {
+    auto found = layouts.find(value);
+    return found == layouts.end() ? rowMajorLayout(value) : found->second;
+  }
+
+  void setOrder(Operation *op, const Shape &order) {
+    op->setAttr(nn::NNDialect::orderAttribute,
+                mlir::DenseI64ArrayAttr::get(op->getContext(), order));
+    for (Value result : op->getResults())
+      layouts[result] = nn::resultLayout(result);
+  }
+
+  /// The order of the operand with the most distinct elements, other than a constant.
+  Shape naturalOrder(Operation *op) const {
+    size_t rank = rankOf(op->getResult(0));
+    Shape order = rowMajorOrder(rank);
+    int64_t most = 0;
+    for (Value operand : op->getOperands()) {
+      Layout layout = layoutOf(operand);
+      int64_t distinct = 1;
+      for (auto [size, stride] : llvm::zip(layout.shape, layout.strides))
+        distinct *= stride == 0 ? 1 : size;
+      if (layout.rank() == rank && distinct > most && !operand.getDefiningOp<nn::ConstantOp>())
+        std::tie(order, most) = std::pair(layout.order(), distinct);
+    }
+    return order;
+  }
+
+  void chooseResultOrder(nn::KernelOp op) {
+    Value result = op->getResult(0);
+    Layout input = layoutOf(op->getOperand(0));
+    std::optional<Shape> order = bestOrder(result, naturalOrder(op), [&](const Layout &layout) {
+      if (!op.canWrite(layout, input))
+        return -1;
+      int copies = 0;
+      for (mlir::OpOperand &use : result.getUses())
+        copies += copiesFor(use, layout);
+      return copies;
+    });
+    if (order && !Layout::dense(typeOf(result), shapeOf(result), *order).isRowMajor())
+      setOrder(op, *order);
+  }
+
+  void insertCopy(mlir::OpOperand &use) {
+    Value source = use.get();
+    for (Value copy : copies[source])
+      if (accepts(use, layoutOf(copy)))
+        return use.assign(copy);
+    std::optional<Shape> order =
+        bestOrder(source, layoutOf(source).order(), [&](const Layout &layout) {
+          return accepts(use, layout) ? copiesFor(use, layout) : -1;
+        });
+    if (!order)
+      return;
+    mlir::OpBuilder ops(use.getOwner());
+    auto copy = ops.create<nn::MapOp>(
+        source.getLoc(), source.getType(),
+        nn::ProgramAttr::get(ops.getContext(), Program::of(Function::Identity)), source);
+    setOrder(copy, *order);
+    copies[source].push_back(copy);
+    use.assign(copy);
+  }
+
+  void flattenAsStored(Operation *reshape) {
+    Layout layout = layoutOf(reshape->getOperand(0));
+    nn::DenseOp dense = readerOfFlattened(reshape, layout);
+    mlir::OpBuilder ops(reshape);
+    nn::Builder builder(ops, reshape->getLoc());
+    Shape order = layout.order();
+    // Not through the builder, which would fold this into a transpose that has been visited.
+    Value image = reshape->getOperand(0);
+    Value stored = ops.create<nn::TransposeOp>(
+        reshape->getLoc(),
+        cast<mlir::ShapedType>(image.getType()).clone(permuted(layout.shape, order)), image, order);
+    layouts[stored] = layout.transposed(order);
+    reshape->setOperand(0, stored);
+
+    // The walk has yet to come to these.
+    ops.setInsertionPoint(dense);
+    Value weight = dense.getWeight();
+    layout.shape[0] = shapeOf(weight)[0];
+    dense.getWeightMutable().assign(builder.reshape(
+        builder.transpose(builder.reshape(weight, layout.shape), order), shapeOf(weight)));
+  }
+
+  llvm::DenseMap<Value, Layout> layouts;
+  llvm::DenseMap<Value, SmallVector<Value>> copies;
+};
+
+struct AssignLayoutsPass : impl::AssignLayoutsPassBase<AssignLayoutsPass> {
+  void runOnOperation() override {
+    LayoutAssigner assigner;
+    for (Operation &op : getOperation().getOps())
+      assigner.visit(&op);
+  }
+};
+
+} // namespace
+} // namespace nncc

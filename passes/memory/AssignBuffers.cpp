@@ -1,0 +1,74 @@
+// Which results share storage, and where each piece of storage lies.
+
+#include "passes/memory/Storage.h"
+#include "passes/memory/search/Packing.h"
+
+namespace nncc {
+
+#define GEN_PASS_DEF_SHARESTORAGEPASS
+#define GEN_PASS_DEF_ASSIGNBUFFERSPASS
+#include "passes/Passes.h.inc"
+
+static void shareStorage(FuncOp function) {
+  llvm::DenseMap<Value, Operation *> lastReader;
+  for (plan::CallOp call : function.getOps<plan::CallOp>())
+    for (Value input : call.getInputs())
+      lastReader[plan::rootOf(input)] = call;
+  for (plan::CallOp call : function.getOps<plan::CallOp>())
+    for (unsigned input : overwritableInputs(call))
+      if (!call.getOverwrites() && lastReader[plan::rootOf(call.getInputs()[input])] == call)
+        call.setOverwrites(input);
+}
+
+/// Sets the entry for `result` in one of its call's lists.
+static void setEntry(mlir::OpResult result, mlir::StringAttr list, int64_t value) {
+  Operation *call = result.getOwner();
+  Shape entries(call->getNumResults(), -1);
+  if (auto existing = call->getAttrOfType<mlir::DenseI64ArrayAttr>(list))
+    entries = existing.asArrayRef();
+  entries[result.getResultNumber()] = value;
+  call->setAttr(list, mlir::DenseI64ArrayAttr::get(call->getContext(), entries));
+}
+
+static void assignBuffers(FuncOp function) {
+  std::vector<Storage> storage = findStorage(function);
+  auto calls = llvm::to_vector(function.getOps<plan::CallOp>());
+  std::vector<memory::Buffer> buffers;
+  buffers.reserve(storage.size() + calls.size());
+  for (const Storage &piece : storage)
+    buffers.push_back({piece.firstStep, piece.lastStep + 1, piece.output ? 0 : piece.bytes});
+  for (int64_t step = 0; step < std::ssize(calls); ++step)
+    buffers.push_back({step, step + 1, alignUp(calls[step].getScratch())});
+
+  memory::Packing packing = memory::pack(buffers);
+
+  for (auto [piece, offset] : llvm::zip(storage, packing.offsets))
+    for (mlir::OpResult result : piece.results) {
+      auto call = cast<plan::CallOp>(result.getOwner());
+      if (piece.output)
+        setEntry(result, call.getOutputsAttrName(), *piece.output);
+      else
+        setEntry(result, call.getOffsetsAttrName(), offset);
+    }
+  for (auto [call, offset] : llvm::zip(calls, ArrayRef(packing.offsets).drop_front(storage.size())))
+    if (call.getScratch() > 0)
+      call.setScratchOffset(offset);
+  function->setAttr(plan::PlanDialect::arenaBytesAttribute,
+                    mlir::Builder(function).getI64IntegerAttr(packing.bytes));
+}
+
+namespace {
+
+struct ShareStoragePass : impl::ShareStoragePassBase<ShareStoragePass> {
+  void runOnOperation() override { shareStorage(getOperation()); }
+};
+
+struct AssignBuffersPass : impl::AssignBuffersPassBase<AssignBuffersPass> {
+  void runOnOperation() override {
+    if (failed(diagnoseErrors(getOperation().getLoc(), [&] { assignBuffers(getOperation()); })))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace nncc

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "passes/Passes.h"
+
+namespace nncc {
+
+/// The function result that the buffer `root` is returned as, if any.
+std::optional<unsigned> returnedAs(Value root);
+
+/// The inputs whose storage the call's first result could take over if nothing read them later.
+SmallVector<unsigned> overwritableInputs(plan::CallOp call);
+
+/// The memory that a chain of results share, each written over the one before.
+struct Storage {
+  SmallVector<mlir::OpResult> results;
+  /// Aligned.
+  int64_t bytes;
+  /// The positions, among the function's calls, of the first write and of the last use.
+  int64_t firstStep, lastStep;
+  /// Set if it is the caller's buffer for a function result, and so outside the arena.
+  std::optional<unsigned> output;
+};
+
+/// All of a function's storage, in the order of first writes.
+std::vector<Storage> findStorage(FuncOp function);
+
+} // namespace nncc

@@ -1,0 +1,111 @@
+// Naive on purpose: no lifetimes, no notion of shared storage, only a replay of reads and writes.
+
+#include "passes/Passes.h"
+#include "runtime/kernels/Kernel.h"
+
+namespace nncc {
+
+#define GEN_PASS_DEF_VERIFYMEMORYPASS
+#include "passes/Passes.h.inc"
+
+namespace {
+
+struct Range {
+  static constexpr int64_t arena = -1;
+  /// The arena, or the number of a function result.
+  int64_t buffer;
+  int64_t begin, end;
+
+  bool overlaps(const Range &other) const {
+    return buffer == other.buffer && std::max(begin, other.begin) < std::min(end, other.end);
+  }
+  bool operator==(const Range &) const = default;
+};
+
+class Replay {
+public:
+  explicit Replay(int64_t arenaBytes) : arenaBytes(arenaBytes) {}
+
+  void run(plan::CallOp call) {
+    llvm::for_each(call.getInputs(), [&](Value input) { requireIntact(input); });
+    for (mlir::OpResult result : call.getResults())
+      write(result, rangeOf(result));
+    auto scratch = static_cast<int64_t>(call.getScratchOffset());
+    write(Value(), {Range::arena, scratch, checkedAdd(scratch, call.getScratch())});
+
+    Contract contract = verify(call.getCall());
+    // A kernel reads until it ends, except from an input that it may overwrite exactly.
+    for (auto [index, input] : llvm::enumerate(call.getInputs())) {
+      auto producer = dyn_cast<mlir::OpResult>(plan::rootOf(input));
+      if (!isWritten(input) || !llvm::is_contained(contract.overwritable, index) ||
+          rangeOf(producer) != rangeOf(call->getResult(0)))
+        requireIntact(input);
+    }
+    llvm::for_each(call.getResults(), [&](Value result) { requireIntact(result); });
+  }
+
+  void finish(Operation *terminator) const {
+    for (auto [number, result] : llvm::enumerate(terminator->getOperands())) {
+      const Layout &layout = plan::layoutOf(result);
+      requireIntact(result);
+      require(isWritten(result) && layout.isRowMajor() &&
+                  rangeOf(cast<mlir::OpResult>(plan::rootOf(result))) ==
+                      Range{static_cast<int64_t>(number), layout.byteRange().first,
+                            layout.byteRange().second},
+              "result {} is not in its output buffer", number);
+    }
+  }
+
+private:
+  static bool isWritten(Value buffer) { return plan::rootOf(buffer).getDefiningOp<plan::CallOp>(); }
+
+  static Range rangeOf(mlir::OpResult result) {
+    auto call = cast<plan::CallOp>(result.getOwner());
+    if (std::optional<int64_t> output = call.getOutputNumber(result.getResultNumber()))
+      return {*output, 0, plan::bytesOf(result)};
+    std::optional<int64_t> offset = call.getArenaOffset(result.getResultNumber());
+    require(offset.has_value(), "a result has no place");
+    return {Range::arena, *offset, checkedAdd(*offset, plan::bytesOf(result))};
+  }
+
+  void requireIntact(Value buffer) const {
+    require(!isWritten(buffer) || intact.contains(plan::rootOf(buffer)),
+            "a value is overwritten before its last use");
+  }
+
+  void write(Value value, Range range) {
+    require(range.buffer != Range::arena ||
+                (range.begin % alignment == 0 && range.begin >= 0 && range.end <= arenaBytes),
+            "a buffer is misaligned or lies outside the arena");
+    for (auto &[other, place] : llvm::make_early_inc_range(intact))
+      if (place.overlaps(range))
+        intact.erase(other);
+    if (value)
+      intact[value] = range;
+  }
+
+  int64_t arenaBytes;
+  /// The values that nothing has been written over.
+  llvm::DenseMap<Value, Range> intact;
+};
+
+struct VerifyMemoryPass : impl::VerifyMemoryPassBase<VerifyMemoryPass> {
+  void runOnOperation() override {
+    auto arena =
+        getOperation()->getAttrOfType<mlir::IntegerAttr>(plan::PlanDialect::arenaBytesAttribute);
+    Replay replay(arena ? arena.getInt() : 0);
+    for (Operation &op : getOperation().getOps()) {
+      auto check = [&] {
+        if (auto call = dyn_cast<plan::CallOp>(op))
+          replay.run(call);
+        else if (isa<mlir::func::ReturnOp>(op))
+          replay.finish(&op);
+      };
+      if (failed(diagnoseErrors(op.getLoc(), check)))
+        return signalPassFailure();
+    }
+  }
+};
+
+} // namespace
+} // namespace nncc
