@@ -1,0 +1,151 @@
+#include "compiler/import/Importer.h"
+
+#include "compiler/mxnet/Importer.h"
+#include "runtime/core/MappedFile.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/MemoryBufferRef.h"
+
+using mlir::func::FuncOp;
+
+namespace nncc {
+
+Network::Network(mlir::MLIRContext &context)
+    : ops(&context),
+      function(FuncOp::create(ops.getUnknownLoc(), "forward", ops.getFunctionType({}, {}))),
+      builder(ops, ops.getUnknownLoc()) {
+  ops.setInsertionPointToEnd(function->addEntryBlock());
+}
+
+Location Network::locate(const std::string &name) {
+  return mlir::NameLoc::get(ops.getStringAttr(name));
+}
+
+Value Network::addInput(const std::string &name, ElementType type, const Shape &shape,
+                        size_t position) {
+  elementCount(shape);
+  size_t index = llvm::upper_bound(inputPositions, position) - inputPositions.begin();
+  inputPositions.insert(inputPositions.begin() + index, position);
+  inputNames.insert(inputNames.begin() + index, name);
+  return function->front().insertArgument(index, tensorType(ops.getContext(), type, shape),
+                                          locate(name));
+}
+
+void Network::addOutput(const std::string &name, Value value) {
+  // Outputs are saved by name, and a model's names need not be unique.
+  std::string unique = name;
+  for (int copy = 2; llvm::is_contained(outputNames, unique); ++copy)
+    unique = text("{}_{}", name, copy);
+  outputNames.push_back(unique);
+  outputs.push_back(value);
+}
+
+mlir::OwningOpRef<FuncOp> Network::finish() {
+  require(!outputs.empty(), "the model has no outputs");
+  ops.create<mlir::func::ReturnOp>(ops.getUnknownLoc(), outputs);
+  function->setType(
+      ops.getFunctionType(function->front().getArgumentTypes(), ValueRange(outputs).getTypes()));
+  for (auto [index, name] : llvm::enumerate(inputNames))
+    function->setArgAttr(index, nn::NNDialect::nameAttribute, ops.getStringAttr(name));
+  for (auto [index, name] : llvm::enumerate(outputNames))
+    function->setResultAttr(index, nn::NNDialect::nameAttribute, ops.getStringAttr(name));
+  return std::move(function);
+}
+
+void Network::atNode(const std::string &name, const std::string &kind,
+                     llvm::function_ref<void()> convert) {
+  Location outer = std::exchange(builder.location, locate(name));
+  try {
+    convert();
+  } catch (const NodeError &) {
+    throw;
+  } catch (const Error &error) {
+    throw NodeError(text("node '{}' ({}): {}", name, kind, error.what()));
+  }
+  builder.location = outer;
+}
+
+void UnsupportedOperators::report() const {
+  std::string list;
+  for (const auto &[kind, names] : nodes)
+    list += text("\n  {}: node '{}'{}", kind, names.front(),
+                 names.size() > 1 ? text(" and {} more", names.size() - 1) : "");
+  require(nodes.empty(),
+          "the model has unsupported operators; cut the graph before them with --output NAME, or "
+          "export it without them:{}",
+          list);
+}
+
+std::string suggestName(StringRef name, ArrayRef<std::string> candidates) {
+  auto distance = [&](StringRef candidate) { return name.edit_distance_insensitive(candidate); };
+  const auto *nearest = std::ranges::min_element(candidates, {}, distance);
+  if (nearest == candidates.end() || distance(*nearest) > name.size() / 2 + 1)
+    return "";
+  return text("; did you mean '{}'?", *nearest);
+}
+
+void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
+                        ArrayRef<std::string> inputs) {
+  auto check = [&](const char *option, const std::string &name) {
+    if (llvm::is_contained(inputs, name))
+      return;
+    std::string hint = suggestName(name, inputs);
+    fail("{}: the model has no input '{}'{}", option, name,
+         hint.empty() && !inputs.empty() ? text("; its first is '{}'", inputs.front()) : hint);
+  };
+  for (const auto &[name, shape] : shapes)
+    check("--shape", name);
+  for (const auto &[name, value] : options.constants)
+    check("--constant", name);
+}
+
+void noteConversion(Location location, const std::string &type) {
+  mlir::emitRemark(location, text("the model's {} tensors are read and computed as float32", type));
+}
+
+static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
+                                                    const ImportOptions &options) {
+  require(options.shapes == ImportOptions().shapes && options.constants.empty() &&
+              options.outputs.empty() && options.params.empty() && !options.randomWeights,
+          "'{}' is MLIR, which fixes its own shapes, weights and outputs; drop those options",
+          options.model);
+  auto module = mlir::parseSourceFile<mlir::ModuleOp>(options.model, mlir::ParserConfig(&context));
+  require(!module || (!module->getBody()->empty() &&
+                      llvm::all_of(module->getOps(), llvm::IsaPred<FuncOp>)),
+          "'{}' must hold functions, one for each entry point, and nothing else", options.model);
+  return module;
+}
+
+/// Null for MLIR.
+static std::unique_ptr<Importer> openModel(const ImportOptions &options) {
+  MappedFile file(options.model);
+  StringRef contents(reinterpret_cast<const char *>(file.bytes().data()), file.bytes().size());
+  if (mxnet::looksLikeSymbol(contents))
+    return mxnet::open(contents, options);
+  if (mlir::isBytecode({contents, options.model}) ||
+      (!contents.take_front(4096).contains('\0') && contents.contains("func.func")))
+    return nullptr;
+  require(!contents.empty(), "'{}' is empty; copy or export it again", options.model);
+  require(!mxnet::looksLikeParams(contents),
+          "'{}' holds weights; give the symbol JSON as the model, and this file with --params",
+          options.model);
+  fail("'{}' is not an MXNet symbol JSON or MLIR file", options.model);
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
+                                              const ImportOptions &options) {
+  std::unique_ptr<Importer> importer = openModel(options);
+  if (!importer)
+    return importMlir(context, options);
+  mlir::OwningOpRef module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
+  for (auto [index, shapes] : llvm::enumerate(options.shapes)) {
+    FuncOp function = importer->import(context, shapes).release();
+    if (index > 0)
+      function.setName(text("forward_{}", index));
+    module->push_back(function);
+  }
+  return module;
+}
+
+} // namespace nncc

@@ -1,0 +1,96 @@
+#pragma once
+
+#include "dialects/nn/Builder.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace nncc {
+
+using InputShapes = std::map<std::string, Shape>;
+
+struct ImportOptions {
+  std::string model;
+  std::string params;
+  /// One for each entry point.
+  std::vector<InputShapes> shapes = {{}};
+  /// Inputs whose values are fixed.
+  std::map<std::string, io::Array> constants;
+  /// Where to cut the graph. Without any, the model's own outputs are kept.
+  std::vector<std::string> outputs;
+  bool randomWeights = false;
+};
+
+/// Reads a model of any supported format into the `nn` dialect, with a function for each entry
+/// point. Throws `Error`, or returns null after emitting a diagnostic.
+mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
+                                              const ImportOptions &options);
+
+/// The values that one source operator gives.
+struct Results : SmallVector<Value> {
+  using SmallVector<Value>::SmallVector;
+  Results(SmallVector<Value> values) : SmallVector<Value>(std::move(values)) {}
+  Results(Value value) : SmallVector<Value>({value}) {}
+};
+
+/// An error whose message already names its node.
+class NodeError : public Error {
+public:
+  using Error::Error;
+};
+
+/// The function for one entry point, while an importer fills it.
+class Network {
+public:
+  explicit Network(mlir::MLIRContext &context);
+
+  /// Inputs are ordered by `position`, whatever the order in which they are added.
+  Value addInput(const std::string &name, ElementType type, const Shape &shape, size_t position);
+  void addOutput(const std::string &name, Value value);
+  mlir::OwningOpRef<mlir::func::FuncOp> finish();
+
+  Location locate(const std::string &name);
+  /// Runs `convert` with the builder at the node, and puts the node's name on any error.
+  void atNode(const std::string &name, const std::string &kind, llvm::function_ref<void()> convert);
+
+private:
+  mlir::OpBuilder ops;
+  mlir::OwningOpRef<mlir::func::FuncOp> function;
+  std::vector<size_t> inputPositions;
+  std::vector<std::string> inputNames, outputNames;
+  SmallVector<Value> outputs;
+
+public:
+  nn::Builder builder;
+};
+
+/// A parsed source model, which can be imported at any input shapes.
+class Importer {
+public:
+  virtual ~Importer() = default;
+  virtual mlir::OwningOpRef<mlir::func::FuncOp> import(mlir::MLIRContext &context,
+                                                       const InputShapes &shapes) = 0;
+};
+
+/// Collects the operators that cannot be imported, so that the user hears of all of them at once.
+class UnsupportedOperators {
+public:
+  void add(const std::string &kind, const std::string &node) { nodes[kind].push_back(node); }
+  /// Throws if there are any.
+  void report() const;
+
+private:
+  std::map<std::string, std::vector<std::string>> nodes;
+};
+
+/// Throws if `shapes` or the options' constants are for anything but one of `inputs`.
+void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
+                        ArrayRef<std::string> inputs);
+
+/// Tells the user that tensors of a float type such as "float16" are computed in float32.
+void noteConversion(Location location, const std::string &type);
+
+/// "; did you mean 'x'?" for the nearest of `candidates`, or nothing if none is near.
+std::string suggestName(StringRef name, ArrayRef<std::string> candidates);
+
+} // namespace nncc

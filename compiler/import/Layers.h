@@ -1,0 +1,44 @@
+#pragma once
+
+#include "dialects/nn/Builder.h"
+
+/// Network layers that both importers compose from `nn` primitives. Images are N x C x spatial.
+namespace nncc::compose {
+
+using nn::Builder;
+
+struct Sliding {
+  /// One for each spatial axis. `pads` has those before, and then those after.
+  Shape strides, dilations, pads;
+};
+
+/// The weight is out x (in / groups) x kernel. A null bias stands for zeros.
+Value convolution(Builder &b, Value input, Value weight, Value bias, const Sliding &sliding,
+                  int64_t groups);
+/// The weight is in x (out / groups) x kernel, as both formats store it.
+Value transposedConvolution(Builder &b, Value input, Value weight, Value bias, Sliding sliding,
+                            const Shape &outputPadding, int64_t groups);
+
+struct Pooling {
+  Shape kernel;
+  Sliding sliding;
+  /// For each spatial axis, how far the last window reaches beyond the padding.
+  Shape overhang;
+};
+Value maxPool(Builder &b, Value input, const Pooling &pooling);
+Value averagePool(Builder &b, Value input, const Pooling &pooling, bool countPadding);
+Value sumPool(Builder &b, Value input, const Pooling &pooling);
+Value adaptiveAveragePool(Builder &b, Value input, const Shape &sizes);
+
+Value batchNorm(Builder &b, Value input, Value scale, Value bias, Value mean, Value variance,
+                int64_t axis, float epsilon);
+/// input * (bias + alpha / size * the sum of squares over `size` channels) ^ -beta.
+Value localResponseNorm(Builder &b, Value input, int64_t size, float alpha, float beta, float bias);
+
+Value selu(Builder &b, Value input, float alpha = 1.6732632f, float gamma = 1.050701f);
+Value softsign(Builder &b, Value input);
+
+/// Merges the axes before `axis` into one, and the rest into another.
+Value flatten(Builder &b, Value input, int64_t axis);
+
+} // namespace nncc::compose

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "runtime/io/Array.h"
+
+#include <string_view>
+
+namespace nncc {
+
+/// What a weight is for, which decides the range of a made-up value.
+enum class WeightRole : uint8_t {
+  Matrix, ///< Its first axis is the output's.
+  Shift,
+  Scale, ///< Positive, as a variance must be.
+};
+
+/// Values that keep a deep network's activations moderate. They depend only on the arguments.
+io::Array randomWeight(std::string_view name, const Shape &shape, WeightRole role);
+
+} // namespace nncc

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "compiler/import/Importer.h"
+#include "compiler/import/RandomWeights.h"
+#include "compiler/mxnet/Symbol.h"
+
+namespace nncc::mxnet {
+
+using nn::Builder;
+
+/// What a converter sees of the operator that it converts.
+class Node : public Attributes {
+public:
+  Node(const Symbol &symbol, const SymbolNode &source)
+      : Attributes(source.attributes), symbol(symbol), source(source) {}
+  virtual ~Node() = default;
+
+  size_t inputCount() const { return source.inputs.size(); }
+  virtual Value input(size_t index = 0) = 0;
+  /// An input whose shape is `usualShape` unless the model says otherwise.
+  virtual Value anyWeight(size_t index, const Shape &usualShape, WeightRole role) = 0;
+  /// An input whose shape follows from the others. Throws if it has another.
+  Value weight(size_t index, const Shape &shape, WeightRole role);
+  SmallVector<Value> inputs();
+
+  const Symbol &symbol;
+  const SymbolNode &source;
+  /// Whether a pooling that does not say how it rounds is to round up, as MXNet's once did.
+  bool poolingRoundsUp = false;
+};
+
+struct Operator {
+  std::function<Results(Node &, Builder &)> convert;
+  /// Inference reads no more inputs than this. The rest are labels.
+  size_t usedInputs = -1;
+  /// What `list_outputs` adds to the node's name for each output: by default "output", numbered if
+  /// there are several or if `numbersOutputs`.
+  std::vector<std::string> outputNames = {};
+  bool numbersOutputs = false;
+};
+
+class OperatorTable {
+public:
+  static const OperatorTable &get();
+
+  /// `names` are the primary name and its aliases, separated by spaces.
+  template <typename Converter>
+  Operator &add(StringRef names, Converter converter) {
+    return add(names, Operator{converter});
+  }
+  Operator &add(StringRef names, Operator op);
+
+  const Operator *find(const std::string &name) const;
+
+  /// Each operator's names, the primary one first.
+  std::vector<SmallVector<std::string>> spellings;
+
+private:
+  std::map<std::string, std::shared_ptr<Operator>> byName;
+};
+
+void addElementwiseOperators(OperatorTable &table);
+void addLayerOperators(OperatorTable &table);
+void addShapeOperators(OperatorTable &table);
+
+} // namespace nncc::mxnet

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "runtime/io/Array.h"
+
+#include <functional>
+#include <map>
+
+namespace nncc::mxnet {
+
+/// The arrays of a .params or .npz file, by name and without `arg:` or `aux:` prefixes.
+struct Params {
+  /// An array is decoded when it is asked for, and holds memory only while the result lives.
+  std::map<std::string, std::function<io::Array()>> arrays;
+  /// A float type other than float32 in which some are stored, if there is one.
+  std::string convertedType;
+
+  /// Throws, naming the file.
+  static Params read(const std::string &path);
+};
+
+bool looksLikeParams(std::string_view contents);
+
+/// The weights file that belongs to a symbol file, the latest epoch if there are several, or an
+/// empty string.
+std::string findParamsBeside(const std::string &symbolPath);
+
+} // namespace nncc::mxnet

@@ -1,0 +1,98 @@
+#include "compiler/mxnet/Symbol.h"
+
+#include <nlohmann/json.hpp>
+
+namespace nncc::mxnet {
+
+using Json = nlohmann::json;
+
+/// A graph attribute, which is stored as ["type", value].
+static int64_t graphAttribute(const Json &graph, const char *name, int64_t fallback) {
+  return graph.value(Json::json_pointer(text("/attrs/{}/1", name)), fallback);
+}
+
+static Attributes::Table readAttributes(const Json &node) {
+  Attributes::Table table;
+  // Beside `param`, `attr` holds the user's own notes, which later versions mark with underscores.
+  bool hasNotes = node.contains("param");
+  for (std::string_view key : {"param", "attr", "attrs"})
+    for (Json attributes = node.value(key, Json::object());
+         const auto &[name, value] : attributes.items())
+      table[hasNotes && key == "attr" && !name.starts_with("__") ? text("__{}__", name) : name] =
+          value.is_string() ? value.get<std::string>() : value.dump();
+  return table;
+}
+
+static void upgrade(Symbol &symbol, SymbolNode &node) {
+  if (node.op == "BatchNorm" && node.inputs.size() == 3)
+    for (const char *state : {"_moving_mean", "_moving_var"}) {
+      node.inputs.push_back({symbol.nodes.size(), 0});
+      symbol.nodes.push_back({"null", node.name + state, {}, {}, {}});
+    }
+  auto axis = node.attributes.find("axis");
+  if (symbol.version < 905 && (node.op == "argmax" || node.op == "argmin") &&
+      axis != node.attributes.end() && axis->second == "-1")
+    node.attributes.erase(axis);
+}
+
+static Symbol readGraph(const Json &graph, int64_t defaultVersion) {
+  require(graph.contains("nodes") && graph.contains("heads"),
+          "it has no 'nodes' and 'heads'; give the -symbol.json file that MXNet exported");
+  Symbol symbol{{},
+                {},
+                graphAttribute(graph, "mxnet_version", defaultVersion),
+                graphAttribute(graph, "is_np_shape", 0) != 0};
+  // Upgrading adds nodes, so the file's numbers are not ours.
+  std::vector<size_t> numbers;
+  auto readEdges = [&](const Json &list, const std::string &reader) {
+    std::vector<Edge> edges;
+    for (const Json &edge : list) {
+      size_t node = edge.at(0);
+      require(node < numbers.size(), "'{}' reads node {}, which does not come before it", reader,
+              node);
+      edges.push_back({numbers[node], edge.at(1)});
+    }
+    return edges;
+  };
+  for (const Json &stored : graph.at("nodes")) {
+    std::string name = stored.at("name");
+    SymbolNode node{
+        stored.at("op"), name, readEdges(stored.at("inputs"), name), readAttributes(stored), {}};
+    for (const Json &subgraph : stored.value("subgraphs", Json::array()))
+      node.subgraphs.push_back(readGraph(subgraph, symbol.version));
+    upgrade(symbol, node);
+    numbers.push_back(symbol.nodes.size());
+    symbol.nodes.push_back(std::move(node));
+  }
+  symbol.heads = readEdges(graph.at("heads"), "heads");
+  return symbol;
+}
+
+/// Windows' shells and editors write UTF-16, which `Json` reads if given 16-bit characters.
+static Json parseAnyEncoding(std::string_view bytes) {
+  bool isLittleEndian = bytes.starts_with("\xFF\xFE");
+  if (!isLittleEndian && !bytes.starts_with("\xFE\xFF"))
+    return Json::parse(bytes);
+  std::u16string wide;
+  for (size_t at = 0; at + 1 < bytes.size(); at += 2)
+    wide += static_cast<uint8_t>(bytes[at + isLittleEndian]) << 8 |
+            static_cast<uint8_t>(bytes[at + !isLittleEndian]);
+  return Json::parse(wide);
+}
+
+Symbol Symbol::parse(std::string_view json) {
+  auto detail = [](const Json::exception &error) {
+    std::string_view message = error.what();
+    return message.substr(message.find("] ") + 2);
+  };
+  try {
+    return readGraph(parseAnyEncoding(json), /*defaultVersion=*/800);
+  } catch (const Json::parse_error &error) {
+    fail("it is {}; copy or export it again ({})",
+         error.byte > json.size() ? "truncated" : "not valid JSON", detail(error));
+  } catch (const Json::exception &error) {
+    fail("it is not a valid MXNet symbol; export it again ({})", detail(error));
+  }
+}
+
+} // namespace nncc::mxnet

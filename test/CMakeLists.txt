@@ -1,0 +1,25 @@
+find_package(GTest CONFIG REQUIRED)
+find_program(LIT lit REQUIRED)
+find_program(PYTEST pytest REQUIRED)
+find_program(FILECHECK FileCheck HINTS ${LLVM_TOOLS_BINARY_DIR} ${LLVM_INSTALL_PREFIX}/libexec/llvm REQUIRED)
+cmake_path(GET FILECHECK PARENT_PATH llvm_utilities)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(nncc-unit-tests ${unit_sources})
+target_link_libraries(nncc-unit-tests PRIVATE nncc_backends nncc_memory_search GTest::gtest_main)
+
+# Stands for an application: plain C99, and only the public header and library.
+add_executable(nncc-embedder e2e/embedder.c)
+set_target_properties(nncc-embedder PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_link_libraries(nncc-embedder PRIVATE nncc_runtime m)
+
+add_test(NAME unit COMMAND nncc-unit-tests --gtest_brief=1)
+foreach(isa AVX2 SSE41)
+  add_test(NAME unit-${isa} COMMAND nncc-unit-tests --gtest_brief=1 --gtest_filter=Kernels.*)
+  set_tests_properties(unit-${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
+endforeach()
+add_test(NAME lit COMMAND ${LIT} --succinct --verbose ${CMAKE_CURRENT_SOURCE_DIR}
+  --param output=${CMAKE_CURRENT_BINARY_DIR}/lit)
+add_test(NAME end-to-end COMMAND ${PYTEST} --quiet -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+set_tests_properties(lit end-to-end PROPERTIES ENVIRONMENT_MODIFICATION
+  "PATH=path_list_prepend:${llvm_utilities};PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")

@@ -1,0 +1,25 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+
+add_library(nncc_tool_support STATIC common/Report.cpp)
+target_compile_definitions(nncc_tool_support PUBLIC NNCC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(nncc_tool_support
+  PUBLIC nncc_io nncc_loader CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+add_executable(nncc-run nncc-run/nncc-run.cpp nncc-run/Inputs.cpp)
+target_link_libraries(nncc-run PRIVATE nncc_tool_support)
+
+add_executable(nncc-inspect nncc-inspect/nncc-inspect.cpp)
+target_link_libraries(nncc-inspect PRIVATE nncc_tool_support)
+
+add_executable(nncc nncc/nncc.cpp)
+target_link_libraries(nncc PRIVATE nncc_compiler nncc_tool_support)
+
+add_executable(nncc-opt nncc-opt/nncc-opt.cpp)
+target_link_libraries(nncc-opt PRIVATE nncc_passes MLIROptLib MLIRTransforms)
+
+add_subdirectory(nncc-pack)
+
+set(programs nncc nncc-inspect nncc-opt nncc-pack nncc-run)
+add_custom_target(nncc-tools DEPENDS ${programs} nncc_runtime)
+install(TARGETS ${programs})

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "runtime/core/Error.h"
+
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+
+namespace nncc {
+
+/// A command line that parses but makes no sense.
+class UsageError : public Error {
+public:
+  using Error::Error;
+};
+
+/// Splits NAME=VALUE. Without a name, the first part is empty.
+inline std::pair<std::string, std::string> splitAssignment(const std::string &argument) {
+  size_t equals = argument.find('=');
+  if (equals == std::string::npos)
+    return {"", argument};
+  return {argument.substr(0, equals), argument.substr(equals + 1)};
+}
+
+/// Parses the command line and runs `body`. The exit status is its result, 1 if it meets a bad
+/// file, or 2 for a bad command line.
+template <typename Body>
+int runTool(CLI::App &app, int argc, char **argv, Body body) {
+  auto report = [](const char *message, int status) {
+    std::fprintf(stderr, "error: %s\n", message);
+    return status;
+  };
+  app.set_version_flag("--version", NNCC_VERSION);
+  try {
+    app.parse(argc, argv);
+    return body();
+  } catch (const CLI::Success &request) {
+    return app.exit(request);
+  } catch (const CLI::Error &error) {
+    return report(text("{}; see '{} --help'", error.what(), app.get_name()).c_str(), 2);
+  } catch (const UsageError &error) {
+    return report(error.what(), 2);
+  } catch (const std::bad_alloc &) {
+    return report("out of memory", 1);
+  } catch (const std::exception &error) {
+    return report(error.what(), 1);
+  }
+}
+
+} // namespace nncc

@@ -1,0 +1,85 @@
+#include "tools/nncc-run/Inputs.h"
+
+#include "runtime/io/NumPy.h"
+#include "tools/common/Report.h"
+#include "tools/common/Tool.h"
+
+#include <random>
+
+namespace nncc {
+
+using Given = std::map<std::string, io::Array>;
+
+static Given readFiles(const Entry &entry, const std::vector<std::string> &arguments) {
+  Given given;
+  auto add = [&](const std::string &name, io::Array array) {
+    if (std::ranges::count(entry.inputs, name, &TensorInfo::name) == 0) {
+      std::string known;
+      for (const TensorInfo &input : entry.inputs)
+        known += "\n  " + describe(input);
+      fail("the plan has no input '{}'; its inputs are:{}", name, known);
+    }
+    if (!given.emplace(name, std::move(array)).second)
+      throw UsageError(text("the input '{}' is given twice", name));
+  };
+  for (const std::string &argument : arguments) {
+    auto [name, path] = splitAssignment(argument);
+    if (!name.empty())
+      add(name, io::readNpy(path));
+    else if (io::isNpz(MappedFile(path).bytes()))
+      for (io::NpzReader archive(path); const std::string &member : archive.names())
+        add(member, archive.read(member));
+    else if (entry.inputs.size() == 1)
+      add(entry.inputs[0].name, io::readNpy(path));
+    else
+      throw UsageError(
+          text("the plan has {} inputs; write --input NAME={}", entry.inputs.size(), path));
+  }
+  return given;
+}
+
+static size_t findEntry(const Plan &plan, const Given &given) {
+  std::string problems;
+  for (size_t entry = 0; entry < plan.entries.size(); ++entry) {
+    const auto &inputs = plan.entries[entry].inputs;
+    auto mismatch = std::ranges::find_if(inputs, [&](const TensorInfo &input) {
+      return given.contains(input.name) && given.at(input.name).shape != input.shape;
+    });
+    if (mismatch == inputs.end())
+      return entry;
+    problems += text("{}the input '{}' has shape {}, but '{}' takes {}", entry ? ", and " : "",
+                     mismatch->name, formatShape(given.at(mismatch->name).shape),
+                     plan.entries[entry].name, formatShape(mismatch->shape));
+  }
+  fail("{}; reshape the data, or compile with that --shape", problems);
+}
+
+/// Floats in [0, 1), and ones for the rest: valid as an index, a length or a mask.
+static io::Array invent(const TensorInfo &input) {
+  auto [array, data] = io::Array::allocate(input.type, input.shape);
+  std::minstd_rand generator;
+  std::uniform_real_distribution<float> uniform;
+  for (int64_t i = 0, count = array.elements(); i < count; ++i)
+    store(input.type, data, i, input.type == ElementType::F32 ? uniform(generator) : 1.0f);
+  return array;
+}
+
+Invocation readInputs(const Plan &plan, const std::vector<std::string> &arguments,
+                      bool inventMissing) {
+  Given given = readFiles(plan.entries[0], arguments);
+  Invocation invocation{findEntry(plan, given), {}};
+  for (const TensorInfo &input : plan.entries[invocation.entry].inputs) {
+    auto found = given.find(input.name);
+    require(found != given.end() || inventMissing,
+            "no value for the input {}; pass --input {}=FILE.npy", describe(input), input.name);
+    try {
+      invocation.inputs.push_back(found == given.end() ? invent(input)
+                                                       : found->second.as(input.type));
+    } catch (const Error &error) {
+      fail("the input '{}' has the wrong type: {}", input.name, error.what());
+    }
+  }
+  return invocation;
+}
+
+} // namespace nncc

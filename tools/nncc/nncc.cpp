@@ -1,0 +1,168 @@
+// The compiler's command line.
+
+#include "compiler/Compiler.h"
+#include "passes/Passes.h"
+#include "runtime/backends/cpu/Isa.h"
+#include "runtime/io/NumPy.h"
+#include "tools/common/Report.h"
+#include "tools/common/Tool.h"
+
+#include "mlir/IR/AsmState.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Support/Timing.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CommandLine.h"
+
+#include <filesystem>
+#include <omp.h>
+
+using namespace nncc;
+
+static std::pair<std::string, std::string> parseAssignment(const std::string &argument,
+                                                           const char *form) {
+  auto parts = splitAssignment(argument);
+  if (parts.first.empty())
+    throw UsageError(text("expected {}, got '{}'", form, argument));
+  return parts;
+}
+
+static Shape parseShape(const std::string &spelling) {
+  SmallVector<StringRef> sizes;
+  std::string plain = StringRef(spelling).trim("()[], ").lower();
+  std::ranges::replace(plain, ',', 'x');
+  if (plain != "scalar")
+    StringRef(plain).split(sizes, 'x');
+  Shape shape;
+  for (StringRef size : sizes)
+    if (size.trim().getAsInteger(10, shape.emplace_back()) || shape.back() <= 0)
+      throw UsageError(
+          text("--shape: expected positive sizes such as 1x3x224x224, got '{}'", spelling));
+  return shape;
+}
+
+/// The nth shape given for an input belongs to the nth entry point. One given once belongs to all.
+static std::vector<InputShapes> parseShapes(const std::vector<std::string> &arguments) {
+  std::map<std::string, std::vector<Shape>> byInput;
+  size_t count = 1;
+  for (const std::string &argument : arguments) {
+    auto [name, shape] = parseAssignment(argument, "--shape NAME=1x3x224x224");
+    byInput[name].push_back(parseShape(shape));
+    count = std::max(count, byInput[name].size());
+  }
+  std::vector<InputShapes> entries(count);
+  for (const auto &[name, shapes] : byInput) {
+    if (shapes.size() != 1 && shapes.size() != count)
+      throw UsageError(
+          text("--shape: give '{}' either one shape or {}, one for each entry point", name, count));
+    for (size_t entry = 0; entry < count; ++entry)
+      entries[entry][name] = shapes[entry % shapes.size()];
+  }
+  return entries;
+}
+
+/// Hands the --mlir-* flags to MLIR, and returns the other arguments.
+static std::vector<char *> applyMlirFlags(std::span<char *> arguments) {
+  std::vector<char *> ours, theirs = {arguments[0]};
+  for (char *argument : arguments)
+    (StringRef(argument).starts_with("--mlir-") ? theirs : ours).push_back(argument);
+  registerPasses();
+  mlir::registerAsmPrinterCLOptions();
+  mlir::registerPassManagerCLOptions();
+  mlir::registerDefaultTimingManagerCLOptions();
+  if (!llvm::cl::ParseCommandLineOptions(theirs.size(), theirs.data(), "", &llvm::errs()))
+    std::exit(2);
+  return ours;
+}
+
+namespace {
+
+struct CommandLine {
+  CommandLine();
+  /// Completes `options` from the parsed arguments.
+  void resolve();
+
+  CLI::App app{"Compiles a neural network into a plan that runs in one fixed arena.", "nncc"};
+  CompileOptions options;
+  std::vector<std::string> shapes, constants;
+  std::string target = "cpu", emit, budget;
+};
+
+CommandLine::CommandLine() {
+  app.footer("MLIR's own --mlir-print-ir-* and --mlir-timing flags work too.");
+  app.option_defaults()->group("Model");
+  app.add_option("MODEL", options.import.model, "An MXNet symbol JSON or nn-dialect MLIR file")
+      ->required();
+  app.add_option("--params", options.import.params,
+                 "The weights; by default the .params file beside MODEL")
+      ->type_name("FILE");
+  app.add_option("--shape", shapes,
+                 "An input's shape; repeated for one input, it adds an entry point")
+      ->type_name("NAME=1x3x224x224")
+      ->allow_extra_args(false);
+  app.add_option("--constant", constants, "Fix an input's value")
+      ->type_name("NAME=FILE.npy")
+      ->allow_extra_args(false);
+  app.add_option("--output", options.import.outputs, "Cut the graph at this node; repeatable")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  app.add_flag("--random-weights", options.import.randomWeights,
+               "Make up missing weights, for sizing and timing");
+
+  app.option_defaults()->group("Plan");
+  app.add_option("-o", options.output, "The file to write")->type_name("PLAN");
+  app.add_option("--target", target, "The backend")
+      ->check(CLI::IsMember({"cpu", "reference"}))
+      ->capture_default_str();
+  app.add_option("--isa", options.target.isa,
+                 "The instruction set to size and pack for; by default this machine's")
+      ->check(CLI::IsMember(cpu::isaNames()));
+  options.target.threads = std::min(omp_get_max_threads(), maxThreads);
+  app.add_option("--threads", options.target.threads, "The most workers that the plan may use")
+      ->check(CLI::Range(1, maxThreads))
+      ->capture_default_str();
+  app.add_option("--memory-budget", budget,
+                 "Fail if the arena is larger; MB is 10^6 and MiB is 2^20")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
+
+  app.option_defaults()->group("Debugging");
+  app.add_option("--disable-pass", options.disabledPasses, "Skip a pass; repeatable")
+      ->check(CLI::IsMember(optionalPasses()))
+      ->allow_extra_args(false);
+  app.add_option("--emit", emit, "Write MLIR in this dialect, to -o or standard output")
+      ->check(CLI::IsMember({"nn", "plan"}));
+}
+
+void CommandLine::resolve() {
+  using Emit = CompileOptions::Emit;
+  options.emit = emit.empty() ? Emit::Binary : emit == "nn" ? Emit::NN : Emit::Plan;
+  if (options.output.empty() && options.emit == Emit::Binary)
+    throw UsageError("name the plan to write with -o PLAN");
+  if (options.output.empty())
+    options.output = "-";
+  std::error_code ignored;
+  for (const std::string &input : {options.import.model, options.import.params})
+    if (std::filesystem::equivalent(input, options.output, ignored))
+      throw UsageError(text("-o would overwrite '{}'", input));
+
+  options.target.backend = target == "cpu" ? Backend::Cpu : Backend::Reference;
+  if (!budget.empty())
+    options.memoryBudget = std::stoll(budget);
+  options.import.shapes = parseShapes(shapes);
+  for (const std::string &argument : constants) {
+    auto [name, path] = parseAssignment(argument, "--constant NAME=FILE.npy");
+    options.import.constants[name] = io::readNpy(path);
+  }
+}
+
+} // namespace
+
+int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if options clash.
+  std::vector<char *> arguments = applyMlirFlags({argv, static_cast<size_t>(argc)});
+  CommandLine commandLine;
+  return runTool(commandLine.app, arguments.size(), arguments.data(), [&] {
+    commandLine.resolve();
+    if (std::unique_ptr<Plan> plan = compile(commandLine.options))
+      printSummary(*plan);
+    return 0;
+  });
+}
