@@ -1,4 +1,7 @@
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
 
 nncc_mlir_library(nncc_compiler
-  nncc_loader nncc_passes nlohmann_json::nlohmann_json MLIRParser MLIRTransforms)
+  nncc_loader nncc_passes nlohmann_json::nlohmann_json MLIRParser MLIRTransforms
+  ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)

@@ -1,10 +1,12 @@
 #include "compiler/import/Importer.h"
 
 #include "compiler/mxnet/Importer.h"
+#include "compiler/onnx/Importer.h"
 #include "runtime/core/MappedFile.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
 using mlir::func::FuncOp;
@@ -100,8 +102,36 @@ void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
     check("--constant", name);
 }
 
-void noteConversion(Location location, const std::string &type) {
-  mlir::emitRemark(location, text("the model's {} tensors are read and computed as float32", type));
+ElementType computedType(mlir::MLIRContext *context, io::StoredType stored) {
+  if (stored.isConvertedFloat())
+    mlir::emitRemark(mlir::UnknownLoc::get(context),
+                     text("the model's {} tensors are read and computed as float32", stored.name()));
+  return stored.computedAs();
+}
+
+std::string requireChoice(const std::string &attribute, std::string value, std::initializer_list<std::string_view> allowed) {
+  if (!llvm::is_contained(allowed, value))
+    fail("the attribute '{}' is '{}', but must be one of: {}", attribute, value,
+         llvm::join(SmallVector<StringRef>(allowed.begin(), allowed.end()), ", "));
+  return value;
+}
+
+std::string formatNames(ArrayRef<std::string> names) {
+  constexpr size_t width = 100;
+  std::string paragraph, line;
+  for (const std::string &name : names) {
+    std::string item = text("`{}`{}", name, &name == &names.back() ? "." : ",");
+    if (line.size() + item.size() >= width)
+      paragraph += std::exchange(line, "") + "\n";
+    line += (line.empty() ? "" : " ") + item;
+  }
+  return paragraph + line + "\n";
+}
+
+std::string describeOperators() {
+  return text("# Operators\n\n`nncc --list-operators` writes this page from the importers' own tables. "
+              "[Models](models.md) has the\nrules that apply to all operators.\n\n## ONNX\n\n{}\n## MXNet\n\n{}",
+              onnx::describeOperators(), mxnet::describeOperators());
 }
 
 static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
@@ -123,6 +153,8 @@ static std::unique_ptr<Importer> openModel(const ImportOptions &options) {
   StringRef contents(reinterpret_cast<const char *>(file.bytes().data()), file.bytes().size());
   if (mxnet::looksLikeSymbol(contents))
     return mxnet::open(contents, options);
+  if (onnx::looksLikeModel(contents))
+    return onnx::open(contents, options);
   if (mlir::isBytecode({contents, options.model}) ||
       (!contents.take_front(4096).contains('\0') && contents.contains("func.func")))
     return nullptr;
@@ -130,7 +162,7 @@ static std::unique_ptr<Importer> openModel(const ImportOptions &options) {
   require(!mxnet::looksLikeParams(contents),
           "'{}' holds weights; give the symbol JSON as the model, and this file with --params",
           options.model);
-  fail("'{}' is not an MXNet symbol JSON or MLIR file", options.model);
+  fail("'{}' is not an MXNet symbol JSON, ONNX or MLIR file", options.model);
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,

@@ -87,8 +87,16 @@ private:
 void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
                         ArrayRef<std::string> inputs);
 
-/// Tells the user that tensors of a float type such as "float16" are computed in float32.
-void noteConversion(Location location, const std::string &type);
+/// The type that `stored` is computed in. Tells the user if that makes a float another width.
+ElementType computedType(mlir::MLIRContext *context, io::StoredType stored);
+
+/// Returns an attribute's value if it is one of `allowed`, and else throws.
+std::string requireChoice(const std::string &attribute, std::string value, std::initializer_list<std::string_view> allowed);
+
+/// The manual's page on which operators can be imported.
+std::string describeOperators();
+/// Names as a Markdown paragraph.
+std::string formatNames(ArrayRef<std::string> names);
 
 /// "; did you mean 'x'?" for the nearest of `candidates`, or nothing if none is near.
 std::string suggestName(StringRef name, ArrayRef<std::string> candidates);

@@ -1,5 +1,7 @@
 #include "compiler/import/Layers.h"
 
+#include "compiler/import/Resize.h"
+
 namespace nncc::compose {
 
 using enum Function;
@@ -94,20 +96,13 @@ Value adaptiveAveragePool(Builder &b, Value input, const Shape &sizes) {
   for (int64_t axis = 2; axis < rankOf(input); ++axis) {
     int64_t from = shapeOf(input)[axis], to = sizes[axis - 2];
     require(from > 0 && to > 0, "cannot pool {} elements into {}", from, to);
-    int64_t taps = from % to == 0 ? from / to : ceilDiv(from, to) + 1;
-    Shape sources;
-    std::vector<float> weights;
+    Taps taps(to);
     for (int64_t result = 0; result < to; ++result) {
       int64_t begin = result * from / to, end = ceilDiv((result + 1) * from, to);
-      for (int64_t source = begin; source < begin + taps; ++source) {
-        sources.push_back(std::min(source, end - 1));
-        weights.push_back(source < end ? 1.0f / (end - begin) : 0);
-      }
+      for (int64_t source = begin; source < end; ++source)
+        taps[result][source] = 1.0 / (end - begin);
     }
-    if (from != to)
-      input = b.kernel<nn::ResampleOp>(input, {b.attribute("axis", axis), b.attribute("taps", taps),
-                                               b.attribute("sources", sources),
-                                               b.attribute("weights", weights)});
+    input = resample(b, input, axis, taps);
   }
   return input;
 }
@@ -121,6 +116,23 @@ Value batchNorm(Builder &b, Value input, Value scale, Value bias, Value mean, Va
             formatShape(shapeOf(statistic)));
   return b.ops.create<nn::BatchNormOp>(b.location, input.getType(), input, scale, bias, mean,
                                        variance, axis, llvm::APFloat(epsilon));
+}
+
+Value groupNorm(Builder &b, Value input, int64_t groups, float epsilon) {
+  int64_t channels = nn::sizeAlong(input, 1);
+  require(groups > 0 && channels % groups == 0, "the group count must divide the {} channels, got {}", channels, groups);
+  Shape split = shapeOf(input);
+  split[1] /= groups;
+  split.insert(split.begin() + 1, groups);
+  return b.reshape(b.normalize(b.reshape(input, split), nn::axesFrom(2, split.size()), epsilon), shapeOf(input));
+}
+
+Value scaleAndShift(Builder &b, Value input, Value scale, Value bias, int64_t axis) {
+  for (Value vector : {scale, bias})
+    require(shapeOf(vector) == Shape{nn::sizeAlong(input, axis)}, "expected {} scales and biases, got {}",
+            nn::sizeAlong(input, axis), formatShape(shapeOf(vector)));
+  Value scaled = b.mul(input, b.alongAxis(scale, axis, rankOf(input)));
+  return b.add(scaled, b.alongAxis(bias, axis, rankOf(input)));
 }
 
 Value localResponseNorm(Builder &b, Value input, int64_t size, float alpha, float beta,
@@ -149,12 +161,13 @@ Value selu(Builder &b, Value input, float alpha, float gamma) {
 
 Value softsign(Builder &b, Value input) { return b.div(input, b.add(b.map(Abs, input), 1)); }
 
-Value flatten(Builder &b, Value input, int64_t axis) {
-  Shape shape = shapeOf(input);
-  require(axis >= 0 && axis <= std::ssize(shape), "a tensor of rank {} has no axis {}",
-          shape.size(), axis);
-  return b.reshape(
-      input, {elementCount(Dims(shape).first(axis)), elementCount(Dims(shape).subspan(axis))});
+Value roiAlign(Builder &b, Value images, Value boxes, Value imageNumbers, const RoiAlign &options) {
+  auto op = b.kernel<nn::RoiAlignOp>({images, boxes, b.cast(imageNumbers, ElementType::I64)},
+                                     {b.attribute("bins", options.bins), b.attribute("scale", options.scale),
+                                      b.attribute("samples", options.samples)});
+  op.setAligned(options.isAligned);
+  op.setLargest(options.takesLargest);
+  return op;
 }
 
 } // namespace nncc::compose

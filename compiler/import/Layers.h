@@ -32,13 +32,23 @@ Value adaptiveAveragePool(Builder &b, Value input, const Shape &sizes);
 
 Value batchNorm(Builder &b, Value input, Value scale, Value bias, Value mean, Value variance,
                 int64_t axis, float epsilon);
+/// Normalizes each of `groups` sets of channels in each image, with no scale or bias.
+Value groupNorm(Builder &b, Value input, int64_t groups, float epsilon);
+/// input * scale + bias, where both are vectors along `axis`.
+Value scaleAndShift(Builder &b, Value input, Value scale, Value bias, int64_t axis);
 /// input * (bias + alpha / size * the sum of squares over `size` channels) ^ -beta.
 Value localResponseNorm(Builder &b, Value input, int64_t size, float alpha, float beta, float bias);
 
 Value selu(Builder &b, Value input, float alpha = 1.6732632f, float gamma = 1.050701f);
 Value softsign(Builder &b, Value input);
 
-/// Merges the axes before `axis` into one, and the rest into another.
-Value flatten(Builder &b, Value input, int64_t axis);
+struct RoiAlign {
+  Shape bins;
+  float scale;
+  /// Along each axis of a bin; 0 adapts to its size.
+  int64_t samples;
+  bool isAligned, takesLargest;
+};
+Value roiAlign(Builder &b, Value images, Value boxes, Value imageNumbers, const RoiAlign &options);
 
 } // namespace nncc::compose

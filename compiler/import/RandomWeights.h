@@ -11,6 +11,7 @@ enum class WeightRole : uint8_t {
   Matrix, ///< Its first axis is the output's.
   Shift,
   Scale, ///< Positive, as a variance must be.
+  State, ///< Not a weight unless the model stores it: otherwise an input.
 };
 
 /// Values that keep a deep network's activations moderate. They depend only on the arguments.

@@ -1,9 +1,8 @@
 #include "compiler/mxnet/Attributes.h"
 
-#include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/StringExtras.h"
+#include "compiler/import/Importer.h"
 
-using llvm::StringRef;
+#include "llvm/ADT/StringExtras.h"
 
 namespace nncc::mxnet {
 
@@ -59,12 +58,7 @@ std::string Attributes::string(const std::string &name, Fallback<std::string> fa
 
 std::string Attributes::choice(const std::string &name,
                                std::initializer_list<std::string_view> allowed) {
-  std::string value = string(name, std::string(*allowed.begin()));
-  if (!llvm::is_contained(allowed, value))
-    reject(name, value,
-           "one of: " +
-               llvm::join(llvm::SmallVector<StringRef>(allowed.begin(), allowed.end()), ", "));
-  return value;
+  return requireChoice(name, string(name, std::string(*allowed.begin())), allowed);
 }
 
 bool Attributes::boolean(const std::string &name, bool fallback) {
@@ -114,14 +108,16 @@ Shape Attributes::perAxis(const std::string &name, size_t count, int64_t fallbac
   return values;
 }
 
-ElementType Attributes::type(const std::string &name, Fallback<ElementType> fallback) {
-  const std::string *value = find(name, !fallback);
-  if (!value)
-    return *fallback;
+io::StoredType Attributes::storedType(const std::string &name) {
+  std::string value = string(name);
   for (io::StoredType type : typesByFlag)
-    if (type.name() == *value)
-      return type.computedAs();
-  reject(name, *value, "a type such as float32");
+    if (type.name() == value)
+      return type;
+  reject(name, value, "a type such as float32");
+}
+
+ElementType Attributes::type(const std::string &name, Fallback<ElementType> fallback) {
+  return has(name) || !fallback ? storedType(name).computedAs() : *fallback;
 }
 
 /// Hints to MXNet's own executor and optimizer, which any operator may carry.

@@ -19,6 +19,8 @@ public:
   explicit Attributes(const Table &table) : table(table) {}
 
   bool has(const std::string &name);
+  /// Whether it is there but `None`, which for a few differs from the default.
+  bool isNone(const std::string &name) { return !has(name) && table.contains(name); }
   std::string string(const std::string &name, Fallback<std::string> fallback = {});
   /// One of `allowed`, by default the first.
   std::string choice(const std::string &name, std::initializer_list<std::string_view> allowed);
@@ -33,6 +35,7 @@ public:
   /// A tuple with one entry for each of `count` axes.
   Shape perAxis(const std::string &name, size_t count, int64_t fallback);
 
+  io::StoredType storedType(const std::string &name);
   /// A type's name, as the type that it is computed in.
   ElementType type(const std::string &name, Fallback<ElementType> fallback = {});
 

@@ -103,7 +103,7 @@ static void addUnaryOperators(OperatorTable &table) {
          return b.select(b.map(LessEqual, {b.sub(x, below), 0.5}), below, b.map(Ceil, x));
        }},
       {"rsqrt", [](Builder &b, Value x) { return b.div(1, b.map(Sqrt, x)); }},
-      {"softsign", compose::softsign},
+      {"softsign _npx_softsign", compose::softsign},
       {"square _npi_square", [](Builder &b, Value x) { return b.mul(x, x); }},
   };
   for (auto [names, build] : composed)
@@ -225,6 +225,21 @@ void addElementwiseOperators(OperatorTable &table) {
   addBinaryOperators(table);
   table.add("Activation _npx_activation", activation);
   table.add("LeakyReLU _npx_leaky_relu", leakyRelu);
+  table.add("Cast cast amp_cast _npi_cast _npx_cast _npi_amp_cast", [](Node &node, Builder &b) {
+    return b.cast(node.input(), computedType(b.ops.getContext(), node.storedType("dtype")));
+  });
+  table.add("amp_multicast _npi_amp_multicast", [](Node &node, Builder &) {
+    node.ignore({"num_outputs", "cast_narrow"});
+    return node.inputs();
+  });
+  table.add("_contrib_div_sqrt_dim", [](Node &node, Builder &b) {
+    return b.div(node.input(), std::sqrt(nn::sizeAlong(node.input(), -1)));
+  });
+  table.add("smooth_l1 _npx_smooth_l1", [](Node &node, Builder &b) {
+    double steepness = std::pow(node.real("scalar", 1), 2);
+    Value size = b.map(Abs, node.input());
+    return b.select(b.map(Less, {size, 1 / steepness}), b.mul(b.mul(size, size), steepness / 2), b.sub(size, 0.5 / steepness));
+  });
   table.add("hard_sigmoid", [](Node &node, Builder &b) {
     return b.map(HardSigmoid, {node.input(), node.real("alpha", 0.2), node.real("beta", 0.5)});
   });
@@ -232,7 +247,6 @@ void addElementwiseOperators(OperatorTable &table) {
     return b.map(Clip, {node.input(), node.real("a_min"), node.real("a_max")});
   });
   table.add("add_n ElementWiseSum _npx_add_n", [](Node &node, Builder &b) {
-    node.ignore({"num_args"});
     Value sum;
     for (Value term : node.inputs())
       sum = sum ? b.add(sum, term) : term;

@@ -145,8 +145,8 @@ public:
 
   mlir::OwningOpRef<FuncOp> import(mlir::MLIRContext &context, const InputShapes &shapes) override {
     Location nowhere = mlir::UnknownLoc::get(&context);
-    if (!params.convertedType.empty())
-      noteConversion(nowhere, std::exchange(params.convertedType, ""));
+    if (params.convertedType)
+      computedType(&context, *params.convertedType);
     try {
       return convert(context, shapes, /*poolingRoundsUp=*/false);
     } catch (const Error &firstError) {
@@ -195,6 +195,15 @@ bool looksLikeSymbol(StringRef contents) {
 
 std::unique_ptr<Importer> open(StringRef json, const ImportOptions &options) {
   return std::make_unique<SymbolImporter>(json, options);
+}
+
+std::string describeOperators() {
+  std::vector<std::string> rows;
+  for (const auto &names : OperatorTable::get().spellings)
+    rows.push_back(text("| `{}` | {} |\n", names.front(),
+                        names.size() > 1 ? text("`{}`", llvm::join(llvm::drop_begin(names), "`, `")) : ""));
+  std::ranges::sort(rows, {}, [](StringRef row) { return std::pair(row.lower(), row); });
+  return "| Operator | Other spellings |\n|---|---|\n" + llvm::join(rows, "");
 }
 
 } // namespace nncc::mxnet

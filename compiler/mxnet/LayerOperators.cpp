@@ -1,6 +1,7 @@
 // Convolution, pooling, normalization, softmax and the loss heads.
 
 #include "compiler/import/Layers.h"
+#include "compiler/import/Tensors.h"
 #include "compiler/mxnet/Operators.h"
 
 namespace nncc::mxnet {
@@ -156,6 +157,32 @@ static Value batchNorm(Node &node, Builder &b) {
                             node.real("eps", 1e-3));
 }
 
+/// Applies the node's gamma and beta along `axis`, each repeated over `span` positions.
+static Value withGammaAndBeta(Node &node, Builder &b, Value normalized, int64_t axis, int64_t span = 1) {
+  node.ignore({"output_mean_var"});
+  Shape shape = {sizeAlong(normalized, axis) / span};
+  Value gamma = compose::repeat(b, node.weight(1, shape, WeightRole::Scale), 0, span);
+  return compose::scaleAndShift(b, normalized, gamma, compose::repeat(b, node.weight(2, shape, WeightRole::Shift), 0, span), axis);
+}
+
+static Value instanceNorm(Node &node, Builder &b) {
+  Value input = node.input();
+  return withGammaAndBeta(node, b, b.normalize(input, axesFrom(2, rankOf(input)), node.real("eps", 1e-3)), 1);
+}
+
+static Value layerNorm(Node &node, Builder &b) {
+  int64_t axis = node.integer("axis", -1);
+  return withGammaAndBeta(node, b, b.normalize(node.input(), {axis}, node.real("eps", 1e-5)), axis);
+}
+
+static Value groupNorm(Node &node, Builder &b) {
+  int64_t groups = node.integer("num_groups", 1), channels = sizeAlong(node.input(), 1);
+  Value normalized = compose::groupNorm(b, node.input(), groups, node.real("eps", 1e-5));
+  // MXNet 1 has a gamma for each group, and MXNet 2 one for each channel.
+  Value gamma = node.anyWeight(1, {node.symbol.version < 20000 ? groups : channels}, WeightRole::Scale);
+  return withGammaAndBeta(node, b, normalized, 1, shapeOf(gamma) == Shape{channels} ? 1 : channels / groups);
+}
+
 static Value l2Normalization(Node &node, Builder &b) {
   Value input = node.input();
   std::string mode = node.choice("mode", {"instance", "channel", "spatial"});
@@ -173,10 +200,14 @@ static Value localResponseNorm(Node &node, Builder &b) {
 
 static Value softmax(Node &node, Builder &b, Value input, bool takeLog) {
   require(node.type("dtype", ElementType::F32) == ElementType::F32, "dtype must be a float type");
-  require(!node.boolean("use_length"), "use_length is not supported");
   if (node.has("temperature"))
     input = b.div(input, node.real("temperature"));
-  return b.softmax(input, {node.integer("axis", -1)}, takeLog);
+  int64_t axis = node.integer("axis", -1);
+  if (!node.boolean("use_length"))
+    return b.softmax(input, {axis}, takeLog);
+  Value lengths = compose::unsqueeze(b, node.input(1), {axis});
+  Value isInside = b.map(Less, {compose::positionsAlong(b, input, axis, typeOf(lengths)), lengths});
+  return b.select(isInside, b.softmax(b.select(isInside, input, -INFINITY), {axis}, takeLog), 0);
 }
 
 static Value softmaxOutput(Node &node, Builder &b) {
@@ -213,8 +244,11 @@ void addLayerOperators(OperatorTable &table) {
   table.add("Pooling Pooling_v1 _npx_pooling", pooling);
   table.add("_contrib_AdaptiveAvgPooling2D", adaptiveAveragePooling);
 
-  table.add("BatchNorm BatchNorm_v1 CuDNNBatchNorm _contrib_SyncBatchNorm _npx_batch_norm",
+  table.add("BatchNorm BatchNorm_v1 CuDNNBatchNorm _contrib_SyncBatchNorm _npx_batch_norm " "_npx_sync_batch_norm",
             batchNorm);
+  table.add("InstanceNorm _npx_instance_norm", instanceNorm);
+  table.add("LayerNorm _npx_layer_norm", layerNorm);
+  table.add("GroupNorm _npx_group_norm", groupNorm);
   table.add("L2Normalization", l2Normalization);
   table.add("LRN", localResponseNorm);
 

@@ -5,8 +5,13 @@
 namespace nncc::mxnet {
 
 SmallVector<Value> Node::inputs() {
+  ignore({"num_args"});
   require(inputCount() > 0, "the node has no inputs");
   return llvm::map_to_vector(llvm::seq(inputCount()), [&](size_t index) { return input(index); });
+}
+
+Value Node::scalarAsVector(Builder &b, Value result) const {
+  return rankOf(result) > 0 || isNumpy() ? result : b.reshape(result, {1});
 }
 
 Value Node::weight(size_t index, const Shape &shape, WeightRole role) {
@@ -23,8 +28,12 @@ const OperatorTable &OperatorTable::get() {
   static const OperatorTable table = [] {
     OperatorTable all;
     addElementwiseOperators(all);
+    addIndexOperators(all);
     addLayerOperators(all);
+    addRecurrentOperator(all);
+    addReductionOperators(all);
     addShapeOperators(all);
+    addVisionOperators(all);
     return all;
   }();
   return table;

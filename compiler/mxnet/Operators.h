@@ -21,7 +21,13 @@ public:
   virtual Value anyWeight(size_t index, const Shape &usualShape, WeightRole role) = 0;
   /// An input whose shape follows from the others. Throws if it has another.
   Value weight(size_t index, const Shape &shape, WeightRole role);
+  /// All of them, for an operator that takes any number.
   SmallVector<Value> inputs();
+
+  /// Whether the operator or the graph follows NumPy's rules.
+  bool isNumpy() const { return symbol.hasNumpyShapes || source.op.starts_with("_np"); }
+  /// Classic MXNet has no scalars: it gives a vector of one element instead.
+  Value scalarAsVector(Builder &b, Value result) const;
 
   const Symbol &symbol;
   const SymbolNode &source;
@@ -60,7 +66,11 @@ private:
 };
 
 void addElementwiseOperators(OperatorTable &table);
+void addIndexOperators(OperatorTable &table);
 void addLayerOperators(OperatorTable &table);
+void addRecurrentOperator(OperatorTable &table);
+void addReductionOperators(OperatorTable &table);
 void addShapeOperators(OperatorTable &table);
+void addVisionOperators(OperatorTable &table);
 
 } // namespace nncc::mxnet

@@ -89,7 +89,7 @@ Params readList(const std::shared_ptr<MappedFile> &file) {
     if (!record)
       continue;
     if (record->type.isConvertedFloat())
-      params.convertedType = record->type.name();
+      params.convertedType = record->type;
     params.arrays[withoutPrefix({reinterpret_cast<const char *>(name.data()), name.size()})] =
         [file, record] {
           return io::Array::decode(record->type, record->shape, record->bytes,
@@ -110,7 +110,7 @@ Params Params::read(const std::string &path) {
     auto archive = std::make_shared<io::NpzReader>(path);
     for (const std::string &name : archive->names()) {
       if (io::StoredType type = archive->open(name).header.type; type.isConvertedFloat())
-        params.convertedType = type.name();
+        params.convertedType = type;
       params.arrays[withoutPrefix(name)] = [archive, name] { return archive->read(name); };
     }
     return params;

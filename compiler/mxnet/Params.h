@@ -12,7 +12,7 @@ struct Params {
   /// An array is decoded when it is asked for, and holds memory only while the result lives.
   std::map<std::string, std::function<io::Array()>> arrays;
   /// A float type other than float32 in which some are stored, if there is one.
-  std::string convertedType;
+  std::optional<io::StoredType> convertedType;
 
   /// Throws, naming the file.
   static Params read(const std::string &path);

@@ -17,7 +17,7 @@ Value Variables::addInput(size_t node, const Shape &shape) {
   const SymbolNode &variable = symbol.nodes[node];
   io::StoredType type =
       storedTypeOf(std::max<int64_t>(Attributes(variable.attributes).integer("__dtype__", 0), 0));
-  return values[variable.name] = network.addInput(variable.name, type.computedAs(), shape, node);
+  return values[variable.name] = network.addInput(variable.name, computedType(network.builder.ops.getContext(), type), shape, node);
 }
 
 Value Variables::addConstant(const std::string &name, const io::Array &array) {
@@ -78,6 +78,8 @@ Value Variables::get(size_t node) {
 Value Variables::getWeight(size_t node, const Shape &shape, WeightRole role) {
   if (Value given = findGiven(node))
     return given;
+  if (role == WeightRole::State)
+    return addInput(node, shape);
   const std::string &name = symbol.nodes[node].name;
   requireRandomWeights(name);
   return addConstant(name, randomWeight(name, shape, role));

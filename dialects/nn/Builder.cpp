@@ -189,6 +189,5 @@ mlir::NamedAttribute Builder::attribute(StringRef name, Function function) {
 mlir::NamedAttribute Builder::attribute(StringRef name, const Program &program) {
   return {name, ProgramAttr::get(ops.getContext(), program)};
 }
-mlir::NamedAttribute Builder::flag(StringRef name) { return {name, ops.getUnitAttr()}; }
 
 } // namespace nncc::nn

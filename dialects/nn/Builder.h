@@ -70,7 +70,6 @@ public:
   mlir::NamedAttribute attribute(StringRef name, const std::vector<float> &values);
   mlir::NamedAttribute attribute(StringRef name, Function function);
   mlir::NamedAttribute attribute(StringRef name, const Program &program);
-  mlir::NamedAttribute flag(StringRef name);
 
   mlir::OpBuilder &ops;
   Location location;

@@ -54,20 +54,25 @@ bool hasAllElements(mlir::ElementsAttr attribute) {
   return isa<DenseElementsAttr>(attribute);
 }
 
-bool dependsOnlyOnConstants(Value value) {
+SmallVector<Value> variableSources(Value value, size_t atMost) {
   // Depth first along first operands, which is where a network's data usually flows.
-  SmallVector<Value> pending = {value};
+  SmallVector<Value> pending = {value}, sources;
   llvm::DenseSet<Value> seen;
-  while (!pending.empty()) {
-    Operation *op = pending.pop_back_val().getDefiningOp();
-    if (!op || isa<ParameterOp>(op))
-      return false;
+  while (!pending.empty() && sources.size() < atMost) {
+    Value next = pending.pop_back_val();
+    Operation *op = next.getDefiningOp();
+    if (!op || isa<ParameterOp>(op)) {
+      sources.push_back(next);
+      continue;
+    }
     for (Value operand : llvm::reverse(op->getOperands()))
       if (seen.insert(operand).second)
         pending.push_back(operand);
   }
-  return true;
+  return sources;
 }
+
+bool dependsOnlyOnConstants(Value value) { return variableSources(value, 1).empty(); }
 
 std::optional<float> getScalar(Value value) {
   auto constant = value.getDefiningOp<ConstantOp>();
@@ -108,6 +113,27 @@ std::vector<io::Array> evaluate(Operation *op, ArrayRef<ArrayView> operands) {
   AlignedBuffer scratch(verify(call).scratchBytes);
   findKernel(call.kernel).reference(call, {inputs, outputs, scratch.data()});
   return results;
+}
+
+io::Array evaluate(Value value) {
+  llvm::DenseMap<Value, io::Array> known;
+  for (SmallVector<Operation *> pending = {value.getDefiningOp()}; !pending.empty();) {
+    Operation *op = pending.back();
+    auto missing = llvm::find_if(op->getOperands(), [&](Value x) { return !known.contains(x); });
+    if (missing != op->operand_end()) {
+      pending.push_back((*missing).getDefiningOp());
+      continue;
+    }
+    pending.pop_back();
+    if (auto constant = dyn_cast<ConstantOp>(op)) {
+      known[constant] = toArray(constant.getValue());
+      continue;
+    }
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value x) { return ArrayView(known[x]); });
+    for (auto [result, array] : llvm::zip(op->getResults(), evaluate(op, operands)))
+      known[result] = array;
+  }
+  return known[value];
 }
 
 } // namespace nncc::nn

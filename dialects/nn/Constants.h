@@ -17,6 +17,8 @@ bool hasAllElements(mlir::ElementsAttr attribute);
 
 /// Whether `value` is an `nn.constant`, or would be one after folding.
 bool dependsOnlyOnConstants(Value value);
+/// The arguments and parameters that `value` depends on.
+SmallVector<Value> variableSources(Value value, size_t atMost = -1);
 /// The value of a float constant whose elements are all the same.
 std::optional<float> getScalar(Value value);
 
@@ -34,5 +36,9 @@ struct ArrayView {
 
 /// Computes a view or a kernel op with the reference kernels. Throws if they reject the values.
 std::vector<io::Array> evaluate(Operation *op, ArrayRef<ArrayView> operands);
+
+/// Computes a value that `dependsOnlyOnConstants`, leaving the IR as it is. The result may borrow a
+/// constant's memory.
+io::Array evaluate(Value value);
 
 } // namespace nncc::nn

@@ -66,7 +66,7 @@ def NN_BroadcastOp : NN_View<"broadcast"> {
 }
 
 //===----------------------------------------------------------------------===//
-// Layers with a weight
+// Layers with a weight, and matrix products
 //===----------------------------------------------------------------------===//
 
 class NN_Linear<string mnemonic, string arrangement, dag attributes>
@@ -112,6 +112,12 @@ def NN_DenseOp : NN_Linear<"dense", "isRowMajor", (ins)> {
   }];
 }
 
+def NN_MatmulOp : NN_Kernel<"matmul", "layout.holdsMatrices()", "layout.holdsRows()"> {
+  let summary = "Products of the matrices in the last two axes, with equal batch axes before them";
+  let description = "Transposes and broadcasts of its operands are views, and so cost nothing.";
+  let arguments = (ins NN_Tensor:$lhs, NN_Tensor:$rhs);
+}
+
 //===----------------------------------------------------------------------===//
 // Pooling
 //===----------------------------------------------------------------------===//
@@ -151,7 +157,22 @@ def NN_NormalizeOp : NN_AlongAxes<"normalize", (ins F32Attr:$epsilon)> {
   let description = "The core of layer, instance and group normalization.";
 }
 
-def NN_ResampleOp : NN_Kernel<"resample", "layout.isDense()", "layout.isDense(input.order())"> {
+class NN_AlongAxis<string mnemonic>
+    : NN_Kernel<mnemonic, "operand > 0 || layout.isDense()", "layout.isDenseInOrderOf(input)">;
+
+def NN_TopKOp : NN_AlongAxis<"top_k"> {
+  let summary = "The `count` largest or smallest elements along `axis`, and their positions";
+  let description = "Ties keep their order, and NaN is the largest. Sorts and arg max are this too.";
+  let arguments = (ins NN_Tensor:$input, I64Attr:$axis, I64Attr:$count, UnitAttr:$smallest);
+  let results = (outs NN_Tensor:$values, NN_Tensor:$indices);
+}
+
+def NN_ScanOp : NN_Kernel<"scan"> {
+  let summary = "Running sums or products along `axis`";
+  let arguments = (ins NN_Tensor:$input, I64Attr:$axis, NN_FunctionAttr:$combiner);
+}
+
+def NN_ResampleOp : NN_AlongAxis<"resample"> {
   let summary = "Each result along `axis` is a weighted sum of `taps` inputs";
   let description = "One for each axis gives every kind of interpolation, and adaptive pooling.";
   let arguments = (ins NN_Tensor:$input, I64Attr:$axis, I64Attr:$taps, DenseI64ArrayAttr:$sources,
@@ -193,6 +214,42 @@ def NN_ConcatOp : NN_Kernel<"concat"> {
   let summary = "Joins its inputs along `axis`";
   let arguments = (ins Variadic<NN_Tensor>:$inputs, I64Attr:$axis);
   let hasFolder = 1;
+}
+
+def NN_GatherOp : NN_AlongAxis<"gather"> {
+  let summary = "Picks positions along `axis` by a vector of indices";
+  let description = "A negative index counts from the end. One out of range fails the run.";
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, I64Attr:$axis);
+}
+
+def NN_ScatterOp : NN_Kernel<"scatter"> {
+  let summary = "The input, with `combiner(update, old)` at each of the positions that a gather would pick";
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, NN_Tensor:$updates, I64Attr:$axis,
+                       NN_FunctionAttr:$combiner);
+}
+
+//===----------------------------------------------------------------------===//
+// Detection
+//===----------------------------------------------------------------------===//
+
+def NN_RoiAlignOp : NN_Kernel<"roi_align", "operand > 0 || layout.isChannelsLast()",
+                              "layout.isChannelsLast()"> {
+  let summary = "Pools each box (x1, y1, x2, y2) of an image into `bins`, by bilinear samples";
+  let description = "With `samples` 0, a bin takes about one for each pixel that it covers.";
+  let arguments = (ins NN_Tensor:$images, NN_Tensor:$boxes, NN_Tensor:$image_numbers,
+                       DenseI64ArrayAttr:$bins, F32Attr:$scale, I64Attr:$samples, UnitAttr:$aligned,
+                       UnitAttr:$largest);
+}
+
+def NN_BoxNmsOp : NN_Kernel<"box_nms"> {
+  let summary = "Non-maximum suppression with a static shape, on batch x rows x columns";
+  let description = [{
+    Of the `limit` best rows, those that survive come first, by falling score. The rest are -1.
+  }];
+  let arguments = (ins NN_Tensor:$input, F32Attr:$overlap_threshold, F32Attr:$score_threshold,
+                       I64Attr:$limit, I64Attr:$box_column, I64Attr:$score_column,
+                       I64Attr:$class_column, I64Attr:$background_class, UnitAttr:$centred,
+                       UnitAttr:$across_classes);
 }
 
 #endif

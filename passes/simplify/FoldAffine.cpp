@@ -90,6 +90,27 @@ static LogicalResult foldIntoProducer(nn::MapOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Attention scales its queries after splitting them into heads. Before the views, the scale folds.
+static LogicalResult hoistScaleAboveViews(nn::MapOp op, PatternRewriter &rewriter) {
+  std::optional<Affine> affine = Affine::match(op);
+  if (!affine || !affine->isScale())
+    return failure();
+  Operation *firstView = nullptr;
+  Value source = affine->input;
+  while (source.hasOneUse() && llvm::isa_and_present<nn::ReshapeOp, nn::TransposeOp>(source.getDefiningOp())) {
+    firstView = source.getDefiningOp();
+    source = firstView->getOperand(0);
+  }
+  std::optional<float> factor = nn::getScalar(affine->constant);
+  if (!firstView || !factor || !source.hasOneUse() || !source.getDefiningOp<nn::LinearOp>())
+    return failure();
+  rewriter.setInsertionPoint(firstView);
+  Value scaled = nn::Builder(rewriter, op.getLoc()).map(affine->function, {source, *factor});
+  rewriter.modifyOpInPlace(firstView, [&] { firstView->setOperand(0, scaled); });
+  rewriter.replaceOp(op, affine->input);
+  return success();
+}
+
 static LogicalResult foldIntoConsumer(nn::MapOp op, PatternRewriter &rewriter) {
   auto layer = op->hasOneUse() ? dyn_cast<nn::LinearOp>(*op->user_begin()) : nullptr;
   std::optional<Affine> affine = layer ? Affine::match(op) : std::nullopt;
@@ -130,7 +151,7 @@ struct ExpandBatchNormPass : impl::ExpandBatchNormPassBase<ExpandBatchNormPass> 
 
 struct FoldAffinePass : impl::FoldAffinePassBase<FoldAffinePass> {
   void runOnOperation() override {
-    rewrite(getOperation(), foldIntoProducer);
+    rewrite(getOperation(), foldIntoProducer, hoistScaleAboveViews);
     rewrite(getOperation(), foldIntoConsumer);
   }
 };

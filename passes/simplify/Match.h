@@ -25,11 +25,15 @@ inline auto anyScalar(float &slot) {
   };
 }
 
-/// Matches a scalar constant, up to the rounding of a decimal or a float32.
+/// Up to the rounding of a constant written with six or seven digits.
+inline bool isClose(float actual, float expected) {
+  return std::abs(actual - expected) <= 1e-6f * std::abs(expected);
+}
+
 inline auto scalar(float expected) {
   return [expected](Value value) {
     std::optional<float> scalar = nn::getScalar(value);
-    return scalar && std::abs(*scalar - expected) <= 4e-7f * std::abs(expected);
+    return scalar && isClose(*scalar, expected);
   };
 }
 

@@ -1,4 +1,5 @@
 #include "passes/simplify/Match.h"
+#include "passes/simplify/Patterns.h"
 
 namespace nncc {
 
@@ -57,19 +58,42 @@ static LogicalResult cheapenPower(nn::MapOp op, PatternRewriter &rewriter) {
   });
 }
 
-static LogicalResult recognizeClamp(nn::MapOp op, PatternRewriter &rewriter) {
-  Value x;
-  if (map(Max, any(x), scalar(0))(op))
-    return replaceIfSameType(op, x, rewriter,
-                             [&](nn::Builder &builder) { return builder.map(Relu, x); });
+static bool isZeros(Value value) {
+  auto broadcast = value.getDefiningOp<nn::BroadcastOp>();
+  return nn::getScalar(broadcast ? broadcast.getInput() : value) == 0.0f;
+}
 
-  float low = 0, high = 0;
-  auto relu = [&](Value value) { return low = 0, map(Relu, any(x))(value); };
-  if (!map(Min, either(map(Max, any(x), anyScalar(low)), relu), anyScalar(high))(op) &&
-      !(map(Max, map(Min, any(x), anyScalar(high)), anyScalar(low))(op) && low <= high))
+/// Zeros joined to the edges of a convolution's input are its own padding.
+static LogicalResult absorbPadding(nn::ConvOp op, PatternRewriter &rewriter) {
+  auto concat = op.getInput().getDefiningOp<nn::ConcatOp>();
+  if (!concat || concat.getAxis() < 2)
     return failure();
-  return replaceIfSameType(op, x, rewriter,
-                           [&](nn::Builder &builder) { return builder.map(Clip, {x, low, high}); });
+  auto pieces = concat.getInputs();
+  auto image = llvm::find_if_not(pieces, isZeros);
+  if (image == pieces.end() || !std::all_of(std::next(image), pieces.end(), isZeros))
+    return failure();
+  Shape pads = op.getPads();
+  for (auto piece = pieces.begin(); piece != pieces.end(); ++piece)
+    if (piece != image)
+      pads[concat.getAxis() - 2 + (piece < image ? 0 : pads.size() / 2)] += shapeOf(*piece)[concat.getAxis()];
+  rewriter.modifyOpInPlace(op, [&] {
+    op.getInputMutable().assign(*image);
+    op.setPads(pads);
+  });
+  return success();
+}
+
+/// A dense layer takes any leading axes, and without a reshape after it can absorb what follows.
+static LogicalResult reshapeBeforeDense(nn::ReshapeOp op, PatternRewriter &rewriter) {
+  auto dense = op.getInput().getDefiningOp<nn::DenseOp>();
+  Shape shape = shapeOf(op);
+  if (!dense || !dense->hasOneUse() || dense.getResidual() || dense.getActivation() || shape.empty() ||
+      shape.back() != shapeOf(dense).back())
+    return failure();
+  shape.back() = shapeOf(dense.getInput()).back();
+  nn::Builder builder(rewriter, dense.getLoc());
+  rewriter.replaceOp(op, builder.dense(builder.reshape(dense.getInput(), shape), dense.getWeight(), dense.getBias()));
+  return success();
 }
 
 namespace {
@@ -77,7 +101,9 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   void runOnOperation() override {
     mlir::RewritePatternSet patterns(&getContext());
     patterns.add(broadcastAfterMap).add(viewOfSplat);
-    patterns.add(dropNeutralOperand).add(cheapenPower).add(recognizeClamp);
+    patterns.add(dropNeutralOperand).add(cheapenPower);
+    patterns.add(absorbPadding).add(reshapeBeforeDense);
+    addRecognitionPatterns(patterns);
     applyPatterns(getOperation(), std::move(patterns));
   }
 };

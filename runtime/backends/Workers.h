@@ -2,6 +2,7 @@
 
 #include "runtime/core/Layout.h"
 
+#include <exception>
 #include <omp.h>
 
 namespace nncc {
@@ -45,6 +46,26 @@ void parallelFor(int64_t count, int64_t elementsEach, const Body &body) {
     if (begin < count)
       body(begin, std::min(begin + share, count));
   }
+}
+
+/// Calls `body(team)` for each of `teams` numbers at once, for work that needs scratch of its own.
+/// A single team may itself use all the workers. An exception is passed on.
+template <typename Body>
+void runTeams(int teams, const Body &body) {
+  if (teams == 1)
+    return body(0);
+  std::exception_ptr failure;
+#pragma omp parallel for schedule(static)
+  for (int team = 0; team < teams; ++team) {
+    try {
+      body(team);
+    } catch (...) {
+#pragma omp critical
+      failure = std::current_exception();
+    }
+  }
+  if (failure)
+    std::rethrow_exception(failure);
 }
 
 } // namespace nncc

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstdint>
+#include "runtime/core/ElementType.h"
+
 #include <optional>
 #include <string_view>
 
@@ -24,5 +25,12 @@ bool isComparison(Function function);
 float apply(Function function, float a, float b = 0, float c = 0);
 /// Wraps on overflow. Division truncates, and gives 0 for a divisor of 0.
 int64_t apply(Function function, int64_t a, int64_t b = 0, int64_t c = 0);
+
+/// `function` on two stored elements.
+template <typename T>
+T combine(Function function, T a, T b) {
+  using Wide = std::conditional_t<std::is_floating_point_v<T>, float, int64_t>;
+  return convert<T>(apply(function, convert<Wide>(a), convert<Wide>(b)));
+}
 
 } // namespace nncc

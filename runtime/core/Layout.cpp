@@ -120,6 +120,18 @@ Shape Layout::order() const {
 
 bool Layout::isDense(Dims order) const { return isArrangedLike(dense(type, shape, order)); }
 
+bool Layout::isDenseInOrderOf(const Layout &other) const {
+  return (isDense() && other.isDense(order())) || (other.isDense() && isDense(other.order()));
+}
+
+static bool runsAlong(const Layout &layout, size_t inner, size_t outer) {
+  return (layout.strides[inner] == 1 || layout.shape[inner] == 1) &&
+         (layout.strides[outer] >= layout.shape[inner] || layout.shape[outer] == 1);
+}
+
+bool Layout::holdsRows() const { return runsAlong(*this, rank() - 1, rank() - 2); }
+bool Layout::holdsMatrices() const { return holdsRows() || runsAlong(*this, rank() - 2, rank() - 1); }
+
 bool Layout::isArrangedLike(const Layout &other) const {
   if (shape != other.shape || sizeOf(type) != sizeOf(other.type) || packing || other.packing)
     return false;

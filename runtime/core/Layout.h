@@ -74,6 +74,12 @@ struct Layout {
   bool isDense() const { return isDense(order()); }
   bool isRowMajor() const { return isDense(rowMajorOrder(rank())); }
   bool isChannelsLast() const { return isDense(channelsLastOrder(rank())); }
+  /// Whether both are dense, with their axes in one order. Their sizes may differ.
+  bool isDenseInOrderOf(const Layout &other) const;
+  /// Whether the last axis is contiguous, and the rows along it do not overlap.
+  bool holdsRows() const;
+  /// The same, or with the last two axes the other way around.
+  bool holdsMatrices() const;
   /// Whether both put each element the same number of bytes from their first.
   bool isArrangedLike(const Layout &other) const;
 

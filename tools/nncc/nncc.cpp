@@ -89,8 +89,13 @@ struct CommandLine {
 
 CommandLine::CommandLine() {
   app.footer("MLIR's own --mlir-print-ir-* and --mlir-timing flags work too.");
+  app.add_flag_callback("--list-operators", [] {
+    std::fputs(describeOperators().c_str(), stdout);
+    throw CLI::Success();
+  }, "List the operators that can be imported")->trigger_on_parse();
+
   app.option_defaults()->group("Model");
-  app.add_option("MODEL", options.import.model, "An MXNet symbol JSON or nn-dialect MLIR file")
+  app.add_option("MODEL", options.import.model, "An ONNX, MXNet symbol JSON or nn-dialect MLIR file")
       ->required();
   app.add_option("--params", options.import.params,
                  "The weights; by default the .params file beside MODEL")

@@ -4,6 +4,17 @@
 
 namespace nncc::cpu {
 
+std::optional<AxisSplit> splitAlongAxis(const Call &call) {
+  const Layout &input = call.inputs[0], &output = call.outputs[0];
+  if (!input.isDenseInOrderOf(output))
+    return std::nullopt;
+  // Only an axis with several elements shows where it lies.
+  size_t axis = call.axis();
+  int64_t length = input.shape[axis];
+  int64_t inner = length > 1 ? input.strides[axis] : output.shape[axis] > 1 ? output.strides[axis] : 1;
+  return AxisSplit{input.elements() / length / inner, length, inner};
+}
+
 Selection select(const Call &call, std::optional<int64_t> plannedScratch) {
   auto isEmpty = [](const Layout &operand) { return operand.elements() == 0; };
   if (std::ranges::any_of(call.inputs, isEmpty) || std::ranges::any_of(call.outputs, isEmpty))
@@ -21,7 +32,7 @@ Selection select(const Call &call, std::optional<int64_t> plannedScratch) {
       {&kernels::normalize, selectNormalize},
       {&kernels::reduce, selectReduce},
       {&kernels::resample, selectResample},
-      {&kernels::softmax, selectSoftmax},
+      {&kernels::softmax, selectSoftmax},{&kernels::boxNms, selectBoxNms},{&kernels::gather, selectGather},{&kernels::matmul, selectMatmul},{&kernels::roiAlign, selectRoiAlign},{&kernels::topK, selectTopK},
   };
   for (auto [candidate, selector] : selectors)
     if (candidate == &kernel)

@@ -10,14 +10,23 @@ using Selection = std::unique_ptr<Implementation>;
 Selection select(const Call &call, std::optional<int64_t> plannedScratch);
 
 // The same, for each family of kernels.
+Selection selectBoxNms(const Call &call);
 Selection selectConcat(const Call &call);
+Selection selectGather(const Call &call);
 Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch);
 Selection selectMap(const Call &call);
+Selection selectMatmul(const Call &call);
 Selection selectNormalize(const Call &call);
 Selection selectPool(const Call &call);
 Selection selectReduce(const Call &call);
 Selection selectResample(const Call &call);
+Selection selectRoiAlign(const Call &call);
 Selection selectSoftmax(const Call &call);
+Selection selectTopK(const Call &call);
+
+/// How a call's first input splits around its `axis`. Nothing unless that input and the first
+/// output, which differ in size only there, are dense in one order.
+std::optional<AxisSplit> splitAlongAxis(const Call &call);
 
 /// Copies its one input to its one output, which need not be dense.
 Selection selectCopy(const Layout &source, const Layout &destination);

@@ -52,9 +52,9 @@ struct Strip {
 };
 
 /// Nothing unless the input and the output are dense in one order, with the axes adjacent.
-std::optional<AxisSplit> splitOperands(const Call &call, Dims axes) {
+std::optional<AxisSplit> splitOperands(const Call &call) {
   const Layout &input = call.inputs[0], &output = call.outputs[0];
-  std::optional<AxisSplit> split = splitAround(input, axes);
+  std::optional<AxisSplit> split = splitAround(input, call.axes());
   if (input.type != ElementType::F32 || !output.isDense(input.order()))
     return std::nullopt;
   return split;
@@ -88,7 +88,7 @@ Selection alongAxes(const char *name, AxisSplit split, int64_t outLength, OnRow 
 } // namespace
 
 Selection selectReduce(const Call &call) {
-  std::optional<AxisSplit> split = splitOperands(call, call.axes());
+  std::optional<AxisSplit> split = splitOperands(call);
   Function combiner = functionAt(call.integer("combiner"));
   if (!split || combiner == Function::Mul)
     return nullptr;
@@ -105,7 +105,7 @@ Selection selectReduce(const Call &call) {
 
 Selection selectSoftmax(const Call &call) {
   using enum Function;
-  std::optional<AxisSplit> split = splitOperands(call, call.axes());
+  std::optional<AxisSplit> split = splitOperands(call);
   if (!split)
     return nullptr;
   int64_t length = split->length;
@@ -133,7 +133,7 @@ Selection selectSoftmax(const Call &call) {
 
 Selection selectNormalize(const Call &call) {
   using enum Function;
-  std::optional<AxisSplit> split = splitOperands(call, call.axes());
+  std::optional<AxisSplit> split = splitOperands(call);
   if (!split)
     return nullptr;
   int64_t length = split->length;
@@ -157,13 +157,12 @@ Selection selectNormalize(const Call &call) {
 }
 
 Selection selectResample(const Call &call) {
-  std::optional<AxisSplit> split = splitOperands(call, call.integers("axis"));
+  std::optional<AxisSplit> split = splitAlongAxis(call);
   if (!split)
     return nullptr;
+  auto [outer, length, inner] = *split;
   int64_t taps = call.integer("taps"), outLength = call.outputs[0].shape[call.axis()];
-  // The output knows what lies inside the axis even where the input's has size 1.
-  int64_t inner = outLength > 1 ? call.outputs[0].strides[call.axis()] : split->inner;
-  int64_t length = split->length, results = call.outputs[0].elements() / inner;
+  int64_t results = outer * outLength;
   return implement("simd:resample",
                    [=, sources = call.integers("sources"),
                     weights = call.attribute("weights").floats](const Buffers &buffers) {

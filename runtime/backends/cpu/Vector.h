@@ -3,6 +3,7 @@
 #include "runtime/core/ElementType.h"
 #include "runtime/core/Function.h"
 
+#include <array>
 #include <span>
 
 /// Loops over contiguous floats, compiled for several instruction sets and chosen at run time. The
@@ -26,5 +27,11 @@ void blendRows(float *out, std::span<const float *const> rows, const float *weig
 
 void softmax(float *out, const float *x, bool takeLog, int64_t count);
 void normalize(float *out, const float *x, float epsilon, int64_t count);
+
+/// Left, top, right, bottom, area and kind.
+using BoxFields = std::array<float, 6>;
+/// Whether `box` has an intersection over union above `threshold` with any of `count` boxes of its
+/// kind. `others` holds their fields in rows that lie `stride` apart.
+bool overlapsAny(const BoxFields &box, const float *others, int64_t stride, float threshold, int64_t count);
 
 } // namespace nncc::cpu::simd

@@ -1,0 +1,103 @@
+#include "compiler/import/Einsum.h"
+
+#include "compiler/import/Tensors.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace nncc::compose {
+namespace {
+
+/// A tensor with one letter for each axis.
+struct Term {
+  Value value;
+  std::string letters;
+
+  bool has(char letter) const { return llvm::is_contained(letters, letter); }
+  Shape sizesOf(StringRef some) const {
+    Shape sizes;
+    for (char letter : some)
+      sizes.push_back(nn::sizeAlong(value, letters.find(letter)));
+    return sizes;
+  }
+};
+
+std::string filter(std::string letters, llvm::function_ref<bool(char)> keeps) {
+  std::erase_if(letters, [&](char letter) { return !keeps(letter); });
+  return letters;
+}
+
+/// The axes that an ellipsis covers get names that are not letters, counting from the last.
+std::string spellOut(StringRef subscripts, int64_t ellipsisRank) {
+  auto [before, after] = subscripts.split("...");
+  std::string letters = before.str();
+  for (int64_t axis = ellipsisRank; subscripts.contains("...") && axis > 0; --axis)
+    letters += static_cast<char>(axis);
+  return letters + after.str();
+}
+
+/// Sums over the axes that `letters` lacks, and puts the rest in its order.
+Value arrange(Builder &b, const Term &term, StringRef letters) {
+  Shape order, summed;
+  for (char letter : letters)
+    order.push_back(term.letters.find(letter));
+  for (auto [axis, letter] : llvm::enumerate(term.letters))
+    if (!letters.contains(letter))
+      summed.push_back(axis);
+  llvm::append_range(order, summed);
+  Value total = summed.empty() ? term.value : b.reduce(Function::Add, term.value, summed);
+  return b.reshape(b.transpose(total, order), term.sizesOf(letters));
+}
+
+/// Multiplies two terms, keeping the axes in `wanted`.
+Term contract(Builder &b, const Term &x, const Term &y, StringRef wanted) {
+  std::string batch = filter(x.letters, [&](char c) { return y.has(c) && wanted.contains(c); });
+  std::string inner = filter(x.letters, [&](char c) { return y.has(c) && !wanted.contains(c); });
+  std::string rows = filter(x.letters, [&](char c) { return !y.has(c) && wanted.contains(c); });
+  std::string columns = filter(y.letters, [&](char c) { return !x.has(c) && wanted.contains(c); });
+  auto asMatrices = [&](const Term &term, const std::string &first, const std::string &second) {
+    Shape shape = term.sizesOf(batch);
+    shape.insert(shape.end(), {elementCount(term.sizesOf(first)), elementCount(term.sizesOf(second))});
+    return b.reshape(arrange(b, term, batch + first + second), shape);
+  };
+  Value lhs = asMatrices(x, rows, inner), product = matmul(b, lhs, asMatrices(y, inner, columns));
+  Shape shape = broadcastShapes(x.sizesOf(batch), y.sizesOf(batch));
+  llvm::append_range(shape, x.sizesOf(rows));
+  llvm::append_range(shape, y.sizesOf(columns));
+  return {b.reshape(product, shape), batch + rows + columns};
+}
+
+} // namespace
+
+Value einsum(Builder &b, StringRef spaced, ValueRange operands) {
+  std::string equation = filter(spaced.str(), [](char c) { return c != ' '; });
+  auto [left, right] = StringRef(equation).split("->");
+  SmallVector<StringRef> subscripts;
+  left.split(subscripts, ',');
+  require(subscripts.size() == operands.size(), "the equation '{}' does not have {} operands", equation, operands.size());
+
+  SmallVector<Term> terms;
+  std::string all;
+  int64_t ellipsisRank = 0;
+  for (auto [subscript, operand] : llvm::zip(subscripts, operands)) {
+    int64_t covered = rankOf(operand) + 3 - subscript.size();
+    ellipsisRank = std::max(ellipsisRank, subscript.contains("...") ? covered : 0);
+    const Term &term = terms.emplace_back(operand, spellOut(subscript, covered));
+    require(std::ssize(term.letters) == rankOf(operand), "'{}' does not suit a {} operand", subscript.str(), formatShape(shapeOf(operand)));
+    require(llvm::all_of(term.letters, [&](char c) { return llvm::count(term.letters, c) == 1; }),
+            "'{}' takes a diagonal, which is not supported", subscript.str());
+    all += term.letters;
+  }
+  std::string once = filter(all, [&](char c) { return llvm::isAlpha(c) && llvm::count(all, c) == 1; });
+  llvm::sort(once);
+  std::string result = spellOut(StringRef(equation).contains("->") ? right.str() : "..." + once, ellipsisRank);
+  require(llvm::all_of(result, [&](char c) { return llvm::is_contained(all, c); }),
+          "the result of '{}' has a letter that no operand has", equation);
+
+  Term total = terms[0];
+  all.erase(0, total.letters.size());
+  for (const Term &term : llvm::drop_begin(terms))
+    total = contract(b, total, term, result + all.erase(0, term.letters.size()));
+  return arrange(b, total, result);
+}
+
+} // namespace nncc::compose

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "dialects/nn/Builder.h"
+
+namespace nncc::compose {
+
+/// For each result, the weight of each input position that it draws on.
+using Taps = std::vector<std::map<int64_t, double>>;
+
+/// Applies `taps` along `axis`, as a view or a gather if that is all that they amount to.
+Value resample(nn::Builder &b, Value input, int64_t axis, const Taps &taps);
+
+struct Interpolation {
+  enum Kind : uint8_t { Linear, Cubic };
+  Kind kind = Linear;
+  double cubicCoefficient = -0.75;
+  /// Above 1, it widens the filter, which prevents aliasing when shrinking.
+  double stretch = 1;
+  /// Whether positions beyond the edges get no weight, instead of the edge's value.
+  bool excludesOutside = false;
+};
+
+/// Samples `axis` at `coordinates`, where a whole number is the centre of an element.
+Value interpolate(nn::Builder &b, Value input, int64_t axis, const std::vector<double> &coordinates,
+                  const Interpolation &method);
+
+} // namespace nncc::compose

@@ -1,0 +1,212 @@
+#include "compiler/onnx/Importer.h"
+
+#include "compiler/onnx/Scope.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <set>
+
+using mlir::func::FuncOp;
+
+namespace nncc::onnx {
+namespace {
+
+using Names = std::set<std::string>;
+
+void addReads(const NodeProto &node, Names &names) {
+  names.insert(node.input().begin(), node.input().end());
+  for (const auto &attribute : node.attribute()) {
+    for (const NodeProto &inner : attribute.g().node())
+      addReads(inner, names);
+    for (const auto &output : attribute.g().output())
+      names.insert(output.name());
+  }
+}
+
+/// The tensor that the user means by a tensor's or a node's name.
+std::string findOutput(const GraphProto &graph, const std::string &name) {
+  std::vector<std::string> known;
+  for (const auto &input : graph.input())
+    known.push_back(input.name());
+  for (const NodeProto &node : graph.node())
+    llvm::append_range(known, node.output());
+  if (llvm::is_contained(known, name))
+    return name;
+  for (const NodeProto &node : graph.node()) {
+    if (node.name() == name && node.output_size() > 0)
+      return node.output(0);
+    known.push_back(node.name());
+  }
+  fail("--output: the model has no node or tensor '{}'{}", name, suggestName(name, known));
+}
+
+/// Works out the inputs' shapes. A symbolic size that one given shape fixes holds for all inputs.
+class ShapeBinding {
+public:
+  ShapeBinding(const GraphProto &graph, const InputShapes &given) : given(given) {
+    for (const auto &input : graph.input()) {
+      if (!given.contains(input.name()) || !input.type().tensor_type().has_shape())
+        continue;
+      const auto &declared = input.type().tensor_type().shape().dim();
+      const Shape &shape = given.at(input.name());
+      require(std::cmp_equal(declared.size(), shape.size()), "--shape: the input '{}' has {} axes, but {} has {}",
+              input.name(), declared.size(), formatShape(shape), shape.size());
+      for (auto [dimension, size] : llvm::zip(declared, shape))
+        if (!dimension.dim_param().empty())
+          symbols.emplace(dimension.dim_param(), size);
+    }
+  }
+
+  Shape shapeOf(const ::onnx::ValueInfoProto &input) const {
+    if (given.contains(input.name()))
+      return given.at(input.name());
+    Shape shape;
+    SmallVector<std::string> spelled;
+    for (const auto &dimension : input.type().tensor_type().shape().dim()) {
+      const std::string &symbol = dimension.dim_param();
+      shape.push_back(dimension.has_dim_value() ? dimension.dim_value() : symbols.contains(symbol) ? symbols.at(symbol) : -1);
+      spelled.push_back(shape.back() >= 0 ? std::to_string(shape.back()) : symbol.empty() ? "<size>" : "<" + symbol + ">");
+    }
+    if (!input.type().tensor_type().has_shape() || llvm::any_of(shape, [](int64_t size) { return size < 0; }))
+      throw NodeError(text("the input '{0}' has no fixed shape; pass one with --shape {0}={1}", input.name(),
+                           spelled.empty() ? "1x3x224x224" : llvm::join(spelled, "x")));
+    return shape;
+  }
+
+private:
+  const InputShapes &given;
+  std::map<std::string, int64_t> symbols;
+};
+
+class ModelImporter final : public Importer {
+public:
+  ModelImporter(StringRef contents, const ImportOptions &options) : options(options), tensors(options) {
+    require(options.params.empty(), "--params is for MXNet models; an ONNX model names its own data files");
+    try {
+      require(model.ParseFromString(contents) && model.has_graph() && model.opset_import_size() > 0,
+              "it is truncated or is not an ONNX model; copy or export it again");
+      opsets = readOpsets(model.opset_import());
+    } catch (const Error &error) {
+      fail("cannot read '{}': {}", options.model, error.what());
+    }
+    for (auto &initializer : *model.mutable_graph()->mutable_initializer())
+      initializers[initializer.name()] = &initializer;
+    for (const std::string &name : options.outputs)
+      outputs.push_back(findOutput(model.graph(), name));
+    if (outputs.empty())
+      for (const auto &output : model.graph().output())
+        outputs.push_back(output.name());
+    selectNodes();
+  }
+
+  mlir::OwningOpRef<FuncOp> import(mlir::MLIRContext &context, const InputShapes &shapes) override {
+    Network network(context);
+    std::map<std::string, Value> inputs = addInputs(network, shapes);
+    Scope::Shared shared{model, tensors, network, [&](const std::string &name) {
+                           return inputs.contains(name) ? inputs[name] : addWeight(network, name);
+                         }};
+    Scope scope(shared, opsets);
+    for (const NodeProto *node : nodes)
+      scope.convert(*node);
+    for (const std::string &name : outputs)
+      network.atNode(name, "output", [&] {
+        Value value = scope.lookup(name).tensor;
+        require(static_cast<bool>(value), "an output must be a tensor");
+        network.addOutput(name, value);
+      });
+    return network.finish();
+  }
+
+private:
+  /// Keeps the nodes that the outputs need. Throws if any of those is not supported.
+  void selectNodes() {
+    needed.insert(outputs.begin(), outputs.end());
+    for (const NodeProto &node : llvm::reverse(model.graph().node())) {
+      if (llvm::any_of(node.output(), [&](const std::string &name) { return !name.empty() && needed.contains(name); })) {
+        nodes.push_back(&node);
+        addReads(node, needed);
+      }
+    }
+    std::ranges::reverse(nodes);
+    UnsupportedOperators unsupported;
+    for (const NodeProto *node : nodes)
+      if (!isSupported(model, *node, opsets))
+        unsupported.add(kindOf(*node), nameOf(*node));
+    unsupported.report();
+  }
+
+  std::map<std::string, Value> addInputs(Network &network, const InputShapes &shapes) const {
+    std::vector<std::string> names;
+    for (const auto &input : model.graph().input())
+      names.push_back(input.name());
+    requireKnownInputs(options, shapes, names);
+
+    ShapeBinding binding(model.graph(), shapes);
+    std::map<std::string, Value> inputs;
+    for (const auto &input : model.graph().input()) {
+      const std::string &name = input.name();
+      bool isFixed = options.constants.contains(name);
+      // An input with an initializer is a weight, unless the user says otherwise.
+      if ((initializers.contains(name) && !isFixed && !shapes.contains(name)) ||
+          (!options.outputs.empty() && !needed.contains(name)))
+        continue;
+      network.atNode(name, "input", [&] {
+        require(input.type().has_tensor_type(), "an input must be a tensor");
+        ElementType type = computedType(network.builder.ops.getContext(), storedTypeOf(input.type().tensor_type().elem_type()));
+        inputs[name] = isFixed ? network.builder.constant(options.constants.at(name).as(type))
+                               : network.addInput(name, type, binding.shapeOf(input), inputs.size());
+      });
+    }
+    return inputs;
+  }
+
+  Value addWeight(Network &network, const std::string &name) {
+    Value weight;
+    if (initializers.contains(name))
+      network.atNode(name, "weight", [&] {
+        computedType(network.builder.ops.getContext(), storedTypeOf(initializers[name]->data_type()));
+        if (!weights.contains(name))
+          weights[name] = tensors.take(*initializers[name]);
+        weight = network.builder.constant(weights[name]);
+      });
+    return weight;
+  }
+
+  const ImportOptions &options;
+  ModelProto model;
+  Opsets opsets;
+  TensorReader tensors;
+  std::map<std::string, ::onnx::TensorProto *> initializers;
+  /// The initializers read so far, which the entry points share.
+  std::map<std::string, io::Array> weights;
+  std::vector<std::string> outputs;
+  Names needed;
+  std::vector<const NodeProto *> nodes;
+};
+
+} // namespace
+
+bool looksLikeModel(StringRef contents) {
+  // Writers start with field 1, the IR version, as a varint.
+  return contents.starts_with("\x08");
+}
+
+std::unique_ptr<Importer> open(StringRef contents, const ImportOptions &options) {
+  return std::make_unique<ModelImporter>(contents, options);
+}
+
+std::string describeOperators() {
+  std::vector<std::string> complete;
+  std::string limited;
+  for (const auto &[name, entry] : OperatorTable::get().operators) {
+    if (entry.limit.empty())
+      complete.push_back(name);
+    else
+      limited += text("| `{}` | {} |\n", name, entry.limit);
+  }
+  return text("{}\n| Operator | Limit |\n|---|---|\n{}\nThese are expanded into the standard's own "
+              "definitions, and work where those use only the above:\n\n{}",
+              formatNames(complete), limited, formatNames(expandableOperators()));
+}
+
+} // namespace nncc::onnx

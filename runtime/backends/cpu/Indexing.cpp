@@ -1,0 +1,71 @@
+// Kernels that pick elements: gather and top_k.
+
+#include "runtime/kernels/Indexing.h"
+#include "runtime/backends/Workers.h"
+#include "runtime/backends/cpu/Cpu.h"
+
+#include <bit>
+
+namespace nncc::cpu {
+
+Selection selectGather(const Call &call) {
+  std::optional<AxisSplit> split = splitAlongAxis(call);
+  if (!split)
+    return nullptr;
+  return implement("threaded:gather", [call, split = *split](const Buffers &buffers) {
+    int64_t count = call.inputs[1].shape[0];
+    // Workers must not throw.
+    for (int64_t i = 0; i < count; ++i)
+      indexAt(call, buffers, i, split.length);
+    visitType(call.inputs[0].type, [&]<typename T>(T) {
+      parallelFor(split.outer * count, split.inner, [&](int64_t row, int64_t end) {
+        for (; row < end; ++row) {
+          int64_t source = row / count * split.length + indexAt(call, buffers, row % count, split.length);
+          std::copy_n(buffers.input<T>() + source * split.inner, split.inner, buffers.output<T>() + row * split.inner);
+        }
+      });
+    });
+  });
+}
+
+/// An integer that is smaller for what ranks earlier: the value in the high half, then the position.
+static uint64_t rankOf(float value, uint32_t position, bool largestFirst) {
+  // Adding zero makes -0 equal to 0, and NaN ranks above every number.
+  auto bits = std::bit_cast<uint32_t>(std::isnan(value) ? NAN : value + 0.0f);
+  uint32_t ascending = bits >> 31 ? ~bits : bits | 1u << 31;
+  return uint64_t{largestFirst ? ~ascending : ascending} << 32 | position;
+}
+
+Selection selectTopK(const Call &call) {
+  std::optional<AxisSplit> split = splitAlongAxis(call);
+  if (!split || call.inputs[0].type != ElementType::F32 || split->length > std::numeric_limits<int32_t>::max() ||
+      call.outputs[1].strides != call.outputs[0].strides)
+    return nullptr;
+  auto [outer, length, inner] = *split;
+  int64_t lines = outer * inner, count = call.integer("count");
+  int teams = std::min<int64_t>(omp_get_max_threads(), lines);
+  bool largestFirst = !call.has("smallest");
+  auto body = [=](const Buffers &buffers) {
+    runTeams(teams, [&](int team) {
+      std::span ranks(static_cast<uint64_t *>(buffers.scratch) + team * length, length);
+      for (int64_t line = lines * team / teams; line < lines * (team + 1) / teams; ++line) {
+        const float *in = buffers.input() + line / inner * length * inner + line % inner;
+        for (int64_t i = 0; i < length; ++i)
+          ranks[i] = rankOf(in[i * inner], i, largestFirst);
+        if (count == 1)
+          ranks[0] = std::ranges::min(ranks);
+        else
+          std::ranges::nth_element(ranks, ranks.begin() + count);
+        std::ranges::sort(ranks.first(count));
+        for (int64_t i = 0, out = line / inner * count * inner + line % inner; i < count; ++i, out += inner) {
+          auto source = static_cast<uint32_t>(ranks[i]);
+          buffers.output(0)[out] = in[source * inner];
+          buffers.output<int64_t>(1)[out] = source;
+        }
+      }
+    });
+  };
+  return implement("threaded:top_k", body, teams * length * sizeof(uint64_t));
+}
+
+} // namespace nncc::cpu

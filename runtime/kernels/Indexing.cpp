@@ -1,0 +1,62 @@
+#include "runtime/kernels/Indexing.h"
+
+#include "runtime/core/Copy.h"
+#include "runtime/core/Function.h"
+#include "runtime/core/Index.h"
+#include "runtime/kernels/Kernel.h"
+
+namespace nncc {
+
+/// The first input's shape with one position along the axis for each index.
+static Shape indexedShape(const Call &call) {
+  const Layout &indices = call.inputs[1];
+  require(indices.rank() == 1 && (indices.type == ElementType::I64 || indices.type == ElementType::I32),
+          "indices must be a vector of int32 or int64, got {}", nameOf(indices.type));
+  Shape shape = call.inputs[0].shape;
+  shape[call.axis()] = indices.shape[0];
+  return shape;
+}
+
+static Contract checkGather(const Call &call) { return {{{call.inputs[0].type, indexedShape(call)}}}; }
+
+static void runGather(const Call &call, const Buffers &buffers) {
+  const Layout &input = call.inputs[0], &output = call.outputs[0];
+  size_t axis = call.axis();
+  visitType(input.type, [&]<typename T>(T) {
+    forEachIndex(output.shape, [&](const Index &position) {
+      Index source = position;
+      source[axis] = indexAt(call, buffers, position[axis], input.shape[axis]);
+      buffers.output<T>()[output.offsetOf(position)] = buffers.input<T>()[input.offsetOf(source)];
+    });
+  });
+}
+
+static Contract checkScatter(const Call &call) {
+  requireShape(call.inputs[2], indexedShape(call), "update");
+  requireType(call.inputs[2], call.inputs[0].type, "update");
+  Function combiner = functionAt(call.integer("combiner"));
+  require(arityOf(combiner) <= 2 && isDefinedOnFloats(combiner) && isDefinedOnIntegers(combiner),
+          "cannot combine updates with '{}'", nameOf(combiner));
+  return {{{call.inputs[0].type, call.inputs[0].shape}}, {0}};
+}
+
+static void runScatter(const Call &call, const Buffers &buffers) {
+  const Layout &updates = call.inputs[2], &output = call.outputs[0];
+  size_t axis = call.axis();
+  Function combiner = functionAt(call.integer("combiner"));
+  if (buffers.inputs[0] != buffers.outputs[0])
+    copyElements(buffers.inputs[0], call.inputs[0], buffers.outputs[0], output);
+  visitType(output.type, [&]<typename T>(T) {
+    forEachIndex(updates.shape, [&](const Index &position) {
+      Index target = position;
+      target[axis] = indexAt(call, buffers, position[axis], output.shape[axis]);
+      T &element = buffers.output<T>()[output.offsetOf(target)];
+      element = combine(combiner, buffers.input<T>(2)[updates.offsetOf(position)], element);
+    });
+  });
+}
+
+const Kernel kernels::gather = {"gather", 2, 2, checkGather, runGather};
+const Kernel kernels::scatter = {"scatter", 3, 3, checkScatter, runScatter};
+
+} // namespace nncc
