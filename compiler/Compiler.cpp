@@ -85,7 +85,7 @@ void writeMlir(mlir::ModuleOp module, const std::string &path) {
   std::string printed;
   llvm::raw_string_ostream stream(printed);
   module.print(stream);
-  io::OutputFile file(path == "-" ? "/dev/stdout" : path);
+  io::OutputFile file(path);
   file.write(printed);
   file.commit();
 }
@@ -120,8 +120,14 @@ std::unique_ptr<Plan> compile(const CompileOptions &options) {
   mlir::OwningOpRef<mlir::ModuleOp> module = importModel(context, options.import);
   diagnostics.check(module && succeeded(mlir::verify(*module)));
   run(simplification(), *module, options, diagnostics);
-  if (options.emit != CompileOptions::Emit::NN)
+  if (options.emit != CompileOptions::Emit::NN) {
     run(lowering(target), *module, options, diagnostics);
+    int64_t arena = arenaBytes(*module);
+    require(arena <= options.memoryBudget.value_or(arena),
+            "the smallest arena reached is {} bytes, which is over the budget of {}; raise it, or "
+            "use a smaller --shape",
+            arena, options.memoryBudget.value_or(0));
+  }
   if (options.emit != CompileOptions::Emit::Binary) {
     writeMlir(*module, options.output);
     return nullptr;
@@ -129,9 +135,6 @@ std::unique_ptr<Plan> compile(const CompileOptions &options) {
 
   PlanWriter writer(*module, target);
   auto plan = std::make_unique<Plan>(writer.description());
-  require(plan->arenaBytes <= options.memoryBudget.value_or(plan->arenaBytes),
-          "the smallest arena reached is {} bytes, which is over the budget of {}",
-          plan->arenaBytes, options.memoryBudget.value_or(0));
   writer.write(options.output);
   return plan;
 }

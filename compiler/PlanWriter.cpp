@@ -58,20 +58,27 @@ static void describeAllocations(schema::EntryT &entry, FuncOp function) {
   }
 }
 
+int64_t arenaBytes(mlir::ModuleOp module) {
+  int64_t bytes = 0;
+  for (FuncOp function : module.getOps<FuncOp>())
+    bytes = std::max(
+        bytes, function->getAttrOfType<mlir::IntegerAttr>(plan::PlanDialect::arenaBytesAttribute)
+                   .getInt());
+  return bytes;
+}
+
 PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) {
   stored.format_version = formatVersion;
   stored.backend = static_cast<uint8_t>(target.backend);
   stored.isa = target.isa;
   stored.threads = target.threads;
+  stored.arena_bytes = arenaBytes(module);
   for (FuncOp function : module.getOps<FuncOp>())
     addEntry(function);
 }
 
 void PlanWriter::addEntry(FuncOp function) {
   constexpr StringRef name = nn::NNDialect::nameAttribute;
-  stored.arena_bytes = std::max(
-      stored.arena_bytes,
-      function->getAttrOfType<mlir::IntegerAttr>(plan::PlanDialect::arenaBytesAttribute).getInt());
   schema::EntryT &entry = append(stored.entries);
   entry.name = function.getName();
   for (auto [i, input] : llvm::enumerate(function.getArguments()))

@@ -5,6 +5,9 @@
 
 namespace nncc {
 
+/// The arena that a module's entry points share, once their buffers are placed.
+int64_t arenaBytes(mlir::ModuleOp module);
+
 /// Turns a module of `plan` functions, with their buffers placed, into a plan file.
 class PlanWriter {
 public:

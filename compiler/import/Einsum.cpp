@@ -56,7 +56,8 @@ Term contract(Builder &b, const Term &x, const Term &y, StringRef wanted) {
   std::string columns = filter(y.letters, [&](char c) { return !x.has(c) && wanted.contains(c); });
   auto asMatrices = [&](const Term &term, const std::string &first, const std::string &second) {
     Shape shape = term.sizesOf(batch);
-    shape.insert(shape.end(), {elementCount(term.sizesOf(first)), elementCount(term.sizesOf(second))});
+    shape.insert(shape.end(),
+                 {elementCount(term.sizesOf(first)), elementCount(term.sizesOf(second))});
     return b.reshape(arrange(b, term, batch + first + second), shape);
   };
   Value lhs = asMatrices(x, rows, inner), product = matmul(b, lhs, asMatrices(y, inner, columns));
@@ -73,7 +74,8 @@ Value einsum(Builder &b, StringRef spaced, ValueRange operands) {
   auto [left, right] = StringRef(equation).split("->");
   SmallVector<StringRef> subscripts;
   left.split(subscripts, ',');
-  require(subscripts.size() == operands.size(), "the equation '{}' does not have {} operands", equation, operands.size());
+  require(subscripts.size() == operands.size(), "the equation '{}' does not have {} operands",
+          equation, operands.size());
 
   SmallVector<Term> terms;
   std::string all;
@@ -82,14 +84,17 @@ Value einsum(Builder &b, StringRef spaced, ValueRange operands) {
     int64_t covered = rankOf(operand) + 3 - subscript.size();
     ellipsisRank = std::max(ellipsisRank, subscript.contains("...") ? covered : 0);
     const Term &term = terms.emplace_back(operand, spellOut(subscript, covered));
-    require(std::ssize(term.letters) == rankOf(operand), "'{}' does not suit a {} operand", subscript.str(), formatShape(shapeOf(operand)));
+    require(std::ssize(term.letters) == rankOf(operand), "'{}' does not suit a {} operand",
+            subscript.str(), formatShape(shapeOf(operand)));
     require(llvm::all_of(term.letters, [&](char c) { return llvm::count(term.letters, c) == 1; }),
             "'{}' takes a diagonal, which is not supported", subscript.str());
     all += term.letters;
   }
-  std::string once = filter(all, [&](char c) { return llvm::isAlpha(c) && llvm::count(all, c) == 1; });
+  std::string once =
+      filter(all, [&](char c) { return llvm::isAlpha(c) && llvm::count(all, c) == 1; });
   llvm::sort(once);
-  std::string result = spellOut(StringRef(equation).contains("->") ? right.str() : "..." + once, ellipsisRank);
+  std::string result =
+      spellOut(StringRef(equation).contains("->") ? right.str() : "..." + once, ellipsisRank);
   require(llvm::all_of(result, [&](char c) { return llvm::is_contained(all, c); }),
           "the result of '{}' has a letter that no operand has", equation);
 

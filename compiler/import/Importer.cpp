@@ -62,6 +62,8 @@ void Network::atNode(const std::string &name, const std::string &kind,
     convert();
   } catch (const NodeError &) {
     throw;
+  } catch (const UsageError &) {
+    throw;
   } catch (const Error &error) {
     throw NodeError(text("node '{}' ({}): {}", name, kind, error.what()));
   }
@@ -96,20 +98,25 @@ void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
     fail("{}: the model has no input '{}'{}", option, name,
          hint.empty() && !inputs.empty() ? text("; its first is '{}'", inputs.front()) : hint);
   };
-  for (const auto &[name, shape] : shapes)
+  for (const auto &[name, shape] : shapes) {
     check("--shape", name);
+    if (options.constants.contains(name))
+      throw UsageError(text("give '{}' either --shape or --constant, not both", name));
+  }
   for (const auto &[name, value] : options.constants)
     check("--constant", name);
 }
 
 ElementType computedType(mlir::MLIRContext *context, io::StoredType stored) {
   if (stored.isConvertedFloat())
-    mlir::emitRemark(mlir::UnknownLoc::get(context),
-                     text("the model's {} tensors are read and computed as float32", stored.name()));
+    mlir::emitRemark(
+        mlir::UnknownLoc::get(context),
+        text("the model's {} tensors are read and computed as float32", stored.name()));
   return stored.computedAs();
 }
 
-std::string requireChoice(const std::string &attribute, std::string value, std::initializer_list<std::string_view> allowed) {
+std::string requireChoice(const std::string &attribute, std::string value,
+                          std::initializer_list<std::string_view> allowed) {
   if (!llvm::is_contained(allowed, value))
     fail("the attribute '{}' is '{}', but must be one of: {}", attribute, value,
          llvm::join(SmallVector<StringRef>(allowed.begin(), allowed.end()), ", "));
@@ -129,9 +136,11 @@ std::string formatNames(ArrayRef<std::string> names) {
 }
 
 std::string describeOperators() {
-  return text("# Operators\n\n`nncc --list-operators` writes this page from the importers' own tables. "
-              "[Models](models.md) has the\nrules that apply to all operators.\n\n## ONNX\n\n{}\n## MXNet\n\n{}",
-              onnx::describeOperators(), mxnet::describeOperators());
+  return text(
+      "# Operators\n\n`nncc --list-operators` writes this page from the importers' own tables. "
+      "[Models](models.md) has the\nrules that apply to all operators.\n\n## ONNX\n\n{}\n## "
+      "MXNet\n\n{}",
+      onnx::describeOperators(), mxnet::describeOperators());
 }
 
 static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
@@ -149,6 +158,7 @@ static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
 
 /// Null for MLIR.
 static std::unique_ptr<Importer> openModel(const ImportOptions &options) {
+  options.beforeReading(options.model);
   MappedFile file(options.model);
   StringRef contents(reinterpret_cast<const char *>(file.bytes().data()), file.bytes().size());
   if (mxnet::looksLikeSymbol(contents))

@@ -19,6 +19,8 @@ struct ImportOptions {
   /// Where to cut the graph. Without any, the model's own outputs are kept.
   std::vector<std::string> outputs;
   bool randomWeights = false;
+  /// Hears of each file before it is read, and may throw.
+  std::function<void(const std::string &path)> beforeReading = [](const std::string &) {};
 };
 
 /// Reads a model of any supported format into the `nn` dialect, with a function for each entry
@@ -91,7 +93,8 @@ void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
 ElementType computedType(mlir::MLIRContext *context, io::StoredType stored);
 
 /// Returns an attribute's value if it is one of `allowed`, and else throws.
-std::string requireChoice(const std::string &attribute, std::string value, std::initializer_list<std::string_view> allowed);
+std::string requireChoice(const std::string &attribute, std::string value,
+                          std::initializer_list<std::string_view> allowed);
 
 /// The manual's page on which operators can be imported.
 std::string describeOperators();

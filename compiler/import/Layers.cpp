@@ -120,17 +120,20 @@ Value batchNorm(Builder &b, Value input, Value scale, Value bias, Value mean, Va
 
 Value groupNorm(Builder &b, Value input, int64_t groups, float epsilon) {
   int64_t channels = nn::sizeAlong(input, 1);
-  require(groups > 0 && channels % groups == 0, "the group count must divide the {} channels, got {}", channels, groups);
+  require(groups > 0 && channels % groups == 0,
+          "the group count must divide the {} channels, got {}", channels, groups);
   Shape split = shapeOf(input);
   split[1] /= groups;
   split.insert(split.begin() + 1, groups);
-  return b.reshape(b.normalize(b.reshape(input, split), nn::axesFrom(2, split.size()), epsilon), shapeOf(input));
+  return b.reshape(b.normalize(b.reshape(input, split), nn::axesFrom(2, split.size()), epsilon),
+                   shapeOf(input));
 }
 
 Value scaleAndShift(Builder &b, Value input, Value scale, Value bias, int64_t axis) {
   for (Value vector : {scale, bias})
-    require(shapeOf(vector) == Shape{nn::sizeAlong(input, axis)}, "expected {} scales and biases, got {}",
-            nn::sizeAlong(input, axis), formatShape(shapeOf(vector)));
+    require(shapeOf(vector) == Shape{nn::sizeAlong(input, axis)},
+            "expected {} scales and biases, got {}", nn::sizeAlong(input, axis),
+            formatShape(shapeOf(vector)));
   Value scaled = b.mul(input, b.alongAxis(scale, axis, rankOf(input)));
   return b.add(scaled, b.alongAxis(bias, axis, rankOf(input)));
 }
@@ -163,7 +166,8 @@ Value softsign(Builder &b, Value input) { return b.div(input, b.add(b.map(Abs, i
 
 Value roiAlign(Builder &b, Value images, Value boxes, Value imageNumbers, const RoiAlign &options) {
   auto op = b.kernel<nn::RoiAlignOp>({images, boxes, b.cast(imageNumbers, ElementType::I64)},
-                                     {b.attribute("bins", options.bins), b.attribute("scale", options.scale),
+                                     {b.attribute("bins", options.bins),
+                                      b.attribute("scale", options.scale),
                                       b.attribute("samples", options.samples)});
   op.setAligned(options.isAligned);
   op.setLargest(options.takesLargest);

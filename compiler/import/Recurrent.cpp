@@ -8,7 +8,8 @@ namespace {
 /// The arithmetic of one step.
 class Cell {
 public:
-  Cell(Builder &b, const RecurrentLayer &layer) : b(b), layer(layer), size(nn::sizeAlong(layer.stateWeight, 1)) {
+  Cell(Builder &b, const RecurrentLayer &layer)
+      : b(b), layer(layer), size(nn::sizeAlong(layer.stateWeight, 1)) {
     // Made once, so that the steps share them.
     bias = layer.stateBias ? layer.stateBias : b.full({nn::sizeAlong(layer.stateWeight, 0)}, 0);
     if (layer.gates.size() == 3 && !layer.resetsAfterWeight) {
@@ -22,7 +23,8 @@ public:
     if (layer.gates.size() == 3)
       return {gru(fromInput, fromState, state.hidden), nullptr};
     Value sums = b.add(fromInput, fromState);
-    return layer.gates.size() == 4 ? lstm(sums, state.cell) : RecurrentState{layer.activations[0](sums), nullptr};
+    return layer.gates.size() == 4 ? lstm(sums, state.cell)
+                                   : RecurrentState{layer.activations[0](sums), nullptr};
   }
 
 private:
@@ -31,10 +33,13 @@ private:
   }
 
   Value gru(Value fromInput, Value fromState, Value hidden) const {
-    auto open = [&](char name) { return layer.activations[0](b.add(gate(fromInput, name), gate(fromState, name))); };
+    auto open = [&](char name) {
+      return layer.activations[0](b.add(gate(fromInput, name), gate(fromState, name)));
+    };
     Value update = open('z'), reset = open('r');
-    Value recalled = layer.resetsAfterWeight ? b.mul(reset, gate(fromState, 'h'))
-                                             : b.dense(b.mul(reset, hidden), candidateWeight, candidateBias);
+    Value recalled = layer.resetsAfterWeight
+                         ? b.mul(reset, gate(fromState, 'h'))
+                         : b.dense(b.mul(reset, hidden), candidateWeight, candidateBias);
     Value candidate = layer.activations[1](b.add(gate(fromInput, 'h'), recalled));
     return b.add(b.mul(b.sub(1, update), candidate), b.mul(update, hidden));
   }
@@ -60,8 +65,10 @@ private:
 
 } // namespace
 
-Value unroll(Builder &b, const RecurrentLayer &layer, Value input, Value lengths, RecurrentState &state) {
-  require(rankOf(input) == 3 && nn::sizeAlong(input, 0) > 0, "expected steps x batch x features, got {}", formatShape(shapeOf(input)));
+Value unroll(Builder &b, const RecurrentLayer &layer, Value input, Value lengths,
+             RecurrentState &state) {
+  require(rankOf(input) == 3 && nn::sizeAlong(input, 0) > 0,
+          "expected steps x batch x features, got {}", formatShape(shapeOf(input)));
   // The input's share of every step is one large product.
   Value projected = b.dense(input, layer.inputWeight, layer.inputBias);
   Cell cell(b, layer);
@@ -71,9 +78,11 @@ Value unroll(Builder &b, const RecurrentLayer &layer, Value input, Value lengths
     RecurrentState next = cell.advance(squeeze(b, b.slice(projected, 0, step, 1), {0}), state);
     results[step] = next.hidden;
     if (lengths) {
-      Value isActive = b.map(Function::Less, {static_cast<double>(step), b.alongAxis(lengths, 0, 2)});
+      Value isActive =
+          b.map(Function::Less, {static_cast<double>(step), b.alongAxis(lengths, 0, 2)});
       results[step] = b.select(isActive, next.hidden, 0);
-      next = {b.select(isActive, next.hidden, state.hidden), next.cell ? b.select(isActive, next.cell, state.cell) : nullptr};
+      next = {b.select(isActive, next.hidden, state.hidden),
+              next.cell ? b.select(isActive, next.cell, state.cell) : nullptr};
     }
     state = next;
   }

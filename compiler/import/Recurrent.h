@@ -29,6 +29,7 @@ struct RecurrentState {
 
 /// Unrolls `layer` over steps x batch x features, advancing `state`. Returns each step's hidden
 /// state. `lengths` may be null; past an item's length its state stays and its results are zeros.
-Value unroll(nn::Builder &b, const RecurrentLayer &layer, Value input, Value lengths, RecurrentState &state);
+Value unroll(nn::Builder &b, const RecurrentLayer &layer, Value input, Value lengths,
+             RecurrentState &state);
 
 } // namespace nncc::compose

@@ -20,8 +20,9 @@ Value resample(Builder &b, Value input, int64_t axis, const Taps &taps) {
   }
   if (llvm::all_of(weights, [](float weight) { return weight == 1; }))
     return gather(b, input, b.integers(sources), axis);
-  return b.kernel<nn::ResampleOp>(input, {b.attribute("axis", axis), b.attribute("taps", static_cast<int64_t>(width)),
-                                          b.attribute("sources", sources), b.attribute("weights", weights)});
+  return b.kernel<nn::ResampleOp>(
+      input, {b.attribute("axis", axis), b.attribute("taps", static_cast<int64_t>(width)),
+              b.attribute("sources", sources), b.attribute("weights", weights)});
 }
 
 static double filter(const Interpolation &method, double distance) {
@@ -38,7 +39,8 @@ Value interpolate(Builder &b, Value input, int64_t axis, const std::vector<doubl
   double radius = (method.kind == Interpolation::Linear ? 1 : 2) * method.stretch;
   Taps taps;
   for (double coordinate : coordinates) {
-    require(size > 0 && std::abs(coordinate) + radius < maxElements, "cannot sample an axis of size {} at {}", size, coordinate);
+    require(size > 0 && std::abs(coordinate) + radius < maxElements,
+            "cannot sample an axis of size {} at {}", size, coordinate);
     std::map<int64_t, double> &row = taps.emplace_back();
     double total = 0;
     for (int64_t source = std::ceil(coordinate - radius); source <= coordinate + radius; ++source) {

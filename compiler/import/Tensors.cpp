@@ -8,8 +8,10 @@ using nn::sizeAlong;
 
 Value flatten(Builder &b, Value input, int64_t axis) {
   Shape shape = shapeOf(input);
-  require(axis >= 0 && axis <= std::ssize(shape), "a tensor of rank {} has no axis {}", shape.size(), axis);
-  return b.reshape(input, {elementCount(Dims(shape).first(axis)), elementCount(Dims(shape).subspan(axis))});
+  require(axis >= 0 && axis <= std::ssize(shape), "a tensor of rank {} has no axis {}",
+          shape.size(), axis);
+  return b.reshape(
+      input, {elementCount(Dims(shape).first(axis)), elementCount(Dims(shape).subspan(axis))});
 }
 
 Value ravel(Builder &b, Value input) { return b.reshape(input, {elementCount(shapeOf(input))}); }
@@ -20,7 +22,8 @@ Value reshapeInferring(Builder &b, Value input, Shape shape) {
     Shape given = shape;
     *open = 1;
     int64_t known = elementCount(shape), total = elementCount(shapeOf(input));
-    require(known > 0 && total % known == 0, "cannot reshape {} to {}", formatShape(shapeOf(input)), formatShape(given));
+    require(known > 0 && total % known == 0, "cannot reshape {} to {}", formatShape(shapeOf(input)),
+            formatShape(given));
     *open = total / known;
   }
   return b.reshape(input, shape);
@@ -65,7 +68,9 @@ Value slice(Builder &b, Value input, int64_t axis, std::optional<int64_t> begin,
   require(step != 0, "a slice cannot have step 0");
   int64_t size = sizeAlong(input, axis), low = step > 0 ? 0 : -1, high = step > 0 ? size : size - 1;
   step = std::clamp(step, -size - 1, size + 1);
-  auto resolve = [&](int64_t position) { return std::clamp(position < 0 ? position + size : position, low, high); };
+  auto resolve = [&](int64_t position) {
+    return std::clamp(position < 0 ? position + size : position, low, high);
+  };
   int64_t first = begin ? resolve(*begin) : step > 0 ? low : high;
   int64_t stop = end ? resolve(*end) : step > 0 ? high : low;
   int64_t distance = std::max<int64_t>(step > 0 ? stop - first : first - stop, 0);
@@ -79,8 +84,9 @@ SmallVector<Value> split(Builder &b, Value input, int64_t axis, const Shape &siz
   int64_t start = 0;
   for (int64_t size : sizes)
     parts.push_back(b.slice(input, axis, std::exchange(start, checkedAdd(start, size)), size));
-  require(start == sizeAlong(input, axis), "parts with {} elements in all cannot make up an axis of size {}",
-          start, sizeAlong(input, axis));
+  require(start == sizeAlong(input, axis),
+          "parts with {} elements in all cannot make up an axis of size {}", start,
+          sizeAlong(input, axis));
   return parts;
 }
 
@@ -93,7 +99,8 @@ Shape chunkSizes(int64_t total, int64_t chunk) {
 }
 
 Value stack(Builder &b, ValueRange inputs, int64_t axis) {
-  return b.concat(llvm::map_to_vector(inputs, [&](Value x) { return unsqueeze(b, x, {axis}); }), axis);
+  return b.concat(llvm::map_to_vector(inputs, [&](Value x) { return unsqueeze(b, x, {axis}); }),
+                  axis);
 }
 
 /// Makes `axis` longer by copies of the whole axis, or of each element.
@@ -117,7 +124,8 @@ Value repeat(Builder &b, Value input, int64_t axis, int64_t repeats) {
   return replicate(b, input, axis, repeats, true);
 }
 
-Value pad(Builder &b, Value input, int64_t axis, int64_t before, int64_t after, PadMode mode, Value filler) {
+Value pad(Builder &b, Value input, int64_t axis, int64_t before, int64_t after, PadMode mode,
+          Value filler) {
   axis = resolveAxis(axis, rankOf(input));
   int64_t cropBefore = std::min<int64_t>(before, 0), cropAfter = std::min<int64_t>(after, 0);
   int64_t size = checkedAdd(sizeAlong(input, axis), checkedAdd(cropBefore, cropAfter));
@@ -132,21 +140,26 @@ Value pad(Builder &b, Value input, int64_t axis, int64_t before, int64_t after, 
   if (before == 0 && after == 0)
     return input;
   if (mode == PadMode::Constant)
-    return b.concat({b.broadcast(filler, withSize(before)), input, b.broadcast(filler, withSize(after))}, axis);
+    return b.concat(
+        {b.broadcast(filler, withSize(before)), input, b.broadcast(filler, withSize(after))}, axis);
 
   require(size > 0, "an empty axis has no border to repeat");
   Shape sources(elementCount(Shape{checkedAdd(size, checkedAdd(before, after))}));
   for (auto [index, source] : llvm::enumerate(sources)) {
     int64_t position = static_cast<int64_t>(index) - before;
-    int64_t period = mode == PadMode::Wrap ? size : 2 * size - 2, phase = apply(Mod, position, period);
-    source = mode == PadMode::Edge ? std::clamp<int64_t>(position, 0, size - 1) : phase < size ? phase : period - phase;
+    int64_t period = mode == PadMode::Wrap ? size : 2 * size - 2,
+            phase = apply(Mod, position, period);
+    source = mode == PadMode::Edge ? std::clamp<int64_t>(position, 0, size - 1)
+             : phase < size        ? phase
+                                   : period - phase;
   }
   return gather(b, input, b.integers(sources), axis);
 }
 
 static std::array<int64_t, 4> imageSizes(Value input, int64_t block) {
   Shape shape = shapeOf(input);
-  require(shape.size() == 4 && block > 0 && block < 1 << 20, "cannot move blocks of {} in a {} tensor", block, formatShape(shape));
+  require(shape.size() == 4 && block > 0 && block < 1 << 20,
+          "cannot move blocks of {} in a {} tensor", block, formatShape(shape));
   return {shape[0], shape[1], shape[2], shape[3]};
 }
 
@@ -154,15 +167,18 @@ Value depthToSpace(Builder &b, Value input, int64_t block, bool blocksOutermost)
   auto [batch, channels, height, width] = imageSizes(input, block);
   int64_t depth = channels / (block * block);
   Value moved = blocksOutermost
-                    ? b.transpose(b.reshape(input, {batch, block, block, depth, height, width}), {0, 3, 4, 1, 5, 2})
-                    : b.transpose(b.reshape(input, {batch, depth, block, block, height, width}), {0, 1, 4, 2, 5, 3});
+                    ? b.transpose(b.reshape(input, {batch, block, block, depth, height, width}),
+                                  {0, 3, 4, 1, 5, 2})
+                    : b.transpose(b.reshape(input, {batch, depth, block, block, height, width}),
+                                  {0, 1, 4, 2, 5, 3});
   return b.reshape(moved, {batch, depth, height * block, width * block});
 }
 
 Value spaceToDepth(Builder &b, Value input, int64_t block) {
   auto [batch, channels, height, width] = imageSizes(input, block);
   Value split = b.reshape(input, {batch, channels, height / block, block, width / block, block});
-  return b.reshape(b.transpose(split, {0, 3, 5, 1, 2, 4}), {batch, channels * block * block, height / block, width / block});
+  return b.reshape(b.transpose(split, {0, 3, 5, 1, 2, 4}),
+                   {batch, channels * block * block, height / block, width / block});
 }
 
 Value range(Builder &b, double start, double step, int64_t count, ElementType type) {
@@ -176,14 +192,16 @@ Value positionsAlong(Builder &b, Value like, int64_t axis, ElementType type) {
   return b.alongAxis(range(b, 0, 1, sizeAlong(like, axis), type), axis, rankOf(like));
 }
 
-/// A slice, if the indices are constant and evenly spaced. Throws if a constant one is out of range.
+/// A slice, if the indices are constant and evenly spaced. Throws if a constant one is out of
+/// range.
 static Value gatherAsSlice(Builder &b, Value input, Value indices, int64_t axis) {
   if (!nn::dependsOnlyOnConstants(indices) || sizeAlong(indices, 0) == 0)
     return nullptr;
   Shape positions = nn::evaluate(indices).values<int64_t>();
   int64_t size = sizeAlong(input, axis);
   for (int64_t &position : positions) {
-    require(position >= -size && position < size, "the index {} is outside an axis of size {}", position, size);
+    require(position >= -size && position < size, "the index {} is outside an axis of size {}",
+            position, size);
     position += position < 0 ? size : 0;
   }
   int64_t step = positions.size() > 1 ? positions[1] - positions[0] : 1;
@@ -198,7 +216,8 @@ Value gather(Builder &b, Value input, Value indices, int64_t axis) {
   Shape shape = shapeOf(input), inserted = shapeOf(indices);
   shape.insert(shape.erase(shape.begin() + axis), inserted.begin(), inserted.end());
   Value vector = ravel(b, indices), picked = gatherAsSlice(b, input, vector, axis);
-  return b.reshape(picked ? picked : b.kernel<nn::GatherOp>({input, vector}, b.attribute("axis", axis)), shape);
+  return b.reshape(
+      picked ? picked : b.kernel<nn::GatherOp>({input, vector}, b.attribute("axis", axis)), shape);
 }
 
 Value linearIndices(Builder &b, ValueRange indices, Dims shape) {
@@ -207,7 +226,8 @@ Value linearIndices(Builder &b, ValueRange indices, Dims shape) {
   double total = elementCount(shape.first(indices.size()));
   Value linear = b.scalar(0, ElementType::I64), isValid = b.scalar(1, ElementType::Bool);
   for (auto [given, size] : llvm::zip(indices, shape)) {
-    Value index = b.cast(given, ElementType::I64), wrapped = b.map(Mod, {index, static_cast<double>(size)});
+    Value index = b.cast(given, ElementType::I64),
+          wrapped = b.map(Mod, {index, static_cast<double>(size)});
     Value inRange = b.map(Equal, {index, b.map(Clip, {index, -1.0 * size, size - 1.0})});
     isValid = b.map(Min, {isValid, inRange});
     linear = b.add(b.mul(linear, static_cast<double>(size)), wrapped);
@@ -237,13 +257,15 @@ Value oneHot(Builder &b, Value indices, int64_t depth, int64_t axis, Value on, V
 }
 
 std::pair<Value, Value> topK(Builder &b, Value input, int64_t axis, int64_t count, bool smallest) {
-  auto op = b.kernel<nn::TopKOp>(input, {b.attribute("axis", resolveAxis(axis, rankOf(input))), b.attribute("count", count)});
+  auto op = b.kernel<nn::TopKOp>(
+      input, {b.attribute("axis", resolveAxis(axis, rankOf(input))), b.attribute("count", count)});
   op.setSmallest(smallest);
   return {op.getValues(), op.getIndices()};
 }
 
 Value scan(Builder &b, Function combiner, Value input, int64_t axis) {
-  return b.kernel<nn::ScanOp>(input, {b.attribute("axis", resolveAxis(axis, rankOf(input))), b.attribute("combiner", combiner)});
+  return b.kernel<nn::ScanOp>(input, {b.attribute("axis", resolveAxis(axis, rankOf(input))),
+                                      b.attribute("combiner", combiner)});
 }
 
 Value matmul(Builder &b, Value lhs, Value rhs) {
@@ -253,11 +275,13 @@ Value matmul(Builder &b, Value lhs, Value rhs) {
   if (rankOf(lhs) == 1)
     return squeeze(b, matmul(b, unsqueeze(b, lhs, {0}), rhs), {-2});
   Shape left = shapeOf(lhs), right = shapeOf(rhs);
-  require(left.back() == right.end()[-2], "cannot multiply {} by {}", formatShape(left), formatShape(right));
+  require(left.back() == right.end()[-2], "cannot multiply {} by {}", formatShape(left),
+          formatShape(right));
   if (right.size() == 2 && nn::dependsOnlyOnConstants(rhs))
     return b.dense(lhs, b.transpose(rhs, {1, 0}));
 
-  Shape batch = broadcastShapes(Dims(left).first(left.size() - 2), Dims(right).first(right.size() - 2));
+  Shape batch =
+      broadcastShapes(Dims(left).first(left.size() - 2), Dims(right).first(right.size() - 2));
   auto withBatch = [&](Value matrices) {
     Shape shape = batch;
     shape.insert(shape.end(), {sizeAlong(matrices, -2), sizeAlong(matrices, -1)});

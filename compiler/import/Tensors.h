@@ -36,7 +36,8 @@ Value repeat(Builder &b, Value input, int64_t axis, int64_t repeats);
 
 enum class PadMode : uint8_t { Constant, Edge, Reflect, Wrap };
 /// A negative amount crops. `filler` is a scalar, used by the constant mode.
-Value pad(Builder &b, Value input, int64_t axis, int64_t before, int64_t after, PadMode mode, Value filler);
+Value pad(Builder &b, Value input, int64_t axis, int64_t before, int64_t after, PadMode mode,
+          Value filler);
 
 /// With `blocksOutermost`, channels are ordered block row, block column, depth; else depth first.
 Value depthToSpace(Builder &b, Value input, int64_t block, bool blocksOutermost);
@@ -49,8 +50,8 @@ Value positionsAlong(Builder &b, Value like, int64_t axis, ElementType type = El
 
 /// Replaces `axis` by the axes of `indices`, which are integers and may count from the end.
 Value gather(Builder &b, Value input, Value indices, int64_t axis);
-/// Turns one index tensor for each leading axis of `shape`, which broadcast together, into positions
-/// in those axes flattened. An index that is out of range gives a position that is.
+/// Turns one index tensor for each leading axis of `shape`, which broadcast together, into
+/// positions in those axes flattened. An index that is out of range gives a position that is.
 Value linearIndices(Builder &b, ValueRange indices, Dims shape);
 /// input[indices[0], indices[1], ...].
 Value gatherPoints(Builder &b, Value input, ValueRange indices);

@@ -238,7 +238,8 @@ void addElementwiseOperators(OperatorTable &table) {
   table.add("smooth_l1 _npx_smooth_l1", [](Node &node, Builder &b) {
     double steepness = std::pow(node.real("scalar", 1), 2);
     Value size = b.map(Abs, node.input());
-    return b.select(b.map(Less, {size, 1 / steepness}), b.mul(b.mul(size, size), steepness / 2), b.sub(size, 0.5 / steepness));
+    return b.select(b.map(Less, {size, 1 / steepness}), b.mul(b.mul(size, size), steepness / 2),
+                    b.sub(size, 0.5 / steepness));
   });
   table.add("hard_sigmoid", [](Node &node, Builder &b) {
     return b.map(HardSigmoid, {node.input(), node.real("alpha", 0.2), node.real("beta", 0.5)});

@@ -139,8 +139,10 @@ public:
       heads = symbol.heads;
     needed = findNeeded(symbol, heads);
     paramsPath = options.params.empty() ? findParamsBeside(options.model) : options.params;
-    if (!paramsPath.empty())
+    if (!paramsPath.empty()) {
+      options.beforeReading(paramsPath);
       params = Params::read(paramsPath);
+    }
   }
 
   mlir::OwningOpRef<FuncOp> import(mlir::MLIRContext &context, const InputShapes &shapes) override {
@@ -200,8 +202,9 @@ std::unique_ptr<Importer> open(StringRef json, const ImportOptions &options) {
 std::string describeOperators() {
   std::vector<std::string> rows;
   for (const auto &names : OperatorTable::get().spellings)
-    rows.push_back(text("| `{}` | {} |\n", names.front(),
-                        names.size() > 1 ? text("`{}`", llvm::join(llvm::drop_begin(names), "`, `")) : ""));
+    rows.push_back(
+        text("| `{}` | {} |\n", names.front(),
+             names.size() > 1 ? text("`{}`", llvm::join(llvm::drop_begin(names), "`, `")) : ""));
   std::ranges::sort(rows, {}, [](StringRef row) { return std::pair(row.lower(), row); });
   return "| Operator | Other spellings |\n|---|---|\n" + llvm::join(rows, "");
 }

@@ -13,7 +13,8 @@ static Value toIndices(Builder &b, Value given, int64_t size, const std::string 
   Value indices = b.cast(given, ElementType::I64);
   if (mode == "raise")
     return indices;
-  return mode == "wrap" ? b.map(Mod, {indices, static_cast<double>(size)}) : b.map(Clip, {indices, 0, size - 1.0});
+  return mode == "wrap" ? b.map(Mod, {indices, static_cast<double>(size)})
+                        : b.map(Clip, {indices, 0, size - 1.0});
 }
 
 static Value embedding(Node &node, Builder &b) {
@@ -26,7 +27,8 @@ static Value embedding(Node &node, Builder &b) {
 static Value take(Node &node, Builder &b) {
   int64_t axis = node.integer("axis", 0);
   std::string mode = node.choice("mode", {"clip", "wrap", "raise"});
-  return compose::gather(b, node.input(0), toIndices(b, node.input(1), sizeAlong(node.input(0), axis), mode), axis);
+  return compose::gather(b, node.input(0),
+                         toIndices(b, node.input(1), sizeAlong(node.input(0), axis), mode), axis);
 }
 
 static Value pick(Node &node, Builder &b) {
@@ -34,9 +36,11 @@ static Value pick(Node &node, Builder &b) {
   int64_t axis = nn::resolveAxis(node.integer("axis", -1), rankOf(input));
   Shape shape = shapeOf(input);
   int64_t size = std::exchange(shape[axis], 1);
-  Value indices = toIndices(b, b.reshape(node.input(1), shape), size, node.choice("mode", {"clip", "wrap"}));
+  Value indices =
+      toIndices(b, b.reshape(node.input(1), shape), size, node.choice("mode", {"clip", "wrap"}));
   Value picked = compose::gatherPoints(b, input, compose::elementIndices(b, indices, axis));
-  return node.boolean("keepdims") ? picked : node.scalarAsVector(b, compose::squeeze(b, picked, {axis}));
+  return node.boolean("keepdims") ? picked
+                                  : node.scalarAsVector(b, compose::squeeze(b, picked, {axis}));
 }
 
 static Value gatherNd(Node &node, Builder &b) {
@@ -71,15 +75,18 @@ static void addSequenceOperators(OperatorTable &table) {
     Value input = node.input(), lengths = sequenceLengths(node, b, axis);
     if (!lengths)
       return input;
-    Value isInside = b.map(Less, {compose::positionsAlong(b, input, axis), b.alongAxis(lengths, 1 - axis, rankOf(input))});
+    Value isInside = b.map(Less, {compose::positionsAlong(b, input, axis),
+                                  b.alongAxis(lengths, 1 - axis, rankOf(input))});
     return b.select(isInside, input, filler);
   });
   table.add("SequenceLast _npx_sequence_last", [](Node &node, Builder &b) {
     int64_t axis = node.integer("axis", 0);
-    Value lengths = sequenceLengths(node, b, axis), input = compose::swapAxes(b, node.input(), 0, axis);
+    Value lengths = sequenceLengths(node, b, axis),
+          input = compose::swapAxes(b, node.input(), 0, axis);
     if (!lengths)
       return compose::gather(b, input, b.scalar(-1, ElementType::I64), 0);
-    return compose::gatherPoints(b, input, {b.sub(lengths, 1), compose::positionsAlong(b, lengths, 0)});
+    return compose::gatherPoints(b, input,
+                                 {b.sub(lengths, 1), compose::positionsAlong(b, lengths, 0)});
   });
   table.add("SequenceReverse _npx_sequence_reverse", [](Node &node, Builder &b) {
     node.choice("axis", {"0"});
@@ -94,19 +101,24 @@ static void addSequenceOperators(OperatorTable &table) {
 
 static Value arange(Node &node, Builder &b) {
   node.ignore({"infer_range"});
-  double start = node.real("start", 0), step = node.real("step", 1), stop = node.real("stop", start);
+  double start = node.real("start", 0), step = node.real("step", 1),
+         stop = node.real("stop", start);
   require(step != 0, "step cannot be 0");
   if (!node.has("stop"))
     start = 0;
-  Value values = compose::range(b, start, step, convert<int64_t>(std::ceil((stop - start) / step)), node.type("dtype", ElementType::F32));
+  Value values = compose::range(b, start, step, convert<int64_t>(std::ceil((stop - start) / step)),
+                                node.type("dtype", ElementType::F32));
   return compose::repeat(b, values, 0, node.integer("repeat", 1));
 }
 
 static Value arangeLike(Node &node, Builder &b) {
-  Shape shape = node.has("axis") ? Shape{sizeAlong(node.input(), node.integer("axis"))} : shapeOf(node.input());
+  Shape shape = node.has("axis") ? Shape{sizeAlong(node.input(), node.integer("axis"))}
+                                 : shapeOf(node.input());
   int64_t count = elementCount(shape);
-  Value values = compose::range(b, node.real("start", 0), node.real("step", 1), count, typeOf(node.input()));
-  return b.reshape(b.slice(compose::repeat(b, values, 0, node.integer("repeat", 1)), 0, 0, count), shape);
+  Value values =
+      compose::range(b, node.real("start", 0), node.real("step", 1), count, typeOf(node.input()));
+  return b.reshape(b.slice(compose::repeat(b, values, 0, node.integer("repeat", 1)), 0, 0, count),
+                   shape);
 }
 
 static Value filled(Node &node, Builder &b, double value) {
@@ -125,12 +137,19 @@ static void addCreationOperators(OperatorTable &table) {
   table.add("_contrib_arange_like _npx_arange_like", arangeLike);
   table.add("_zeros _npi_zeros", [](Node &node, Builder &b) { return filled(node, b, 0); });
   table.add("_ones _npi_ones", [](Node &node, Builder &b) { return filled(node, b, 1); });
-  table.add("_full _npi_full", [](Node &node, Builder &b) { return filled(node, b, node.real("value")); });
-  table.add("zeros_like _np_zeros_like", [](Node &node, Builder &b) { return filledLike(node, b, 0); });
-  table.add("ones_like _np_ones_like", [](Node &node, Builder &b) { return filledLike(node, b, 1); });
-  table.add("_npi_full_like", [](Node &node, Builder &b) { return filledLike(node, b, node.real("fill_value")); });
-  table.add("shape_array _npx_shape_array", [](Node &node, Builder &b) { return b.integers(shapeOf(node.input())); });
-  table.add("size_array", [](Node &node, Builder &b) { return b.integers({elementCount(shapeOf(node.input()))}); });
+  table.add("_full _npi_full",
+            [](Node &node, Builder &b) { return filled(node, b, node.real("value")); });
+  table.add("zeros_like _np_zeros_like",
+            [](Node &node, Builder &b) { return filledLike(node, b, 0); });
+  table.add("ones_like _np_ones_like",
+            [](Node &node, Builder &b) { return filledLike(node, b, 1); });
+  table.add("_npi_full_like",
+            [](Node &node, Builder &b) { return filledLike(node, b, node.real("fill_value")); });
+  table.add("shape_array _npx_shape_array",
+            [](Node &node, Builder &b) { return b.integers(shapeOf(node.input())); });
+  table.add("size_array", [](Node &node, Builder &b) {
+    return b.integers({elementCount(shapeOf(node.input()))});
+  });
 }
 
 void addIndexOperators(OperatorTable &table) {
@@ -141,7 +160,8 @@ void addIndexOperators(OperatorTable &table) {
   table.add("where _npi_where", where);
   table.add("one_hot _npx_one_hot", [](Node &node, Builder &b) {
     ElementType type = node.type("dtype", ElementType::F32);
-    Value on = b.scalar(node.real("on_value", 1), type), off = b.scalar(node.real("off_value", 0), type);
+    Value on = b.scalar(node.real("on_value", 1), type),
+          off = b.scalar(node.real("off_value", 0), type);
     return compose::oneHot(b, node.input(), node.integer("depth"), -1, on, off);
   });
   addSequenceOperators(table);

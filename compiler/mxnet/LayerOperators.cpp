@@ -33,7 +33,8 @@ static Value fromChannelsFirst(Builder &b, Value tensor, bool isLast) {
 }
 
 static compose::Sliding readSliding(Node &node, size_t rank, Shape dilations) {
-  Shape pads = node.perAxis("pad", rank, 0);
+  // MXNet accepts 'same' pooling only with three zeros here, whatever the rank.
+  Shape pads = node.integers("pad") == Shape(3) ? Shape(rank) : node.perAxis("pad", rank, 0);
   llvm::append_range(pads, Shape(pads));
   return {node.perAxis("stride", rank, 1), std::move(dilations), pads};
 }
@@ -158,16 +159,20 @@ static Value batchNorm(Node &node, Builder &b) {
 }
 
 /// Applies the node's gamma and beta along `axis`, each repeated over `span` positions.
-static Value withGammaAndBeta(Node &node, Builder &b, Value normalized, int64_t axis, int64_t span = 1) {
+static Value withGammaAndBeta(Node &node, Builder &b, Value normalized, int64_t axis,
+                              int64_t span = 1) {
   node.ignore({"output_mean_var"});
   Shape shape = {sizeAlong(normalized, axis) / span};
   Value gamma = compose::repeat(b, node.weight(1, shape, WeightRole::Scale), 0, span);
-  return compose::scaleAndShift(b, normalized, gamma, compose::repeat(b, node.weight(2, shape, WeightRole::Shift), 0, span), axis);
+  return compose::scaleAndShift(
+      b, normalized, gamma, compose::repeat(b, node.weight(2, shape, WeightRole::Shift), 0, span),
+      axis);
 }
 
 static Value instanceNorm(Node &node, Builder &b) {
   Value input = node.input();
-  return withGammaAndBeta(node, b, b.normalize(input, axesFrom(2, rankOf(input)), node.real("eps", 1e-3)), 1);
+  return withGammaAndBeta(
+      node, b, b.normalize(input, axesFrom(2, rankOf(input)), node.real("eps", 1e-3)), 1);
 }
 
 static Value layerNorm(Node &node, Builder &b) {
@@ -179,8 +184,10 @@ static Value groupNorm(Node &node, Builder &b) {
   int64_t groups = node.integer("num_groups", 1), channels = sizeAlong(node.input(), 1);
   Value normalized = compose::groupNorm(b, node.input(), groups, node.real("eps", 1e-5));
   // MXNet 1 has a gamma for each group, and MXNet 2 one for each channel.
-  Value gamma = node.anyWeight(1, {node.symbol.version < 20000 ? groups : channels}, WeightRole::Scale);
-  return withGammaAndBeta(node, b, normalized, 1, shapeOf(gamma) == Shape{channels} ? 1 : channels / groups);
+  Value gamma =
+      node.anyWeight(1, {node.symbol.version < 20000 ? groups : channels}, WeightRole::Scale);
+  return withGammaAndBeta(node, b, normalized, 1,
+                          shapeOf(gamma) == Shape{channels} ? 1 : channels / groups);
 }
 
 static Value l2Normalization(Node &node, Builder &b) {
@@ -226,9 +233,9 @@ static void addLossHeads(OperatorTable &table) {
                  "normalization"});
     return node.input();
   };
-  for (StringRef names :
-       {"LinearRegressionOutput", "MAERegressionOutput", "SVMOutput", "MakeLoss make_loss"})
+  for (StringRef names : {"LinearRegressionOutput", "MAERegressionOutput", "SVMOutput", "MakeLoss"})
     table.add(names, passThrough).usedInputs = 1;
+  table.add("make_loss", passThrough).outputNames = {"loss"};
   table
       .add("LogisticRegressionOutput",
            [=](Node &node, Builder &b) { return b.map(Sigmoid, passThrough(node, b)); })
@@ -244,7 +251,8 @@ void addLayerOperators(OperatorTable &table) {
   table.add("Pooling Pooling_v1 _npx_pooling", pooling);
   table.add("_contrib_AdaptiveAvgPooling2D", adaptiveAveragePooling);
 
-  table.add("BatchNorm BatchNorm_v1 CuDNNBatchNorm _contrib_SyncBatchNorm _npx_batch_norm " "_npx_sync_batch_norm",
+  table.add("BatchNorm BatchNorm_v1 CuDNNBatchNorm _contrib_SyncBatchNorm _npx_batch_norm "
+            "_npx_sync_batch_norm",
             batchNorm);
   table.add("InstanceNorm _npx_instance_norm", instanceNorm);
   table.add("LayerNorm _npx_layer_norm", layerNorm);

@@ -10,21 +10,36 @@ using nn::sizeAlong;
 
 /// One for each direction of each layer, with their share of the operator's flat vector: all the
 /// weights come first, and then all the biases.
-static std::vector<compose::RecurrentLayer> readLayers(Node &node, Builder &b, int64_t directions, int64_t size) {
+static std::vector<compose::RecurrentLayer> readLayers(Node &node, Builder &b, int64_t directions,
+                                                       int64_t size) {
   using enum Function;
   std::string mode = node.choice("mode", {"lstm", "gru", "rnn_tanh", "rnn_relu"});
-  auto activation = [&b](Function function) { return [&b, function](Value x) { return b.map(function, x); }; };
-  compose::RecurrentLayer shared{mode == "lstm" ? "ifco" : mode == "gru" ? "rzh" : "h",
-                                 {activation(mode == "rnn_relu" ? Relu : mode == "rnn_tanh" ? Tanh : Sigmoid),
-                                  activation(Tanh), activation(Tanh)}, {}, {}, {}, {}};
+  auto activation = [&b](Function function) {
+    return [&b, function](Value x) { return b.map(function, x); };
+  };
+  compose::RecurrentLayer shared{mode == "lstm"  ? "ifco"
+                                 : mode == "gru" ? "rzh"
+                                                 : "h",
+                                 {activation(mode == "rnn_relu"   ? Relu
+                                             : mode == "rnn_tanh" ? Tanh
+                                                                  : Sigmoid),
+                                  activation(Tanh), activation(Tanh)},
+                                 {},
+                                 {},
+                                 {},
+                                 {}};
   int64_t count = node.integer("num_layers") * directions, rows = shared.gates.size() * size;
-  require(count > 0 && count < 1 << 10 && size > 0 && size < 1 << 20, "num_layers or state_size is out of range");
+  require(count > 0 && count < 1 << 10 && size > 0 && size < 1 << 20,
+          "num_layers or state_size is out of range");
 
   Shape sizes;
   for (int64_t layer = 0; layer < count; ++layer)
-    sizes.insert(sizes.end(), {rows * (layer < directions ? sizeAlong(node.input(), 2) : directions * size), rows * size});
+    sizes.insert(sizes.end(),
+                 {rows * (layer < directions ? sizeAlong(node.input(), 2) : directions * size),
+                  rows * size});
   sizes.resize(4 * count, rows);
-  Value all = node.weight(1, {std::accumulate(sizes.begin(), sizes.end(), int64_t{0})}, WeightRole::Shift);
+  Value all =
+      node.weight(1, {std::accumulate(sizes.begin(), sizes.end(), int64_t{0})}, WeightRole::Shift);
   SmallVector<Value> parts = compose::split(b, all, 0, sizes);
 
   std::vector layers(count, shared);
@@ -52,7 +67,9 @@ static Results recurrent(Node &node, Builder &b) {
     Value all = b.broadcast(node.anyWeight(input, stateShape, WeightRole::State), stateShape);
     return compose::squeeze(b, b.slice(all, 0, layer, 1), {0});
   };
-  Value lengths = node.boolean("use_sequence_length") ? node.weight(3 + hasCell, {stateShape[1]}, WeightRole::State) : nullptr;
+  Value lengths = node.boolean("use_sequence_length")
+                      ? node.weight(3 + hasCell, {stateShape[1]}, WeightRole::State)
+                      : nullptr;
 
   SmallVector<Value> hiddens, cells, sides;
   for (auto [index, layer] : llvm::enumerate(layers)) {
@@ -73,7 +90,7 @@ static Results recurrent(Node &node, Builder &b) {
 }
 
 void addRecurrentOperator(OperatorTable &table) {
-  table.add("RNN _npx_rnn", recurrent).outputNames = {"output", "state", "state_cell"};
+  table.add("RNN _npx_rnn", recurrent).outputNames = {"output", "state_output", "statecell_output"};
 }
 
 } // namespace nncc::mxnet

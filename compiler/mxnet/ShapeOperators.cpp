@@ -34,10 +34,12 @@ static Shape decodeShape(Dims codes, Dims input, const ReshapeCodes &meaning) {
     } else if (code == meaning.merge) {
       shape.push_back(take(input, "axes") * take(input, "axes"));
     } else if (code == meaning.split) {
-      int64_t whole = take(input, "axes"), outer = take(codes, "values"), inner = take(codes, "values");
+      int64_t whole = take(input, "axes"), outer = take(codes, "values"),
+              inner = take(codes, "values");
       outer = outer == -1 && inner > 0 ? whole / inner : outer;
       inner = inner == -1 && outer > 0 ? whole / outer : inner;
-      require(outer > 0 && checkedMul(outer, inner) == whole, "cannot split an axis of size {} as asked", whole);
+      require(outer > 0 && checkedMul(outer, inner) == whole,
+              "cannot split an axis of size {} as asked", whole);
       shape.insert(shape.end(), {outer, inner});
     } else {
       require(code >= -1, "{} has no meaning in a new shape", code);
@@ -51,8 +53,11 @@ static Shape decodeShape(Dims codes, Dims input, const ReshapeCodes &meaning) {
 static Value reshapeByCodes(Node &node, Builder &b, Shape codes, const ReshapeCodes &meaning) {
   Shape input = shapeOf(node.input());
   bool isReversed = node.boolean("reverse");
-  auto orient = [&](Shape sizes) { return isReversed ? Shape(sizes.rbegin(), sizes.rend()) : sizes; };
-  return compose::reshapeInferring(b, node.input(), orient(decodeShape(orient(std::move(codes)), orient(input), meaning)));
+  auto orient = [&](Shape sizes) {
+    return isReversed ? Shape(sizes.rbegin(), sizes.rend()) : sizes;
+  };
+  return compose::reshapeInferring(
+      b, node.input(), orient(decodeShape(orient(std::move(codes)), orient(input), meaning)));
 }
 
 static Value reshape(Node &node, Builder &b) {
@@ -70,10 +75,12 @@ static Value reshape(Node &node, Builder &b) {
 
 static Value reshapeLike(Node &node, Builder &b) {
   auto axesOf = [&](Shape &shape, const std::string &side) {
-    int64_t rank = shape.size(), begin = node.integer(side + "_begin", 0), end = node.integer(side + "_end", rank);
+    int64_t rank = shape.size(), begin = node.integer(side + "_begin", 0),
+            end = node.integer(side + "_end", rank);
     begin += begin < 0 ? rank : 0;
     end += end < 0 ? rank : 0;
-    require(0 <= begin && begin <= end && end <= rank, "{}_begin and {}_end are out of range", side, side);
+    require(0 <= begin && begin <= end && end <= rank, "{}_begin and {}_end are out of range", side,
+            side);
     return std::pair(shape.begin() + begin, shape.begin() + end);
   };
   Shape shape = shapeOf(node.input(0)), other = shapeOf(node.input(1));
@@ -94,7 +101,8 @@ static void addReshapes(OperatorTable &table) {
     return compose::reshapeInferring(b, node.input(), node.integers("newshape"));
   });
   table.add("reshape_like _npx_reshape_like", reshapeLike);
-  table.add("Flatten flatten _npx_batch_flatten", [](Node &node, Builder &b) { return compose::flatten(b, node.input(), 1); });
+  table.add("Flatten flatten _npx_batch_flatten",
+            [](Node &node, Builder &b) { return compose::flatten(b, node.input(), 1); });
   table.add("expand_dims _npi_expand_dims", [](Node &node, Builder &b) {
     return compose::unsqueeze(b, node.input(), {node.integer("axis")});
   });
@@ -109,7 +117,8 @@ static void addReshapes(OperatorTable &table) {
     return compose::swapAxes(b, node.input(), node.integer("dim1", 0), node.integer("dim2", 0));
   });
   table.add("depth_to_space", [](Node &node, Builder &b) {
-    return compose::depthToSpace(b, node.input(), node.integer("block_size"), /*blocksOutermost=*/true);
+    return compose::depthToSpace(b, node.input(), node.integer("block_size"),
+                                 /*blocksOutermost=*/true);
   });
   table.add("space_to_depth", [](Node &node, Builder &b) {
     return compose::spaceToDepth(b, node.input(), node.integer("block_size"));
@@ -117,8 +126,10 @@ static void addReshapes(OperatorTable &table) {
 }
 
 static Value slice(Node &node, Builder &b) {
-  auto begins = node.optionalIntegers("begin"), ends = node.optionalIntegers("end"), steps = node.optionalIntegers("step");
-  require(begins.size() == ends.size() && steps.size() <= ends.size(), "begin, end and step differ in length");
+  auto begins = node.optionalIntegers("begin"), ends = node.optionalIntegers("end"),
+       steps = node.optionalIntegers("step");
+  require(begins.size() == ends.size() && steps.size() <= ends.size(),
+          "begin, end and step differ in length");
   steps.resize(ends.size());
   Value result = node.input();
   for (size_t axis = 0; axis < ends.size(); ++axis)
@@ -136,7 +147,8 @@ static Value sliceAxis(Node &node, Builder &b) {
 static Value sliceLike(Node &node, Builder &b) {
   Value result = node.input(0);
   Shape axes = node.integers("axes");
-  for (int64_t axis : axes.empty() ? rowMajorOrder(rankOf(result)) : nn::resolveAxes(axes, rankOf(result)))
+  for (int64_t axis :
+       axes.empty() ? rowMajorOrder(rankOf(result)) : nn::resolveAxes(axes, rankOf(result)))
     result = b.slice(result, axis, 0, sizeAlong(node.input(1), axis));
   return result;
 }
@@ -147,7 +159,8 @@ static Value crop(Node &node, Builder &b) {
   Shape sizes = node.perAxis("h_w", 2, 0), offsets = node.perAxis("offset", 2, 0);
   for (int64_t axis : {2, 3}) {
     int64_t size = node.inputCount() > 1 ? sizeAlong(node.input(1), axis) : sizes[axis - 2];
-    int64_t start = node.boolean("center_crop") ? (sizeAlong(result, axis) - size) / 2 : offsets[axis - 2];
+    int64_t start =
+        node.boolean("center_crop") ? (sizeAlong(result, axis) - size) / 2 : offsets[axis - 2];
     result = b.slice(result, axis, start, size);
   }
   return result;
@@ -156,7 +169,8 @@ static Value crop(Node &node, Builder &b) {
 /// Into `count` equal parts or, if that is 0, at the positions in `indices`.
 static Results split(Node &node, Builder &b, int64_t count) {
   int64_t axis = node.integer("axis", 1), size = sizeAlong(node.input(), axis);
-  require(count >= 0 && count <= size, "cannot split an axis of size {} into {} parts", size, count);
+  require(count >= 0 && count <= size, "cannot split an axis of size {} into {} parts", size,
+          count);
   Shape sizes(count, size / std::max<int64_t>(count, 1)), starts = node.integers("indices");
   for (size_t i = 0; count == 0 && i < starts.size(); ++i)
     sizes.push_back((i + 1 < starts.size() ? starts[i + 1] : size) - starts[i]);
@@ -172,10 +186,12 @@ static void addSlices(OperatorTable &table) {
   table.add("slice_axis", sliceAxis);
   table.add("slice_like _npx_slice_like", sliceLike);
   table.add("Crop", crop);
-  table.add("SliceChannel split _npx_slice_channel", [](Node &node, Builder &b) {
-    return split(node, b, node.integer("num_outputs"));
-  }).numbersOutputs = true;
-  table.add("_split_v2 _npi_split", [](Node &node, Builder &b) { return split(node, b, node.integer("sections", 0)); });
+  table
+      .add("SliceChannel split _npx_slice_channel",
+           [](Node &node, Builder &b) { return split(node, b, node.integer("num_outputs")); })
+      .numbersOutputs = true;
+  table.add("_split_v2 _npi_split",
+            [](Node &node, Builder &b) { return split(node, b, node.integer("sections", 0)); });
   table.add("reverse flip _npi_flip", [](Node &node, Builder &b) {
     Value result = node.input();
     for (int64_t axis : node.has("axis") ? node.integers("axis") : rowMajorOrder(rankOf(result)))
@@ -190,10 +206,14 @@ static Value pad(Node &node, Builder &b) {
   std::string mode = node.choice("mode", {"constant", "edge", "reflect"});
   Shape widths = node.perAxis("pad_width", 2 * rankOf(result), 0);
   node.ignore({"reflect_type"});
-  Value filler = b.scalar(node.real("constant_value", node.real("constant_values", 0)), typeOf(result));
+  Value filler =
+      b.scalar(node.real("constant_value", node.real("constant_values", 0)), typeOf(result));
   for (int64_t axis = 0; axis < rankOf(result); ++axis)
     result = compose::pad(b, result, axis, widths[2 * axis], widths[2 * axis + 1],
-                          mode == "edge" ? Edge : mode == "reflect" ? Reflect : Constant, filler);
+                          mode == "edge"      ? Edge
+                          : mode == "reflect" ? Reflect
+                                              : Constant,
+                          filler);
   return result;
 }
 
@@ -206,7 +226,9 @@ static Value broadcastAxes(Builder &b, Value input, const Shape &axes, const Sha
 }
 
 static void addRepetitions(OperatorTable &table) {
-  table.add("tile _npi_tile", [](Node &node, Builder &b) { return compose::tile(b, node.input(), node.integers("reps")); });
+  table.add("tile _npi_tile", [](Node &node, Builder &b) {
+    return compose::tile(b, node.input(), node.integers("reps"));
+  });
   table.add("repeat _npi_repeat", [](Node &node, Builder &b) {
     Value input = node.has("axis") ? node.input() : compose::ravel(b, node.input());
     return compose::repeat(b, input, node.integer("axis", 0), node.integer("repeats"));
@@ -224,7 +246,8 @@ static void addRepetitions(OperatorTable &table) {
     Shape axes = node.integers("lhs_axes"), sizes = node.integers("rhs_axes");
     for (int64_t &size : sizes)
       size = sizeAlong(node.input(1), size);
-    return axes.empty() ? b.broadcast(node.input(0), shapeOf(node.input(1))) : broadcastAxes(b, node.input(0), axes, sizes);
+    return axes.empty() ? b.broadcast(node.input(0), shapeOf(node.input(1)))
+                        : broadcastAxes(b, node.input(0), axes, sizes);
   });
 }
 
@@ -233,17 +256,21 @@ void addShapeOperators(OperatorTable &table) {
   addSlices(table);
   addRepetitions(table);
   table.add("Pad pad _npx_pad _npi_pad", pad);
-  table.add("Concat concat _rnn_param_concat _npi_rnn_param_concat", [](Node &node, Builder &b) {
-    return b.concat(node.inputs(), node.integer("dim", 1));
+  table.add("Concat concat _rnn_param_concat _npi_rnn_param_concat",
+            [](Node &node, Builder &b) { return b.concat(node.inputs(), node.integer("dim", 1)); });
+  table
+      .add("_npi_concatenate",
+           [](Node &node, Builder &b) {
+             SmallVector<Value> inputs = node.inputs();
+             if (node.isNone("axis") || node.isNone("dim"))
+               for (Value &input : inputs)
+                 input = compose::ravel(b, input);
+             return b.concat(inputs, node.integer("axis", node.integer("dim", 0)));
+           })
+      .outputNames = {"out"};
+  table.add("stack _npi_stack", [](Node &node, Builder &b) {
+    return compose::stack(b, node.inputs(), node.integer("axis", 0));
   });
-  table.add("_npi_concatenate", [](Node &node, Builder &b) {
-    SmallVector<Value> inputs = node.inputs();
-    if (node.isNone("axis") || node.isNone("dim"))
-      for (Value &input : inputs)
-        input = compose::ravel(b, input);
-    return b.concat(inputs, node.integer("axis", node.integer("dim", 0)));
-  });
-  table.add("stack _npi_stack", [](Node &node, Builder &b) { return compose::stack(b, node.inputs(), node.integer("axis", 0)); });
 }
 
 } // namespace nncc::mxnet

@@ -6,6 +6,18 @@ namespace nncc::mxnet {
 
 using Json = nlohmann::json;
 
+static std::string_view detail(const Json::exception &error) {
+  std::string_view message = error.what();
+  return message.substr(message.find("] ") + 2);
+}
+
+/// The library copies values by recursion, which a deep file would overflow.
+static bool limitDepth(int depth, Json::parse_event_t, Json &) {
+  constexpr int deepest = 100;
+  require(depth < deepest, "it is nested too deeply to be an MXNet symbol");
+  return true;
+}
+
 /// A graph attribute, which is stored as ["type", value].
 static int64_t graphAttribute(const Json &graph, const char *name, int64_t fallback) {
   return graph.value(Json::json_pointer(text("/attrs/{}/1", name)), fallback);
@@ -55,9 +67,14 @@ static Symbol readGraph(const Json &graph, int64_t defaultVersion) {
     return edges;
   };
   for (const Json &stored : graph.at("nodes")) {
-    std::string name = stored.at("name");
-    SymbolNode node{
-        stored.at("op"), name, readEdges(stored.at("inputs"), name), readAttributes(stored), {}};
+    std::string name = stored.value("name", text("number {}", numbers.size()));
+    SymbolNode node{{}, name, {}, {}, {}};
+    try {
+      node = {
+          stored.at("op"), name, readEdges(stored.at("inputs"), name), readAttributes(stored), {}};
+    } catch (const Json::exception &error) {
+      fail("node '{}' is malformed; export the model again ({})", name, detail(error));
+    }
     for (const Json &subgraph : stored.value("subgraphs", Json::array()))
       node.subgraphs.push_back(readGraph(subgraph, symbol.version));
     upgrade(symbol, node);
@@ -72,19 +89,15 @@ static Symbol readGraph(const Json &graph, int64_t defaultVersion) {
 static Json parseAnyEncoding(std::string_view bytes) {
   bool isLittleEndian = bytes.starts_with("\xFF\xFE");
   if (!isLittleEndian && !bytes.starts_with("\xFE\xFF"))
-    return Json::parse(bytes);
+    return Json::parse(bytes, limitDepth);
   std::u16string wide;
   for (size_t at = 0; at + 1 < bytes.size(); at += 2)
     wide += static_cast<uint8_t>(bytes[at + isLittleEndian]) << 8 |
             static_cast<uint8_t>(bytes[at + !isLittleEndian]);
-  return Json::parse(wide);
+  return Json::parse(wide, limitDepth);
 }
 
 Symbol Symbol::parse(std::string_view json) {
-  auto detail = [](const Json::exception &error) {
-    std::string_view message = error.what();
-    return message.substr(message.find("] ") + 2);
-  };
   try {
     return readGraph(parseAnyEncoding(json), /*defaultVersion=*/800);
   } catch (const Json::parse_error &error) {

@@ -17,7 +17,8 @@ Value Variables::addInput(size_t node, const Shape &shape) {
   const SymbolNode &variable = symbol.nodes[node];
   io::StoredType type =
       storedTypeOf(std::max<int64_t>(Attributes(variable.attributes).integer("__dtype__", 0), 0));
-  return values[variable.name] = network.addInput(variable.name, computedType(network.builder.ops.getContext(), type), shape, node);
+  return values[variable.name] = network.addInput(
+             variable.name, computedType(network.builder.ops.getContext(), type), shape, node);
 }
 
 Value Variables::addConstant(const std::string &name, const io::Array &array) {
@@ -44,8 +45,12 @@ std::optional<Shape> Variables::declaredShape(size_t node) const {
 }
 
 void Variables::requireRandomWeights(const std::string &name) const {
-  if (options.randomWeights)
+  if (options.randomWeights) {
+    if (!paramsPath.empty())
+      mlir::emitWarning(network.builder.ops.getUnknownLoc(),
+                        text("'{}' lacks some weights, which are made up", paramsPath));
     return;
+  }
   require(!paramsPath.empty(),
           "the weight '{}' is missing, and there is no .params file beside '{}'; pass --params "
           "FILE, or --random-weights for sizing and timing",

@@ -30,7 +30,8 @@ static Data loop(Node &node, Builder &b) {
   };
   requireFixed(node.arguments);
   require(node.arguments.size() >= 2, "expected a trip count and a condition");
-  int64_t trips = node.optionalInput(0) ? node.constantScalar<int64_t>(0) : std::numeric_limits<int64_t>::max();
+  int64_t trips =
+      node.optionalInput(0) ? node.constantScalar<int64_t>(0) : std::numeric_limits<int64_t>::max();
   bool hasCondition = static_cast<bool>(node.optionalInput(1));
   node.ignore({"body"});
 
@@ -40,14 +41,17 @@ static Data loop(Node &node, Builder &b) {
   std::vector<SmallVector<Value>> collected;
   for (int64_t trip = 0; trip < trips && (!hasCondition || isTrue(state[1].tensor)); ++trip) {
     constexpr int64_t mostTrips = 1000;
-    require(trip < mostTrips, "the loop runs more than {} times; cut the graph before it with --output NAME", mostTrips);
+    require(trip < mostTrips,
+            "the loop runs more than {} times; cut the graph before it with --output NAME",
+            mostTrips);
     state[0] = b.scalar(trip, ElementType::I64);
     Data results = node.convertGraph("body", state);
     requireFixed(results);
     require(results.size() + 1 >= state.size(), "the body has too few outputs");
     std::copy_n(results.begin(), state.size() - 1, state.begin() + 1);
     collected.resize(results.size() + 1 - state.size());
-    for (auto [values, result] : llvm::zip(collected, llvm::drop_begin(results, state.size() - 1))) {
+    for (auto [values, result] :
+         llvm::zip(collected, llvm::drop_begin(results, state.size() - 1))) {
       require(static_cast<bool>(result.tensor), "a scan output must be a tensor");
       values.push_back(result.tensor);
     }
@@ -60,7 +64,8 @@ static Data loop(Node &node, Builder &b) {
 
 static int64_t positionIn(Node &node, size_t input, int64_t length, int64_t positions) {
   auto position = node.constantScalar<int64_t>(input);
-  require(position >= -length && position < positions, "the position {} is outside a sequence of {}", position, length);
+  require(position >= -length && position < positions,
+          "the position {} is outside a sequence of {}", position, length);
   return position < 0 ? position + length : position;
 }
 
@@ -78,26 +83,36 @@ static Datum splitToSequence(Node &node, Builder &b) {
 
 static void addSequenceOperators(OperatorTable &table) {
   constexpr const char *inner = "A sequence cannot be an input or an output of the model";
-  table.add("SequenceEmpty", [](Node &node, Builder &) {
-    node.ignore({"dtype"});
-    return Datum::sequenceOf({});
-  }, inner);
-  table.add("SequenceConstruct", [](Node &node, Builder &) { return Datum::sequenceOf(node.inputs()); }, inner);
+  table.add(
+      "SequenceEmpty",
+      [](Node &node, Builder &) {
+        node.ignore({"dtype"});
+        return Datum::sequenceOf({});
+      },
+      inner);
+  table.add(
+      "SequenceConstruct", [](Node &node, Builder &) { return Datum::sequenceOf(node.inputs()); },
+      inner);
   table.add("SplitToSequence", splitToSequence, inner);
   table.add("SequenceInsert", [](Node &node, Builder &) {
     SmallVector<Value> items = node.sequence();
     int64_t length = items.size();
-    items.insert(items.begin() + (node.optionalInput(2) ? positionIn(node, 2, length, length + 1) : length), node.input(1));
+    items.insert(items.begin() +
+                     (node.optionalInput(2) ? positionIn(node, 2, length, length + 1) : length),
+                 node.input(1));
     return Datum::sequenceOf(items);
   });
   table.add("SequenceAt", [](Node &node, Builder &) {
     int64_t length = node.sequence().size();
     return node.sequence()[positionIn(node, 1, length, length)];
   });
-  table.add("SequenceLength", [](Node &node, Builder &b) { return b.scalar(node.sequence().size(), ElementType::I64); });
+  table.add("SequenceLength", [](Node &node, Builder &b) {
+    return b.scalar(node.sequence().size(), ElementType::I64);
+  });
   table.add("ConcatFromSequence", [](Node &node, Builder &b) {
     int64_t axis = node.integer("axis");
-    return node.flag("new_axis") ? compose::stack(b, node.sequence(), axis) : b.concat(node.sequence(), axis);
+    return node.flag("new_axis") ? compose::stack(b, node.sequence(), axis)
+                                 : b.concat(node.sequence(), axis);
   });
 }
 

@@ -14,7 +14,9 @@ static Value rightOperand(Node &node, Builder &b) {
     return right;
   }
   Shape shape = shapeOf(right);
-  shape.resize(std::max<int64_t>(rankOf(left) - nn::resolveAxis(node.integer("axis"), rankOf(left)), shape.size()), 1);
+  shape.resize(std::max<int64_t>(rankOf(left) - nn::resolveAxis(node.integer("axis"), rankOf(left)),
+                                 shape.size()),
+               1);
   return b.reshape(right, shape);
 }
 
@@ -44,36 +46,62 @@ static Value combineAll(Node &node, Builder &b, Function function) {
 
 static void addDirectOperators(OperatorTable &table) {
   static constexpr std::pair<const char *, Function> unary[] = {
-      {"Abs", Abs}, {"Acos", Acos}, {"Acosh", Acosh}, {"Asin", Asin}, {"Asinh", Asinh}, {"Atan", Atan},
-      {"Atanh", Atanh}, {"Ceil", Ceil}, {"Cos", Cos}, {"Cosh", Cosh}, {"Erf", Erf}, {"Exp", Exp},
-      {"Floor", Floor}, {"HardSwish", HardSwish}, {"Log", Log}, {"Neg", Neg}, {"Relu", Relu},
-      {"Round", RoundEven}, {"Sigmoid", Sigmoid}, {"Sign", Sign}, {"Sin", Sin}, {"Sinh", Sinh},
-      {"Softplus", Softplus}, {"Sqrt", Sqrt}, {"Tan", Tan}, {"Tanh", Tanh}};
+      {"Abs", Abs},           {"Acos", Acos},
+      {"Acosh", Acosh},       {"Asin", Asin},
+      {"Asinh", Asinh},       {"Atan", Atan},
+      {"Atanh", Atanh},       {"Ceil", Ceil},
+      {"Cos", Cos},           {"Cosh", Cosh},
+      {"Erf", Erf},           {"Exp", Exp},
+      {"Floor", Floor},       {"HardSwish", HardSwish},
+      {"Log", Log},           {"Neg", Neg},
+      {"Relu", Relu},         {"Round", RoundEven},
+      {"Sigmoid", Sigmoid},   {"Sign", Sign},
+      {"Sin", Sin},           {"Sinh", Sinh},
+      {"Softplus", Softplus}, {"Sqrt", Sqrt},
+      {"Tan", Tan},           {"Tanh", Tanh}};
   for (auto [name, function] : unary)
     table.add(name, [function](Node &node, Builder &b) { return b.map(function, node.input()); });
 
-  static constexpr std::pair<const char *, Function> binary[] = {
-      {"Add", Add}, {"And", Min}, {"BitwiseAnd", BitAnd}, {"BitwiseOr", BitOr}, {"BitwiseXor", BitXor},
-      {"Div", Div}, {"Equal", Equal}, {"Less", Less}, {"LessOrEqual", LessEqual}, {"Mul", Mul},
-      {"Or", Max}, {"Sub", Sub}, {"Xor", NotEqual}};
+  static constexpr std::pair<const char *, Function> binary[] = {{"Add", Add},
+                                                                 {"And", Min},
+                                                                 {"BitwiseAnd", BitAnd},
+                                                                 {"BitwiseOr", BitOr},
+                                                                 {"BitwiseXor", BitXor},
+                                                                 {"Div", Div},
+                                                                 {"Equal", Equal},
+                                                                 {"Less", Less},
+                                                                 {"LessOrEqual", LessEqual},
+                                                                 {"Mul", Mul},
+                                                                 {"Or", Max},
+                                                                 {"Sub", Sub},
+                                                                 {"Xor", NotEqual}};
   for (auto [name, function] : binary)
-    table.add(name, [function](Node &node, Builder &b) { return b.map(function, {node.input(), rightOperand(node, b)}); });
+    table.add(name, [function](Node &node, Builder &b) {
+      return b.map(function, {node.input(), rightOperand(node, b)});
+    });
   for (auto [name, function] : {std::pair("Greater", Less), {"GreaterOrEqual", LessEqual}})
-    table.add(name, [function](Node &node, Builder &b) { return b.map(function, {rightOperand(node, b), node.input()}); });
+    table.add(name, [function](Node &node, Builder &b) {
+      return b.map(function, {rightOperand(node, b), node.input()});
+    });
   for (auto [name, function] : {std::pair("Sum", Add), {"Min", Min}, {"Max", Max}})
     table.add(name, [function](Node &node, Builder &b) { return combineAll(node, b, function); });
 }
 
 static void addActivations(OperatorTable &table) {
   table.add("Clip", clip);
-  table.add("Elu", [](Node &node, Builder &b) { return b.map(Elu, {node.input(), node.real("alpha", 1)}); });
+  table.add("Elu", [](Node &node, Builder &b) {
+    return b.map(Elu, {node.input(), node.real("alpha", 1)});
+  });
   table.add("Gelu", [](Node &node, Builder &b) {
-    return b.map(node.choice("approximate", {"none", "tanh"}) == "tanh" ? GeluTanh : Gelu, node.input());
+    return b.map(node.choice("approximate", {"none", "tanh"}) == "tanh" ? GeluTanh : Gelu,
+                 node.input());
   });
   table.add("HardSigmoid", [](Node &node, Builder &b) {
     return b.map(HardSigmoid, {node.input(), node.real("alpha", 0.2), node.real("beta", 0.5)});
   });
-  table.add("LeakyRelu", [](Node &node, Builder &b) { return b.map(LeakyRelu, {node.input(), node.real("alpha", 0.01)}); });
+  table.add("LeakyRelu", [](Node &node, Builder &b) {
+    return b.map(LeakyRelu, {node.input(), node.real("alpha", 0.01)});
+  });
   table.add("PRelu", [](Node &node, Builder &b) {
     Value x = node.input(), slope = node.input(1);
     if (node.opset < 7 && rankOf(slope) == 1 && rankOf(x) > 1)
@@ -81,7 +109,8 @@ static void addActivations(OperatorTable &table) {
     return b.map(LeakyRelu, {x, slope});
   });
   table.add("Selu", [](Node &node, Builder &b) {
-    return compose::selu(b, node.input(), node.real("alpha", 1.6732632), node.real("gamma", 1.050701));
+    return compose::selu(b, node.input(), node.real("alpha", 1.6732632),
+                         node.real("gamma", 1.050701));
   });
   table.add("Softsign", [](Node &node, Builder &b) { return compose::softsign(b, node.input()); });
 }
@@ -90,21 +119,33 @@ void addElementwiseOperators(OperatorTable &table) {
   addDirectOperators(table);
   addActivations(table);
   table.add("Pow", power);
-  table.add("Mean", [](Node &node, Builder &b) { return b.div(combineAll(node, b, Add), static_cast<double>(node.arguments.size())); });
-  table.add("Reciprocal", [](Node &node, Builder &b) { return b.div(1, node.input()); });
-  table.add("Mod", [](Node &node, Builder &b) { return b.map(node.flag("fmod") ? Rem : Mod, {node.input(0), node.input(1)}); });
-  table.add("BitShift", [](Node &node, Builder &b) {
-    return b.map(node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? ShiftLeft : ShiftRight, {node.input(0), node.input(1)});
+  table.add("Mean", [](Node &node, Builder &b) {
+    return b.div(combineAll(node, b, Add), static_cast<double>(node.arguments.size()));
   });
-  table.add("BitwiseNot", [](Node &node, Builder &b) { return b.sub(b.map(Neg, node.input()), 1); });
+  table.add("Reciprocal", [](Node &node, Builder &b) { return b.div(1, node.input()); });
+  table.add("Mod", [](Node &node, Builder &b) {
+    return b.map(node.flag("fmod") ? Rem : Mod, {node.input(0), node.input(1)});
+  });
+  table.add("BitShift", [](Node &node, Builder &b) {
+    return b.map(node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? ShiftLeft : ShiftRight,
+                 {node.input(0), node.input(1)});
+  });
+  table.add("BitwiseNot",
+            [](Node &node, Builder &b) { return b.sub(b.map(Neg, node.input()), 1); });
   table.add("Not", [](Node &node, Builder &b) { return b.map(Equal, {node.input(), 0}); });
-  table.add("IsNaN", [](Node &node, Builder &b) { return b.map(NotEqual, {node.input(), node.input()}); });
+  table.add("IsNaN",
+            [](Node &node, Builder &b) { return b.map(NotEqual, {node.input(), node.input()}); });
   table.add("IsInf", [](Node &node, Builder &b) {
     // Nothing equals NaN.
-    Value isHigh = b.map(Equal, {node.input(), node.flag("detect_positive", true) ? INFINITY : NAN});
-    return b.map(Max, {isHigh, b.map(Equal, {node.input(), node.flag("detect_negative", true) ? -INFINITY : NAN})});
+    Value isHigh =
+        b.map(Equal, {node.input(), node.flag("detect_positive", true) ? INFINITY : NAN});
+    return b.map(
+        Max, {isHigh,
+              b.map(Equal, {node.input(), node.flag("detect_negative", true) ? -INFINITY : NAN})});
   });
-  table.add("Where", [](Node &node, Builder &b) { return b.select(node.input(0), node.input(1), node.input(2)); });
+  table.add("Where", [](Node &node, Builder &b) {
+    return b.select(node.input(0), node.input(1), node.input(2));
+  });
 
   // These attributes are for 8-bit floats, which are refused.
   table.add("Cast", [](Node &node, Builder &b) {

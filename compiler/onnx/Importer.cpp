@@ -49,8 +49,9 @@ public:
         continue;
       const auto &declared = input.type().tensor_type().shape().dim();
       const Shape &shape = given.at(input.name());
-      require(std::cmp_equal(declared.size(), shape.size()), "--shape: the input '{}' has {} axes, but {} has {}",
-              input.name(), declared.size(), formatShape(shape), shape.size());
+      require(std::cmp_equal(declared.size(), shape.size()),
+              "--shape: the input '{}' has {} axes, but {} has {}", input.name(), declared.size(),
+              formatShape(shape), shape.size());
       for (auto [dimension, size] : llvm::zip(declared, shape))
         if (!dimension.dim_param().empty())
           symbols.emplace(dimension.dim_param(), size);
@@ -64,11 +65,17 @@ public:
     SmallVector<std::string> spelled;
     for (const auto &dimension : input.type().tensor_type().shape().dim()) {
       const std::string &symbol = dimension.dim_param();
-      shape.push_back(dimension.has_dim_value() ? dimension.dim_value() : symbols.contains(symbol) ? symbols.at(symbol) : -1);
-      spelled.push_back(shape.back() >= 0 ? std::to_string(shape.back()) : symbol.empty() ? "<size>" : "<" + symbol + ">");
+      shape.push_back(dimension.has_dim_value()  ? dimension.dim_value()
+                      : symbols.contains(symbol) ? symbols.at(symbol)
+                                                 : -1);
+      spelled.push_back(shape.back() >= 0 ? std::to_string(shape.back())
+                        : symbol.empty()  ? "<size>"
+                                          : "<" + symbol + ">");
     }
-    if (!input.type().tensor_type().has_shape() || llvm::any_of(shape, [](int64_t size) { return size < 0; }))
-      throw NodeError(text("the input '{0}' has no fixed shape; pass one with --shape {0}={1}", input.name(),
+    if (!input.type().tensor_type().has_shape() ||
+        llvm::any_of(shape, [](int64_t size) { return size < 0; }))
+      throw NodeError(text("the input '{0}' has no fixed shape; pass one with --shape {0}={1}",
+                           input.name(),
                            spelled.empty() ? "1x3x224x224" : llvm::join(spelled, "x")));
     return shape;
   }
@@ -80,8 +87,10 @@ private:
 
 class ModelImporter final : public Importer {
 public:
-  ModelImporter(StringRef contents, const ImportOptions &options) : options(options), tensors(options) {
-    require(options.params.empty(), "--params is for MXNet models; an ONNX model names its own data files");
+  ModelImporter(StringRef contents, const ImportOptions &options)
+      : options(options), tensors(options) {
+    require(options.params.empty(),
+            "--params is for MXNet models; an ONNX model names its own data files");
     try {
       require(model.ParseFromString(contents) && model.has_graph() && model.opset_import_size() > 0,
               "it is truncated or is not an ONNX model; copy or export it again");
@@ -122,7 +131,9 @@ private:
   void selectNodes() {
     needed.insert(outputs.begin(), outputs.end());
     for (const NodeProto &node : llvm::reverse(model.graph().node())) {
-      if (llvm::any_of(node.output(), [&](const std::string &name) { return !name.empty() && needed.contains(name); })) {
+      if (llvm::any_of(node.output(), [&](const std::string &name) {
+            return !name.empty() && needed.contains(name);
+          })) {
         nodes.push_back(&node);
         addReads(node, needed);
       }
@@ -152,9 +163,11 @@ private:
         continue;
       network.atNode(name, "input", [&] {
         require(input.type().has_tensor_type(), "an input must be a tensor");
-        ElementType type = computedType(network.builder.ops.getContext(), storedTypeOf(input.type().tensor_type().elem_type()));
-        inputs[name] = isFixed ? network.builder.constant(options.constants.at(name).as(type))
-                               : network.addInput(name, type, binding.shapeOf(input), inputs.size());
+        ElementType type = computedType(network.builder.ops.getContext(),
+                                        storedTypeOf(input.type().tensor_type().elem_type()));
+        inputs[name] = isFixed
+                           ? network.builder.constant(options.constants.at(name).as(type))
+                           : network.addInput(name, type, binding.shapeOf(input), inputs.size());
       });
     }
     return inputs;
@@ -164,7 +177,8 @@ private:
     Value weight;
     if (initializers.contains(name))
       network.atNode(name, "weight", [&] {
-        computedType(network.builder.ops.getContext(), storedTypeOf(initializers[name]->data_type()));
+        computedType(network.builder.ops.getContext(),
+                     storedTypeOf(initializers[name]->data_type()));
         if (!weights.contains(name))
           weights[name] = tensors.take(*initializers[name]);
         weight = network.builder.constant(weights[name]);

@@ -12,14 +12,16 @@ using nn::sizeAlong;
 
 static void warnOfTraining(Node &node, const char *consequence) {
   mlir::emitWarning(node.location, text("it is in training mode, {}; for inference, call "
-                                        "model.eval() before exporting", consequence));
+                                        "model.eval() before exporting",
+                                        consequence));
 }
 
 static int64_t extentOf(const compose::Sliding &sliding, const Shape &kernel, size_t axis) {
   return checkedMul(kernel[axis] - 1, sliding.dilations[axis]) + 1;
 }
 
-static void splitPadding(compose::Sliding &sliding, size_t axis, int64_t total, bool extraGoesLast) {
+static void splitPadding(compose::Sliding &sliding, size_t axis, int64_t total,
+                         bool extraGoesLast) {
   int64_t half = total >> 1;
   sliding.pads[axis] = extraGoesLast ? half : total - half;
   sliding.pads[sliding.strides.size() + axis] = total - sliding.pads[axis];
@@ -27,11 +29,13 @@ static void splitPadding(compose::Sliding &sliding, size_t axis, int64_t total, 
 
 /// Reads the attributes as they are, and returns `auto_pad` too.
 static std::pair<compose::Sliding, std::string> readWindow(Node &node, Value input, size_t rank) {
-  require(rank >= 1 && std::cmp_equal(rankOf(input), rank + 2), "a kernel with {} axes does not suit a {} input",
-          rank, formatShape(shapeOf(input)));
+  require(rank >= 1 && std::cmp_equal(rankOf(input), rank + 2),
+          "a kernel with {} axes does not suit a {} input", rank, formatShape(shapeOf(input)));
   std::string mode = node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
   Shape pads = node.perAxis("pads", 2 * rank, 0);
-  return {{node.perAxis("strides", rank, 1), node.perAxis("dilations", rank, 1), mode == "NOTSET" ? pads : Shape(2 * rank)}, mode};
+  return {{node.perAxis("strides", rank, 1), node.perAxis("dilations", rank, 1),
+           mode == "NOTSET" ? pads : Shape(2 * rank)},
+          mode};
 }
 
 compose::Sliding readSliding(Node &node, Value input, const Shape &kernel) {
@@ -48,13 +52,15 @@ Shape readKernel(Node &node, Value weight) {
   Shape kernel = shapeOf(weight);
   require(kernel.size() > 2, "a {} weight has no kernel", formatShape(kernel));
   kernel.erase(kernel.begin(), kernel.begin() + 2);
-  require(!node.has("kernel_shape") || node.integers("kernel_shape") == kernel, "kernel_shape differs from the weight's, {}", formatShape(kernel));
+  require(!node.has("kernel_shape") || node.integers("kernel_shape") == kernel,
+          "kernel_shape differs from the weight's, {}", formatShape(kernel));
   return kernel;
 }
 
 static Value convolution(Node &node, Builder &b) {
   Value input = node.input(0), weight = node.input(1);
-  return compose::convolution(b, input, weight, node.optionalInput(2), readSliding(node, input, readKernel(node, weight)),
+  return compose::convolution(b, input, weight, node.optionalInput(2),
+                              readSliding(node, input, readKernel(node, weight)),
                               node.integer("group", 1));
 }
 
@@ -73,7 +79,8 @@ static Value transposedConvolution(Node &node, Builder &b) {
     extra[axis] -= std::min<int64_t>(total, 0);
     splitPadding(sliding, axis, std::max<int64_t>(total, 0), mode == "SAME_UPPER");
   }
-  return compose::transposedConvolution(b, input, weight, node.optionalInput(2), sliding, extra, node.integer("group", 1));
+  return compose::transposedConvolution(b, input, weight, node.optionalInput(2), sliding, extra,
+                                        node.integer("group", 1));
 }
 
 static compose::Pooling readPooling(Node &node) {
@@ -96,20 +103,29 @@ static Value lpNorm(Builder &b, Value input, double order, llvm::function_ref<Va
 }
 
 static void addPooling(OperatorTable &table) {
-  table.add("MaxPool", [](Node &node, Builder &b) {
-    node.ignore({"storage_order"});
-    return compose::maxPool(b, node.input(), readPooling(node));
-  }, "Without the Indices output");
+  table.add(
+      "MaxPool",
+      [](Node &node, Builder &b) {
+        node.ignore({"storage_order"});
+        return compose::maxPool(b, node.input(), readPooling(node));
+      },
+      "Without the Indices output");
   table.add("AveragePool", [](Node &node, Builder &b) {
     return compose::averagePool(b, node.input(), readPooling(node), node.flag("count_include_pad"));
   });
   table.add("LpPool", [](Node &node, Builder &b) {
-    return lpNorm(b, node.input(), node.integer("p", 2), [&](Value x) { return compose::sumPool(b, x, readPooling(node)); });
+    return lpNorm(b, node.input(), node.integer("p", 2),
+                  [&](Value x) { return compose::sumPool(b, x, readPooling(node)); });
   });
-  table.add("GlobalAveragePool", [](Node &node, Builder &b) { return b.mean(node.input(), axesFrom(2, rankOf(node.input()))); });
-  table.add("GlobalMaxPool", [](Node &node, Builder &b) { return b.reduce(Max, node.input(), axesFrom(2, rankOf(node.input()))); });
+  table.add("GlobalAveragePool", [](Node &node, Builder &b) {
+    return b.mean(node.input(), axesFrom(2, rankOf(node.input())));
+  });
+  table.add("GlobalMaxPool", [](Node &node, Builder &b) {
+    return b.reduce(Max, node.input(), axesFrom(2, rankOf(node.input())));
+  });
   table.add("GlobalLpPool", [](Node &node, Builder &b) {
-    return lpNorm(b, node.input(), node.integer("p", 2), [&](Value x) { return b.reduce(Add, x, axesFrom(2, rankOf(x))); });
+    return lpNorm(b, node.input(), node.integer("p", 2),
+                  [&](Value x) { return b.reduce(Add, x, axesFrom(2, rankOf(x))); });
   });
 }
 
@@ -125,30 +141,38 @@ static Data trainingBatchNorm(Node &node, Builder &b, float epsilon, float momen
   axes.push_back(0);
   auto [mean, variance] = moments(b, node.input(), axes);
   auto updated = [&](size_t running, Value current) {
-    return b.add(b.mul(node.input(running), momentum), b.mul(compose::ravel(b, current), 1 - momentum));
+    return b.add(b.mul(node.input(running), momentum),
+                 b.mul(compose::ravel(b, current), 1 - momentum));
   };
-  return SmallVector{compose::scaleAndShift(b, b.normalize(node.input(), axes, epsilon), node.input(1), node.input(2), 1),
+  return SmallVector{compose::scaleAndShift(b, b.normalize(node.input(), axes, epsilon),
+                                            node.input(1), node.input(2), 1),
                      updated(3, mean), updated(4, variance)};
 }
 
 static Data batchNorm(Node &node, Builder &b) {
   float epsilon = node.real("epsilon", 1e-5), momentum = node.real("momentum", 0.9);
   bool isPerChannel = node.flag("spatial", true);
-  if (node.opset < 7 ? !node.flag("is_test") : node.opset < 14 ? node.outputCount > 1 : node.flag("training_mode")) {
+  if (node.opset < 7    ? !node.flag("is_test")
+      : node.opset < 14 ? node.outputCount > 1
+                        : node.flag("training_mode")) {
     require(isPerChannel, "spatial=0 is not supported in training mode");
     return trainingBatchNorm(node, b, epsilon, momentum);
   }
-  SmallVector<Value> inputs = {node.input(0), node.input(1), node.input(2), node.input(3), node.input(4)};
+  SmallVector<Value> inputs = {node.input(0), node.input(1), node.input(2), node.input(3),
+                               node.input(4)};
   if (!isPerChannel) {
     inputs[0] = compose::flatten(b, inputs[0], 1);
-    require(elementCount(shapeOf(inputs[1])) == sizeAlong(inputs[0], 1),
-            "spatial=0 needs statistics for each position of a {} input, but they have shape {}; if "
-            "they are for each channel, set spatial=1 or compile the original model",
-            formatShape(shapeOf(node.input())), formatShape(shapeOf(inputs[1])));
+    require(
+        elementCount(shapeOf(inputs[1])) == sizeAlong(inputs[0], 1),
+        "spatial=0 needs statistics for each position of a {} input, but they have shape {}; if "
+        "they are for each channel, set spatial=1 or compile the original model",
+        formatShape(shapeOf(node.input())), formatShape(shapeOf(inputs[1])));
     for (Value &statistic : llvm::drop_begin(inputs))
       statistic = compose::ravel(b, statistic);
   }
-  return b.reshape(compose::batchNorm(b, inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], 1, epsilon), shapeOf(node.input()));
+  return b.reshape(
+      compose::batchNorm(b, inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], 1, epsilon),
+      shapeOf(node.input()));
 }
 
 static Data layerNorm(Node &node, Builder &b) {
@@ -171,15 +195,19 @@ static Value groupNorm(Node &node, Builder &b) {
   Value normalized = compose::groupNorm(b, node.input(), groups, node.real("epsilon", 1e-5));
   // Opset 18 has a scale for each group, and later ones for each channel.
   int64_t span = node.opset < 21 ? sizeAlong(normalized, 1) / groups : 1;
-  return compose::scaleAndShift(b, normalized, compose::repeat(b, node.input(1), 0, span), compose::repeat(b, node.input(2), 0, span), 1);
+  return compose::scaleAndShift(b, normalized, compose::repeat(b, node.input(1), 0, span),
+                                compose::repeat(b, node.input(2), 0, span), 1);
 }
 
 static Data dropout(Node &node, Builder &b) {
   bool hasSeed = node.has("seed");
   float ratio = node.real("ratio", 0.5);
-  bool isTraining = node.opset < 7 ? !node.flag("is_test") : node.optionalInput(2) && node.constantScalar<int64_t>(2);
+  bool isTraining = node.opset < 7 ? !node.flag("is_test")
+                                   : node.optionalInput(2) && node.constantScalar<int64_t>(2);
   if (!isTraining || (node.optionalInput(1) ? node.constantScalar<float>(1) : ratio) == 0)
-    return SmallVector{node.input(), b.full(shapeOf(node.input()), 1, node.opset < 10 ? ElementType::F32 : ElementType::Bool)};
+    return SmallVector{
+        node.input(),
+        b.full(shapeOf(node.input()), 1, node.opset < 10 ? ElementType::F32 : ElementType::Bool)};
   require(!hasSeed, "it asks for a seeded random mask; call model.eval() before exporting");
   warnOfTraining(node, "but is compiled as for inference, and drops nothing");
   return node.input();
@@ -193,23 +221,31 @@ void addLayerOperators(OperatorTable &table) {
   table.add("LayerNormalization", layerNorm);
   table.add("GroupNormalization", groupNorm);
   table.add("InstanceNormalization", [](Node &node, Builder &b) {
-    Value normalized = b.normalize(node.input(), axesFrom(2, rankOf(node.input())), node.real("epsilon", 1e-5));
+    Value normalized =
+        b.normalize(node.input(), axesFrom(2, rankOf(node.input())), node.real("epsilon", 1e-5));
     return compose::scaleAndShift(b, normalized, node.input(1), node.input(2), 1);
   });
   table.add("LpNormalization", [](Node &node, Builder &b) {
-    Value norm = lpNorm(b, node.input(), node.integer("p", 2), [&](Value x) { return b.reduce(Add, x, {node.integer("axis", -1)}); });
+    Value norm = lpNorm(b, node.input(), node.integer("p", 2),
+                        [&](Value x) { return b.reduce(Add, x, {node.integer("axis", -1)}); });
     return b.select(b.map(Equal, {norm, 0}), 0, b.div(node.input(), norm));
   });
   table.add("LRN", [](Node &node, Builder &b) {
-    return compose::localResponseNorm(b, node.input(), node.integer("size"), node.real("alpha", 1e-4),
-                                      node.real("beta", 0.75), node.real("bias", 1));
+    return compose::localResponseNorm(b, node.input(), node.integer("size"),
+                                      node.real("alpha", 1e-4), node.real("beta", 0.75),
+                                      node.real("bias", 1));
   });
   table.add("Dropout", dropout, "In training mode it warns, and drops nothing");
   table.add("RoiAlign", [](Node &node, Builder &b) {
-    bool isAligned = node.opset >= 16 && node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == "half_pixel";
+    bool isAligned =
+        node.opset >= 16 && node.choice("coordinate_transformation_mode",
+                                        {"half_pixel", "output_half_pixel"}) == "half_pixel";
     return compose::roiAlign(b, node.input(0), node.input(1), node.input(2),
-                             {{node.integer("output_height", 1), node.integer("output_width", 1)}, node.real("spatial_scale", 1),
-                              node.integer("sampling_ratio", 0), isAligned, node.choice("mode", {"avg", "max"}) == "max"});
+                             {{node.integer("output_height", 1), node.integer("output_width", 1)},
+                              node.real("spatial_scale", 1),
+                              node.integer("sampling_ratio", 0),
+                              isAligned,
+                              node.choice("mode", {"avg", "max"}) == "max"});
   });
 }
 

@@ -26,9 +26,11 @@ io::Array requireConstant(Value value, const std::string &role) {
     names += text("{}'{}'", names.empty() ? "" : ", ", nodeLabel(source.getLoc()));
     options += text(" --constant {}=FILE.npy", nodeLabel(source.getLoc()));
   }
-  require(names.empty(),
-          "{} must be known when compiling, but depends on the data in {}; cut the graph before this "
-          "node with --output NAME or, if that data never changes, fix it with{}", role, names, options);
+  require(
+      names.empty(),
+      "{} must be known when compiling, but depends on the data in {}; cut the graph before this "
+      "node with --output NAME or, if that data never changes, fix it with{}",
+      role, names, options);
   return nn::evaluate(value);
 }
 
@@ -45,11 +47,13 @@ Value Node::input(size_t index) const {
 }
 
 SmallVector<Value> Node::inputs() const {
-  return llvm::map_to_vector(llvm::seq(std::max<size_t>(arguments.size(), 1)), [&](size_t index) { return input(index); });
+  return llvm::map_to_vector(llvm::seq(std::max<size_t>(arguments.size(), 1)),
+                             [&](size_t index) { return input(index); });
 }
 
 const SmallVector<Value> &Node::sequence(size_t index) const {
-  require(index < arguments.size() && arguments[index].sequence, "input {} must be a sequence", index);
+  require(index < arguments.size() && arguments[index].sequence, "input {} must be a sequence",
+          index);
   return *arguments[index].sequence;
 }
 
@@ -62,7 +66,8 @@ std::optional<Shape> Node::listFrom(size_t index, const std::string &name) {
     return integers(name);
   if (!optionalInput(index))
     return std::nullopt;
-  return elementCount(shapeOf(input(index))) == 0 ? Shape() : constantInput(index).values<int64_t>();
+  return elementCount(shapeOf(input(index))) == 0 ? Shape()
+                                                  : constantInput(index).values<int64_t>();
 }
 
 const Node::Attribute *Node::find(const std::string &name, bool isRequired) {
@@ -117,7 +122,9 @@ Data Node::convertGraph(const std::string &name, const Data &graphArguments) {
   return attribute.graph(graphArguments);
 }
 
-Shape Node::integers(const std::string &name) { return has(name) ? attributes[name].integers : Shape(); }
+Shape Node::integers(const std::string &name) {
+  return has(name) ? attributes[name].integers : Shape();
+}
 
 std::vector<float> Node::reals(const std::string &name) {
   return has(name) ? attributes[name].floats : std::vector<float>();
@@ -129,9 +136,11 @@ std::vector<std::string> Node::strings(const std::string &name) {
 
 Shape Node::perAxis(const std::string &name, size_t count, int64_t fallback) {
   Shape values = integers(name).empty() ? Shape(count, fallback) : integers(name);
-  require(values.size() == count, "the attribute '{}' must have {} values, got {}", name, count, values.size());
+  require(values.size() == count, "the attribute '{}' must have {} values, got {}", name, count,
+          values.size());
   for (int64_t value : values)
-    require(value >= std::min<int64_t>(fallback, 1) && value < 1 << 30, "the attribute '{}' cannot hold {}", name, value);
+    require(value >= std::min<int64_t>(fallback, 1) && value < 1 << 30,
+            "the attribute '{}' cannot hold {}", name, value);
   return values;
 }
 

@@ -9,7 +9,8 @@ using nn::sizeAlong;
 using Activation = compose::RecurrentLayer::Activation;
 
 /// The node's activations for all directions, in order.
-static SmallVector<Activation> readActivations(Node &node, Builder &b, const std::vector<std::string> &defaults) {
+static SmallVector<Activation> readActivations(Node &node, Builder &b,
+                                               const std::vector<std::string> &defaults) {
   std::vector<float> alphas = node.reals("activation_alpha"), betas = node.reals("activation_beta");
   auto next = [](std::vector<float> &values, float fallback) {
     if (values.empty())
@@ -19,13 +20,17 @@ static SmallVector<Activation> readActivations(Node &node, Builder &b, const std
     return first;
   };
   std::vector<std::string> names = node.has("activations") ? node.strings("activations") : defaults;
-  require(names.size() >= defaults.size(), "expected {} activations, got {}", defaults.size(), names.size());
+  require(names.size() >= defaults.size(), "expected {} activations, got {}", defaults.size(),
+          names.size());
 
   SmallVector<Activation> activations;
   for (const std::string &spelled : names) {
-    std::string name = requireChoice("activations", StringRef(spelled).lower(),
-                                     {"sigmoid", "tanh", "relu", "softplus", "leakyrelu", "elu", "hardsigmoid"});
-    Function function = name == "leakyrelu" ? LeakyRelu : name == "hardsigmoid" ? HardSigmoid : *findFunction(name);
+    std::string name =
+        requireChoice("activations", StringRef(spelled).lower(),
+                      {"sigmoid", "tanh", "relu", "softplus", "leakyrelu", "elu", "hardsigmoid"});
+    Function function = name == "leakyrelu"     ? LeakyRelu
+                        : name == "hardsigmoid" ? HardSigmoid
+                                                : *findFunction(name);
     SmallVector<Builder::Operand> parameters;
     if (arityOf(function) > 1)
       parameters.push_back(next(alphas, function == Elu ? 1 : function == LeakyRelu ? 0.01 : 0.2));
@@ -52,21 +57,30 @@ static Data recurrent(Node &node, Builder &b, StringRef gates, std::vector<std::
     // An LSTM's third activation reads the cell, which is not clipped.
     for (auto [index, activation] : llvm::enumerate(activations))
       if (index % perDirection != 2)
-        activation = [&b, inner = activation, bound = node.real("clip")](Value x) { return inner(b.map(Clip, {x, -bound, bound})); };
+        activation = [&b, inner = activation, bound = node.real("clip")](Value x) {
+          return inner(b.map(Clip, {x, -bound, bound}));
+        };
 
   auto timeFirst = [&](Value x) { return compose::swapAxes(b, x, 0, isBatchFirst); };
   Value input = timeFirst(node.input(0));
   int64_t size = sizeAlong(node.input(2), -1), rows = gates.size() * size;
-  require(node.integer("hidden_size", size) == size, "hidden_size differs from the weights', {}", size);
+  require(node.integer("hidden_size", size) == size, "hidden_size differs from the weights', {}",
+          size);
 
   SmallVector<Value> sequences, hiddens, cells;
   for (int64_t side = 0; side < directions; ++side) {
     auto own = [&](Value all) { return compose::squeeze(b, b.slice(all, 0, side, 1), {0}); };
     auto initial = [&](size_t index) {
-      return node.optionalInput(index) ? own(timeFirst(node.input(index))) : b.full({sizeAlong(input, 1), size}, 0);
+      return node.optionalInput(index) ? own(timeFirst(node.input(index)))
+                                       : b.full({sizeAlong(input, 1), size}, 0);
     };
-    compose::RecurrentLayer layer{gates, llvm::to_vector(ArrayRef(activations).slice(side * perDirection, perDirection)),
-                                  own(node.input(1)), own(node.input(2)), {}, {}};
+    compose::RecurrentLayer layer{
+        gates,
+        llvm::to_vector(ArrayRef(activations).slice(side * perDirection, perDirection)),
+        own(node.input(1)),
+        own(node.input(2)),
+        {},
+        {}};
     if (Value biases = node.optionalInput(3)) {
       SmallVector<Value> halves = compose::split(b, own(biases), 0, {rows, rows});
       std::tie(layer.inputBias, layer.stateBias) = std::pair(halves[0], halves[1]);
@@ -82,15 +96,21 @@ static Data recurrent(Node &node, Builder &b, StringRef gates, std::vector<std::
     cells.push_back(state.cell);
   }
   Value all = compose::stack(b, sequences, 1);
-  return SmallVector{isBatchFirst ? b.transpose(all, {2, 0, 1, 3}) : all, timeFirst(compose::stack(b, hiddens, 0)),
+  return SmallVector{isBatchFirst ? b.transpose(all, {2, 0, 1, 3}) : all,
+                     timeFirst(compose::stack(b, hiddens, 0)),
                      isLstm ? timeFirst(compose::stack(b, cells, 0)) : Value()};
 }
 
 void addRecurrentOperators(OperatorTable &table) {
   table.add("RNN", [](Node &node, Builder &b) { return recurrent(node, b, "h", {"Tanh"}); });
-  table.add("GRU", [](Node &node, Builder &b) { return recurrent(node, b, "zrh", {"Sigmoid", "Tanh"}); });
-  table.add("LSTM", [](Node &node, Builder &b) { return recurrent(node, b, "iofc", {"Sigmoid", "Tanh", "Tanh"}); },
-            "Without input_forget");
+  table.add("GRU",
+            [](Node &node, Builder &b) { return recurrent(node, b, "zrh", {"Sigmoid", "Tanh"}); });
+  table.add(
+      "LSTM",
+      [](Node &node, Builder &b) {
+        return recurrent(node, b, "iofc", {"Sigmoid", "Tanh", "Tanh"});
+      },
+      "Without input_forget");
 }
 
 } // namespace nncc::onnx

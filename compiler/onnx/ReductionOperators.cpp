@@ -9,7 +9,9 @@ namespace nncc::onnx {
 using enum Function;
 using nn::sizeAlong;
 
-static Value sumOfSquares(Builder &b, Value x, const Shape &axes) { return b.reduce(Add, b.mul(x, x), axes); }
+static Value sumOfSquares(Builder &b, Value x, const Shape &axes) {
+  return b.reduce(Add, b.mul(x, x), axes);
+}
 
 static Value logSumExp(Builder &b, Value x, const Shape &axes) {
   // Taking out the largest element keeps the exponentials finite, unless it is infinite itself.
@@ -19,16 +21,26 @@ static Value logSumExp(Builder &b, Value x, const Shape &axes) {
 }
 
 template <Function combiner>
-static Value plain(Builder &b, Value x, const Shape &axes) { return b.reduce(combiner, x, axes); }
+static Value plain(Builder &b, Value x, const Shape &axes) {
+  return b.reduce(combiner, x, axes);
+}
 
 static void addReductions(OperatorTable &table) {
-  static constexpr std::pair<const char *, Value (*)(Builder &, Value, const Shape &)> reductions[] = {
-      {"ReduceSum", plain<Add>}, {"ReduceProd", plain<Mul>}, {"ReduceMin", plain<Min>}, {"ReduceMax", plain<Max>},
-      {"ReduceMean", [](Builder &b, Value x, const Shape &axes) { return b.mean(x, axes); }},
-      {"ReduceL1", [](Builder &b, Value x, const Shape &axes) { return b.reduce(Add, b.map(Abs, x), axes); }},
-      {"ReduceL2", [](Builder &b, Value x, const Shape &axes) { return b.map(Sqrt, sumOfSquares(b, x, axes)); }},
-      {"ReduceLogSum", [](Builder &b, Value x, const Shape &axes) { return b.map(Log, b.reduce(Add, x, axes)); }},
-      {"ReduceLogSumExp", logSumExp}, {"ReduceSumSquare", sumOfSquares}};
+  static constexpr std::pair<const char *, Value (*)(Builder &, Value, const Shape &)>
+      reductions[] = {
+          {"ReduceSum", plain<Add>},
+          {"ReduceProd", plain<Mul>},
+          {"ReduceMin", plain<Min>},
+          {"ReduceMax", plain<Max>},
+          {"ReduceMean", [](Builder &b, Value x, const Shape &axes) { return b.mean(x, axes); }},
+          {"ReduceL1", [](Builder &b, Value x,
+                          const Shape &axes) { return b.reduce(Add, b.map(Abs, x), axes); }},
+          {"ReduceL2", [](Builder &b, Value x,
+                          const Shape &axes) { return b.map(Sqrt, sumOfSquares(b, x, axes)); }},
+          {"ReduceLogSum", [](Builder &b, Value x,
+                              const Shape &axes) { return b.map(Log, b.reduce(Add, x, axes)); }},
+          {"ReduceLogSumExp", logSumExp},
+          {"ReduceSumSquare", sumOfSquares}};
   for (auto [name, reduce] : reductions)
     table.add(name, [reduce](Node &node, Builder &b) {
       Shape axes = node.listFrom(1, "axes").value_or(Shape());
@@ -54,14 +66,16 @@ static Value cumulative(Node &node, Builder &b, Function combiner) {
   bool isReversed = node.flag("reverse");
   Value x = isReversed ? compose::reverse(b, node.input(), axis) : node.input();
   if (node.flag("exclusive") && sizeAlong(x, axis) > 0)
-    x = compose::pad(b, x, axis, 1, -1, compose::PadMode::Constant, b.scalar(combiner == Mul, typeOf(x)));
+    x = compose::pad(b, x, axis, 1, -1, compose::PadMode::Constant,
+                     b.scalar(combiner == Mul, typeOf(x)));
   x = compose::scan(b, combiner, x, axis);
   return isReversed ? compose::reverse(b, x, axis) : x;
 }
 
 /// Before opset 13, the softmax family worked on all the axes from `axis` on.
 static Shape softmaxAxes(Node &node) {
-  int64_t rank = rankOf(node.input()), axis = nn::resolveAxis(node.integer("axis", node.opset < 13 ? 1 : -1), rank);
+  int64_t rank = rankOf(node.input()),
+          axis = nn::resolveAxis(node.integer("axis", node.opset < 13 ? 1 : -1), rank);
   return node.opset < 13 ? nn::axesFrom(axis, rank) : Shape{axis};
 }
 
@@ -69,7 +83,8 @@ static Value hardmax(Node &node, Builder &b) {
   Shape axes = softmaxAxes(node);
   Value x = axes.size() > 1 ? compose::flatten(b, node.input(), axes[0]) : node.input();
   int64_t axis = axes.size() > 1 ? 1 : axes[0];
-  Value isLargest = b.map(Equal, {compose::topK(b, x, axis, 1, false).second, compose::positionsAlong(b, x, axis)});
+  Value isLargest = b.map(
+      Equal, {compose::topK(b, x, axis, 1, false).second, compose::positionsAlong(b, x, axis)});
   return b.reshape(b.cast(isLargest, typeOf(x)), shapeOf(node.input()));
 }
 
@@ -90,18 +105,29 @@ void addReductionOperators(OperatorTable &table) {
   table.add("TopK", [](Node &node, Builder &b) {
     node.ignore({"sorted"});
     int64_t count = node.has("k") ? node.integer("k") : node.constantScalar<int64_t>(1);
-    auto [values, indices] = compose::topK(b, node.input(), node.integer("axis", -1), count, !node.flag("largest", true));
+    auto [values, indices] = compose::topK(b, node.input(), node.integer("axis", -1), count,
+                                           !node.flag("largest", true));
     return SmallVector{values, indices};
   });
   table.add("CumSum", [](Node &node, Builder &b) { return cumulative(node, b, Add); });
   table.add("CumProd", [](Node &node, Builder &b) { return cumulative(node, b, Mul); });
-  table.add("Softmax", [](Node &node, Builder &b) { return b.softmax(node.input(), softmaxAxes(node)); });
-  table.add("LogSoftmax", [](Node &node, Builder &b) { return b.softmax(node.input(), softmaxAxes(node), true); });
+  table.add("Softmax",
+            [](Node &node, Builder &b) { return b.softmax(node.input(), softmaxAxes(node)); });
+  table.add("LogSoftmax", [](Node &node, Builder &b) {
+    return b.softmax(node.input(), softmaxAxes(node), true);
+  });
   table.add("Hardmax", hardmax);
   table.add("Gemm", gemm);
-  table.add("MatMul", [](Node &node, Builder &b) { return compose::matmul(b, node.input(0), node.input(1)); }, "Floats only");
-  table.add("Einsum", [](Node &node, Builder &b) { return compose::einsum(b, node.string("equation"), node.inputs()); },
-            "No letter repeats within one operand");
+  table.add(
+      "MatMul",
+      [](Node &node, Builder &b) { return compose::matmul(b, node.input(0), node.input(1)); },
+      "Floats only");
+  table.add(
+      "Einsum",
+      [](Node &node, Builder &b) {
+        return compose::einsum(b, node.string("equation"), node.inputs());
+      },
+      "No letter repeats within one operand");
 }
 
 } // namespace nncc::onnx

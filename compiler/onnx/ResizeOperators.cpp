@@ -44,7 +44,8 @@ double roundToElement(double coordinate, const std::string &rounding) {
   if (std::abs(coordinate - nearestHalf) <= 2e-7 * std::abs(coordinate))
     coordinate = nearestHalf;
   if (rounding.starts_with("round"))
-    return rounding == "round_prefer_floor" ? std::ceil(coordinate - 0.5) : std::floor(coordinate + 0.5);
+    return rounding == "round_prefer_floor" ? std::ceil(coordinate - 0.5)
+                                            : std::floor(coordinate + 0.5);
   return rounding == "floor" ? std::floor(coordinate) : std::ceil(coordinate);
 }
 
@@ -55,9 +56,11 @@ Value resizeAxis(Builder &b, Value input, const AxisResize &resize, Method metho
   std::vector<uint8_t> isOutside;
   for (auto [index, coordinate] : llvm::enumerate(coordinates)) {
     coordinate = sourceCoordinate(resize, method.transform, index);
-    isOutside.push_back(method.transform == "tf_crop_and_resize" && (coordinate < 0 || coordinate > resize.from - 1));
+    isOutside.push_back(method.transform == "tf_crop_and_resize" &&
+                        (coordinate < 0 || coordinate > resize.from - 1));
     if (method.mode == "nearest")
-      coordinate = std::clamp<double>(roundToElement(coordinate, method.rounding), 0, std::max<int64_t>(resize.from - 1, 0));
+      coordinate = std::clamp<double>(roundToElement(coordinate, method.rounding), 0,
+                                      std::max<int64_t>(resize.from - 1, 0));
   }
   if (method.antialiases && method.mode != "nearest")
     method.interpolation.stretch = std::max(1 / resize.scale, 1.0);
@@ -87,8 +90,10 @@ std::vector<AxisResize> byScales(Value input, const Shape &axes, const std::vect
   return resizes;
 }
 
-std::vector<AxisResize> bySizes(Value input, const Shape &axes, const Shape &sizes, const std::string &policy) {
-  require(sizes.size() == axes.size() && !axes.empty(), "expected {} sizes, got {}", axes.size(), sizes.size());
+std::vector<AxisResize> bySizes(Value input, const Shape &axes, const Shape &sizes,
+                                const std::string &policy) {
+  require(sizes.size() == axes.size() && !axes.empty(), "expected {} sizes, got {}", axes.size(),
+          sizes.size());
   std::vector<AxisResize> resizes;
   for (auto [axis, to] : llvm::zip(axes, sizes)) {
     int64_t from = nn::sizeAlong(input, axis);
@@ -106,7 +111,8 @@ std::vector<AxisResize> bySizes(Value input, const Shape &axes, const Shape &siz
 
 /// Upsample, and Resize in opset 10.
 Value upsample(Node &node, Builder &b) {
-  std::vector<float> scales = node.has("scales") ? node.reals("scales") : node.constantInput(1).values<float>();
+  std::vector<float> scales =
+      node.has("scales") ? node.reals("scales") : node.constantInput(1).values<float>();
   Method method{node.choice("mode", {"nearest", "linear", "bilinear"})};
   Value result = node.input();
   for (const AxisResize &resize : byScales(result, rowMajorOrder(rankOf(result)), scales)) {
@@ -120,12 +126,14 @@ Value upsample(Node &node, Builder &b) {
 Value resize(Node &node, Builder &b) {
   if (node.opset < 11)
     return upsample(node, b);
-  Method method{node.choice("mode", {"nearest", "linear", "cubic"}),
-                node.choice("coordinate_transformation_mode",
-                            {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                             "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
-                node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})};
-  method.interpolation = {method.mode == "cubic" ? compose::Interpolation::Cubic : compose::Interpolation::Linear,
+  Method method{
+      node.choice("mode", {"nearest", "linear", "cubic"}),
+      node.choice("coordinate_transformation_mode",
+                  {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                   "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
+      node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})};
+  method.interpolation = {method.mode == "cubic" ? compose::Interpolation::Cubic
+                                                 : compose::Interpolation::Linear,
                           node.real("cubic_coeff_a", -0.75), 1, node.flag("exclude_outside")};
   method.antialiases = node.flag("antialias");
   method.outsideValue = node.real("extrapolation_value", 0);
@@ -134,13 +142,16 @@ Value resize(Node &node, Builder &b) {
   Shape axes = node.has("axes") ? node.integers("axes") : rowMajorOrder(rankOf(input));
   for (int64_t &axis : axes)
     axis = nn::resolveAxis(axis, rankOf(input));
-  std::string policy = node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  std::string policy =
+      node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   Shape sizes = node.listFrom(3, "").value_or(Shape());
-  std::vector<AxisResize> resizes = sizes.empty() ? byScales(input, axes, node.constantInput(2).values<float>())
-                                                  : bySizes(input, axes, sizes, policy);
+  std::vector<AxisResize> resizes =
+      sizes.empty() ? byScales(input, axes, node.constantInput(2).values<float>())
+                    : bySizes(input, axes, sizes, policy);
   if (method.transform == "tf_crop_and_resize") {
     std::vector<double> region = node.constantInput(1).values<double>();
-    require(region.size() == 2 * axes.size(), "expected {} values in roi, got {}", 2 * axes.size(), region.size());
+    require(region.size() == 2 * axes.size(), "expected {} values in roi, got {}", 2 * axes.size(),
+            region.size());
     for (auto [i, each] : llvm::enumerate(resizes))
       std::tie(each.start, each.end) = std::pair(region[i], region[axes.size() + i]);
   }

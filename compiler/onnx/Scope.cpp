@@ -11,7 +11,9 @@ using onnx::OpSchemaRegistry;
 
 namespace nncc::onnx {
 
-static std::string canonicalDomain(const std::string &domain) { return domain == "ai.onnx" ? "" : domain; }
+static std::string canonicalDomain(const std::string &domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
 
 Opsets readOpsets(const google::protobuf::RepeatedPtrField<::onnx::OperatorSetIdProto> &imports) {
   Opsets opsets;
@@ -29,17 +31,21 @@ std::string nameOf(const NodeProto &node) {
 }
 
 std::string kindOf(const NodeProto &node) {
-  return canonicalDomain(node.domain()).empty() ? node.op_type() : node.domain() + "." + node.op_type();
+  return canonicalDomain(node.domain()).empty() ? node.op_type()
+                                                : node.domain() + "." + node.op_type();
 }
 
 static const OpSchema *schemaOf(const NodeProto &node, const Opsets &opsets) {
   auto opset = opsets.find(canonicalDomain(node.domain()));
-  return opset == opsets.end() ? nullptr : OpSchemaRegistry::Schema(node.op_type(), opset->second, opset->first);
+  return opset == opsets.end()
+             ? nullptr
+             : OpSchemaRegistry::Schema(node.op_type(), opset->second, opset->first);
 }
 
 static const FunctionProto *localFunction(const ModelProto &model, const NodeProto &node) {
   for (const FunctionProto &function : model.functions())
-    if (function.name() == node.op_type() && function.domain() == node.domain() && function.overload() == node.overload())
+    if (function.name() == node.op_type() && function.domain() == node.domain() &&
+        function.overload() == node.overload())
       return &function;
   return nullptr;
 }
@@ -50,22 +56,26 @@ static bool isFunction(const OpSchema &schema) {
 
 bool isSupported(const ModelProto &model, const NodeProto &node, const Opsets &opsets) {
   const OpSchema *schema = schemaOf(node, opsets);
-  return localFunction(model, node) || OperatorTable::get().operators.contains(kindOf(node)) || (schema && isFunction(*schema));
+  return localFunction(model, node) || OperatorTable::get().operators.contains(kindOf(node)) ||
+         (schema && isFunction(*schema));
 }
 
 std::vector<std::string> expandableOperators() {
   std::vector<std::string> names;
   for (const OpSchema &schema : OpSchemaRegistry::get_all_schemas())
-    if (schema.domain().empty() && isFunction(schema) && !OperatorTable::get().operators.contains(schema.Name()))
+    if (schema.domain().empty() && isFunction(schema) &&
+        !OperatorTable::get().operators.contains(schema.Name()))
       names.push_back(schema.Name());
   llvm::sort(names);
   return names;
 }
 
 /// The standard's definition of `node`, which gains the attributes that have defaults.
-static FunctionProto standardFunction(const OpSchema &schema, NodeProto &node, const Data &arguments) {
+static FunctionProto standardFunction(const OpSchema &schema, NodeProto &node,
+                                      const Data &arguments) {
   for (const auto &[name, attribute] : schema.attributes())
-    if (attribute.default_value.has_name() && std::ranges::count(node.attribute(), name, &AttributeProto::name) == 0)
+    if (attribute.default_value.has_name() &&
+        std::ranges::count(node.attribute(), name, &AttributeProto::name) == 0)
       *node.add_attribute() = attribute.default_value;
   schema.Verify(node);
   if (schema.HasFunction())
@@ -81,8 +91,9 @@ static FunctionProto standardFunction(const OpSchema &schema, NodeProto &node, c
       shape->add_dim()->set_dim_value(size);
   }
   FunctionProto function;
-  require(schema.BuildContextDependentFunction(::onnx::FunctionBodyBuildContextImpl(node, types), function,
-                                               schema.context_dependent_function_opset_versions().back()),
+  require(schema.BuildContextDependentFunction(
+              ::onnx::FunctionBodyBuildContextImpl(node, types), function,
+              schema.context_dependent_function_opset_versions().back()),
           "the standard defines no expansion for these inputs and attributes");
   return function;
 }
@@ -97,7 +108,8 @@ Datum Scope::lookup(const std::string &name) {
   if (parent)
     return parent->lookup(name);
   Value global = isInFunction ? nullptr : shared.findGlobal(name);
-  require(static_cast<bool>(global), "it reads '{}', which no earlier node, input or weight provides", name);
+  require(static_cast<bool>(global),
+          "it reads '{}', which no earlier node, input or weight provides", name);
   return values[name] = global;
 }
 
@@ -107,7 +119,8 @@ NodeProto Scope::bindAttributes(const NodeProto &node) const {
   for (const AttributeProto &attribute : node.attribute()) {
     auto given = callerAttributes.find(attribute.ref_attr_name());
     if (attribute.ref_attr_name().empty() || given != callerAttributes.end())
-      (*bound.add_attribute() = attribute.ref_attr_name().empty() ? attribute : *given->second).set_name(attribute.name());
+      (*bound.add_attribute() = attribute.ref_attr_name().empty() ? attribute : *given->second)
+          .set_name(attribute.name());
   }
   return bound;
 }
@@ -115,7 +128,9 @@ NodeProto Scope::bindAttributes(const NodeProto &node) const {
 Node::Attribute Scope::describe(const AttributeProto &stored) {
   Node::Attribute attribute{{stored.ints().begin(), stored.ints().end()},
                             {stored.floats().begin(), stored.floats().end()},
-                            {stored.strings().begin(), stored.strings().end()}, {}, {}};
+                            {stored.strings().begin(), stored.strings().end()},
+                            {},
+                            {}};
   if (stored.has_i() || stored.type() == AttributeProto::INT)
     attribute.integers = {stored.i()};
   if (stored.has_f() || stored.type() == AttributeProto::FLOAT)
@@ -128,7 +143,9 @@ Node::Attribute Scope::describe(const AttributeProto &stored) {
       return shared.tensors.read(stored.t());
     };
   if (stored.has_g())
-    attribute.graph = [this, &stored](const Data &arguments) { return convertSubgraph(stored.g(), arguments); };
+    attribute.graph = [this, &stored](const Data &arguments) {
+      return convertSubgraph(stored.g(), arguments);
+    };
   return attribute;
 }
 
@@ -159,14 +176,15 @@ Data Scope::expand(const FunctionProto &function, const NodeProto &caller, const
 }
 
 Data Scope::convertSubgraph(const GraphProto &graph, const Data &arguments) {
-  require(std::cmp_equal(graph.input_size(), arguments.size()), "a subgraph takes {} inputs, got {}",
-          graph.input_size(), arguments.size());
+  require(std::cmp_equal(graph.input_size(), arguments.size()),
+          "a subgraph takes {} inputs, got {}", graph.input_size(), arguments.size());
   Scope inner(shared, opsets);
   inner.parent = this;
   inner.isInFunction = isInFunction;
   inner.callerAttributes = callerAttributes;
   for (const auto &initializer : graph.initializer())
-    inner.values[initializer.name()] = shared.network.builder.constant(shared.tensors.read(initializer));
+    inner.values[initializer.name()] =
+        shared.network.builder.constant(shared.tensors.read(initializer));
   for (auto [input, argument] : llvm::zip(graph.input(), arguments))
     inner.values[input.name()] = argument;
   inner.convertNested(graph.node());
@@ -180,21 +198,24 @@ Data Scope::convertSubgraph(const GraphProto &graph, const Data &arguments) {
 Data Scope::apply(const NodeProto &stored, const Data &arguments) {
   if (const FunctionProto *function = localFunction(shared.model, stored))
     return expand(*function, stored, arguments);
-  require(isSupported(shared.model, stored, opsets), "{} is not supported; cut the graph before it with --output NAME", kindOf(stored));
+  require(isSupported(shared.model, stored, opsets),
+          "{} is not supported; cut the graph before it with --output NAME", kindOf(stored));
 
   const auto &operators = OperatorTable::get().operators;
   auto entry = operators.find(kindOf(stored));
   if (entry == operators.end()) {
     NodeProto completed = stored;
     try {
-      return expand(standardFunction(*schemaOf(stored, opsets), completed, arguments), completed, arguments);
+      return expand(standardFunction(*schemaOf(stored, opsets), completed, arguments), completed,
+                    arguments);
     } catch (const ::onnx::checker::ValidationError &error) {
       fail("{}", error.what());
     }
   }
 
   Builder &builder = shared.network.builder;
-  Node node{stored.op_type(), opsets[""], builder.location, arguments, static_cast<size_t>(stored.output_size())};
+  Node node{stored.op_type(), opsets[""], builder.location, arguments,
+            static_cast<size_t>(stored.output_size())};
   while (node.outputCount > 0 && stored.output(node.outputCount - 1).empty())
     --node.outputCount;
   for (const AttributeProto &attribute : stored.attribute())

@@ -21,25 +21,32 @@ static Value constant(Node &node, Builder &b) {
 
 static Value range(Node &node, Builder &b) {
   node.ignore({"stash_type"});
-  auto start = node.constantScalar<double>(0), limit = node.constantScalar<double>(1), step = node.constantScalar<double>(2);
+  auto start = node.constantScalar<double>(0), limit = node.constantScalar<double>(1),
+       step = node.constantScalar<double>(2);
   require(step != 0, "delta cannot be 0");
   // The count is defined in the inputs' own type.
-  double steps = typeOf(node.input()) == ElementType::F32 ? static_cast<float>(limit - start) / static_cast<float>(step) : (limit - start) / step;
+  double steps = typeOf(node.input()) == ElementType::F32
+                     ? static_cast<float>(limit - start) / static_cast<float>(step)
+                     : (limit - start) / step;
   return compose::range(b, start, step, convert<int64_t>(std::ceil(steps)), typeOf(node.input()));
 }
 
 static void addCreationOperators(OperatorTable &table) {
   table.add("Constant", constant);
   table.add("ConstantOfShape", [](Node &node, Builder &b) {
-    Value filler = node.has("value") ? b.reshape(b.constant(node.tensor("value")), {}) : b.scalar(0);
+    Value filler =
+        node.has("value") ? b.reshape(b.constant(node.tensor("value")), {}) : b.scalar(0);
     return b.broadcast(filler, node.listFrom(0, "").value_or(Shape()));
   });
   table.add("Range", range);
   table.add("Shape", [](Node &node, Builder &b) {
     Value all = b.integers(shapeOf(node.input()));
-    return compose::slice(b, all, 0, node.integer("start", 0), node.integer("end", rankOf(node.input())));
+    return compose::slice(b, all, 0, node.integer("start", 0),
+                          node.integer("end", rankOf(node.input())));
   });
-  table.add("Size", [](Node &node, Builder &b) { return b.scalar(elementCount(shapeOf(node.input())), ElementType::I64); });
+  table.add("Size", [](Node &node, Builder &b) {
+    return b.scalar(elementCount(shapeOf(node.input())), ElementType::I64);
+  });
 }
 
 static Value reshape(Node &node, Builder &b) {
@@ -64,10 +71,12 @@ static Data split(Node &node, Builder &b) {
 }
 
 static Value slice(Node &node, Builder &b) {
-  Shape starts = node.listFrom(1, "starts").value_or(Shape()), ends = node.listFrom(2, "ends").value_or(Shape());
+  Shape starts = node.listFrom(1, "starts").value_or(Shape()),
+        ends = node.listFrom(2, "ends").value_or(Shape());
   Shape axes = node.listFrom(3, "axes").value_or(rowMajorOrder(starts.size()));
   Shape steps = node.listFrom(4, "steps").value_or(Shape(starts.size(), 1));
-  require(llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}), "starts, ends, axes and steps differ in length");
+  require(llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}),
+          "starts, ends, axes and steps differ in length");
   Value result = node.input();
   for (auto [axis, start, end, step] : llvm::zip(axes, starts, ends, steps))
     // Unlike Python, ONNX starts at the first element if `start` lies before it.
@@ -82,10 +91,15 @@ static Value pad(Node &node, Builder &b) {
   Shape axes = node.listFrom(3, "").value_or(rowMajorOrder(rankOf(result)));
   require(pads.size() == 2 * axes.size(), "expected {} pads, got {}", 2 * axes.size(), pads.size());
   std::string mode = node.choice("mode", {"constant", "edge", "reflect", "wrap"});
-  Value filler = node.optionalInput(2) ? b.reshape(node.input(2), {}) : b.scalar(node.real("value", 0), typeOf(result));
+  Value filler = node.optionalInput(2) ? b.reshape(node.input(2), {})
+                                       : b.scalar(node.real("value", 0), typeOf(result));
   for (auto [i, axis] : llvm::enumerate(axes))
     result = compose::pad(b, result, axis, pads[i], pads[axes.size() + i],
-                          mode == "edge" ? Edge : mode == "reflect" ? Reflect : mode == "wrap" ? Wrap : Constant, filler);
+                          mode == "edge"      ? Edge
+                          : mode == "reflect" ? Reflect
+                          : mode == "wrap"    ? Wrap
+                                              : Constant,
+                          filler);
   return result;
 }
 
@@ -103,23 +117,32 @@ void addShapeOperators(OperatorTable &table) {
   table.add("Unsqueeze", [](Node &node, Builder &b) {
     return compose::unsqueeze(b, node.input(), node.listFrom(1, "axes").value_or(Shape()));
   });
-  table.add("Transpose", [](Node &node, Builder &b) { return compose::transpose(b, node.input(), node.integers("perm")); });
-  table.add("Concat", [](Node &node, Builder &b) { return b.concat(node.inputs(), node.integer("axis", 1)); });
+  table.add("Transpose", [](Node &node, Builder &b) {
+    return compose::transpose(b, node.input(), node.integers("perm"));
+  });
+  table.add("Concat", [](Node &node, Builder &b) {
+    return b.concat(node.inputs(), node.integer("axis", 1));
+  });
   table.add("Split", split);
   table.add("Slice", slice);
   table.add("Pad", pad);
   table.add("Expand", [](Node &node, Builder &b) {
-    return b.broadcast(node.input(), broadcastShapes(shapeOf(node.input()), node.listFrom(1, "").value_or(Shape())));
+    return b.broadcast(node.input(), broadcastShapes(shapeOf(node.input()),
+                                                     node.listFrom(1, "").value_or(Shape())));
   });
   table.add("Tile", [](Node &node, Builder &b) {
     Shape repeats = node.constantInput(1).values<int64_t>();
-    require(std::ssize(repeats) == rankOf(node.input()) && !node.optionalInput(2), "expected one repeat count for each axis");
+    require(std::ssize(repeats) == rankOf(node.input()) && !node.optionalInput(2),
+            "expected one repeat count for each axis");
     return compose::tile(b, node.input(), repeats);
   });
   table.add("DepthToSpace", [](Node &node, Builder &b) {
-    return compose::depthToSpace(b, node.input(), node.integer("blocksize"), node.choice("mode", {"DCR", "CRD"}) == "DCR");
+    return compose::depthToSpace(b, node.input(), node.integer("blocksize"),
+                                 node.choice("mode", {"DCR", "CRD"}) == "DCR");
   });
-  table.add("SpaceToDepth", [](Node &node, Builder &b) { return compose::spaceToDepth(b, node.input(), node.integer("blocksize")); });
+  table.add("SpaceToDepth", [](Node &node, Builder &b) {
+    return compose::spaceToDepth(b, node.input(), node.integer("blocksize"));
+  });
 }
 
 } // namespace nncc::onnx

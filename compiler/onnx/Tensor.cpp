@@ -13,33 +13,38 @@ namespace nncc::onnx {
 
 using enum io::StoredType::Kind;
 static constexpr std::pair<int, io::StoredType> types[] = {
-    {TensorProto::FLOAT, {Float, 4}},     {TensorProto::DOUBLE, {Float, 8}},
-    {TensorProto::FLOAT16, {Float, 2}},   {TensorProto::BFLOAT16, {BFloat, 2}},
-    {TensorProto::INT8, {Signed, 1}},     {TensorProto::UINT8, {Unsigned, 1}},
-    {TensorProto::INT16, {Signed, 2}},    {TensorProto::UINT16, {Unsigned, 2}},
-    {TensorProto::INT32, {Signed, 4}},    {TensorProto::UINT32, {Unsigned, 4}},
-    {TensorProto::INT64, {Signed, 8}},    {TensorProto::BOOL, {Bool, 1}},
+    {TensorProto::FLOAT, {Float, 4}},   {TensorProto::DOUBLE, {Float, 8}},
+    {TensorProto::FLOAT16, {Float, 2}}, {TensorProto::BFLOAT16, {BFloat, 2}},
+    {TensorProto::INT8, {Signed, 1}},   {TensorProto::UINT8, {Unsigned, 1}},
+    {TensorProto::INT16, {Signed, 2}},  {TensorProto::UINT16, {Unsigned, 2}},
+    {TensorProto::INT32, {Signed, 4}},  {TensorProto::UINT32, {Unsigned, 4}},
+    {TensorProto::INT64, {Signed, 8}},  {TensorProto::BOOL, {Bool, 1}},
 };
 
 io::StoredType storedTypeOf(int64_t dataType) {
   for (auto [number, type] : types)
     if (number == dataType)
       return type;
-  fail("the element type {} is not supported",
-       TensorProto::DataType_IsValid(dataType) ? TensorProto::DataType_Name(dataType) : std::to_string(dataType));
+  fail("the element type {} is not supported", TensorProto::DataType_IsValid(dataType)
+                                                   ? TensorProto::DataType_Name(dataType)
+                                                   : std::to_string(dataType));
 }
 
 int dataTypeOf(ElementType type) {
-  return llvm::find_if(types, [&](auto entry) { return entry.second == io::StoredType::of(type); })->first;
+  return llvm::find_if(types, [&](auto entry) { return entry.second == io::StoredType::of(type); })
+      ->first;
 }
 
-static Shape dimensionsOf(const TensorProto &tensor) { return {tensor.dims().begin(), tensor.dims().end()}; }
+static Shape dimensionsOf(const TensorProto &tensor) {
+  return {tensor.dims().begin(), tensor.dims().end()};
+}
 
 /// Narrow types are listed in wider fields, with their bits in the low bytes.
 template <typename Field>
 static void appendLowBytes(const Field &field, size_t width, std::vector<std::byte> &bytes) {
   for (auto element : field)
-    llvm::append_range(bytes, std::as_bytes(std::span(&element, 1)).first(std::min(width, sizeof element)));
+    llvm::append_range(
+        bytes, std::as_bytes(std::span(&element, 1)).first(std::min(width, sizeof element)));
 }
 
 io::Array TensorReader::read(const TensorProto &tensor) {
@@ -47,7 +52,8 @@ io::Array TensorReader::read(const TensorProto &tensor) {
   if (tensor.data_location() == TensorProto::EXTERNAL)
     return readExternal(tensor);
   if (tensor.has_raw_data())
-    return io::Array::decode(type, dimensionsOf(tensor), std::as_bytes(std::span(tensor.raw_data())), nullptr);
+    return io::Array::decode(type, dimensionsOf(tensor),
+                             std::as_bytes(std::span(tensor.raw_data())), nullptr);
   std::vector<std::byte> bytes;
   appendLowBytes(tensor.float_data(), type.bytes, bytes);
   appendLowBytes(tensor.double_data(), type.bytes, bytes);
@@ -80,13 +86,17 @@ io::Array TensorReader::readExternal(const TensorProto &tensor) {
   if (std::error_code ignored; !fs::exists(path, ignored)) {
     require(options.randomWeights && type.computedAs() == ElementType::F32,
             "its data file '{}' is missing; copy that along with the model", path);
-    return randomWeight(tensor.name(), shape, shape.size() > 1 ? WeightRole::Matrix : WeightRole::Scale);
+    return randomWeight(tensor.name(), shape,
+                        shape.size() > 1 ? WeightRole::Matrix : WeightRole::Scale);
   }
   std::shared_ptr<MappedFile> &file = files[path];
-  if (!file)
+  if (!file) {
+    options.beforeReading(path);
     file = std::make_shared<MappedFile>(path);
+  }
   uint64_t offset = 0, length = elementCount(shape) * type.bytes, size = file->bytes().size();
-  require(!StringRef(fields["offset"]).getAsInteger(10, offset) && offset <= size && length <= size - offset,
+  require(!StringRef(fields["offset"]).getAsInteger(10, offset) && offset <= size &&
+              length <= size - offset,
           "its data file '{}' is truncated; copy or export it again", path);
   std::span<const std::byte> bytes = file->bytes().subspan(offset, length);
   return io::Array::decode(type, shape, bytes, MappedFile::hold(file, bytes));

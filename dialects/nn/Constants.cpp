@@ -129,7 +129,8 @@ io::Array evaluate(Value value) {
       known[constant] = toArray(constant.getValue());
       continue;
     }
-    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value x) { return ArrayView(known[x]); });
+    auto operands =
+        llvm::map_to_vector(op->getOperands(), [&](Value x) { return ArrayView(known[x]); });
     for (auto [result, array] : llvm::zip(op->getResults(), evaluate(op, operands)))
       known[result] = array;
   }

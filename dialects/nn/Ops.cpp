@@ -44,14 +44,18 @@ LogicalResult ConstantOp::verify() {
   return hasAllElements(getValue()) ? success() : emitOpError("lacks its data");
 }
 
+LogicalResult ParameterOp::verify() {
+  return hasAllElements(getInitial()) ? success() : emitOpError("lacks its data");
+}
+
 LogicalResult BatchNormOp::verify() {
   return diagnoseErrors(getLoc(), [&] {
     Shape shape = shapeOf(getInput());
     require(getAxis() < shape.size(), "a tensor of rank {} has no axis {}", shape.size(),
             getAxis());
-    for (Value operand : getOperands()) {
+    for (auto [index, operand] : llvm::enumerate(getOperands())) {
       requireType(rowMajorLayout(operand), ElementType::F32, "tensor");
-      if (operand != getInput())
+      if (index > 0)
         requireShape(rowMajorLayout(operand), {&shape[getAxis()], 1}, "statistic");
     }
   });

@@ -36,6 +36,7 @@ def NN_ParameterOp : NN_Op<"parameter", [AllTypesMatch<["initial", "result"]>]> 
   let summary = "A named weight that may change between runs, and so is never folded";
   let arguments = (ins StrAttr:$name, ElementsAttr:$initial);
   let assemblyFormat = "$name attr-dict $initial";
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -183,7 +184,7 @@ def NN_BatchNormOp : NN_Op<"batch_norm", [AllTypesMatch<["input", "result"]>]> {
   let summary = "Normalizes each channel with stored statistics";
   let description = [{
     `(input - mean) / sqrt(variance + epsilon) * scale + bias`, where the last four operands each
-    have one value for each position along `axis`. It has no kernel: `nn-fold-batch-norm` removes it.
+    have one value for each position along `axis`. It has no kernel: `nn-expand-batch-norm` removes it.
   }];
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$scale, NN_Tensor:$bias, NN_Tensor:$mean,
                        NN_Tensor:$variance, I64Attr:$axis, F32Attr:$epsilon);

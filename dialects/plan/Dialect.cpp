@@ -100,7 +100,9 @@ LogicalResult WeightOp::verify() {
   if (getValue().getType() != tensorType(getContext(), plain.type, plain.shape) ||
       plain != Layout::rowMajor(plain.type, plain.shape))
     return emitOpError("expected a row-major or packed result of the value's type and shape");
-  return nn::hasAllElements(getValue()) ? success() : emitOpError("lacks its data");
+  if (!nn::hasAllElements(getValue()))
+    return emitOpError("lacks its data");
+  return diagnoseErrors(getLoc(), [&] { bytesOf(getResult()); });
 }
 
 LogicalResult ViewOp::verify() {
@@ -140,7 +142,8 @@ LogicalResult CallOp::verify() {
     for (Value result : getResults())
       require(layoutOf(result).offset == 0, "a result starts its buffer");
     if (std::optional<uint64_t> input = getOverwrites())
-      require(llvm::is_contained(contract.overwritable, *input),
+      require(llvm::is_contained(contract.overwritable, *input) &&
+                  rootOf(getInputs()[*input]).getDefiningOp<CallOp>(),
               "the kernel cannot overwrite input {}", *input);
     for (mlir::DenseI64ArrayAttr entries : {getOffsetsAttr(), getOutputsAttr()})
       require(!entries || entries.size() == getNumResults(), "expected one place for each result");

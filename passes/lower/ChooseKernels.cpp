@@ -1,5 +1,6 @@
 #include "passes/Passes.h"
 #include "runtime/backends/Workers.h"
+#include "runtime/kernels/Kernel.h"
 
 namespace nncc {
 
@@ -9,6 +10,10 @@ namespace nncc {
 static void chooseKernel(plan::CallOp op, Backend backend) {
   Call call = op.getCall();
   std::unique_ptr<Implementation> chosen = selectImplementation(backend, call);
+  if (backend != Backend::Reference && chosen->name == nameOf(Backend::Reference) &&
+      findKernel(call.kernel).takesPackedWeight)
+    mlir::emitRemark(op.getLoc(),
+                     "the backend has no fast kernel for this layer, so it will be slow");
   if (chosen->scratchBytes > 0)
     op.setScratch(chosen->scratchBytes);
   if (!chosen->repacking)

@@ -15,7 +15,7 @@ public:
     mlir::Block &source = function.front();
     if (!llvm::all_of(source.getArgumentTypes(), isSupportedTensor))
       return function.emitError(
-          "every input must be a statically shaped tensor of a supported type");
+          "expected a network in the nn dialect, whose inputs are statically shaped tensors");
     mlir::Block *body = ops.createBlock(&function.getBody());
     for (Value argument : source.getArguments()) {
       Layout layout = rowMajorLayout(argument);

@@ -24,7 +24,10 @@ struct Range {
 
 class Replay {
 public:
-  explicit Replay(int64_t arenaBytes) : arenaBytes(arenaBytes) {}
+  Replay(int64_t arenaBytes, ValueRange results) : capacities{{Range::arena, arenaBytes}} {
+    for (auto [number, result] : llvm::enumerate(results))
+      capacities[number] = plan::layoutOf(result).elements() * sizeOf(plan::layoutOf(result).type);
+  }
 
   void run(plan::CallOp call) {
     llvm::for_each(call.getInputs(), [&](Value input) { requireIntact(input); });
@@ -74,9 +77,10 @@ private:
   }
 
   void write(Value value, Range range) {
-    require(range.buffer != Range::arena ||
-                (range.begin % alignment == 0 && range.begin >= 0 && range.end <= arenaBytes),
-            "a buffer is misaligned or lies outside the arena");
+    require(range.begin % alignment == 0 && range.begin >= 0 &&
+                range.end <= capacities.lookup(range.buffer),
+            "a buffer is misaligned or lies outside {}",
+            range.buffer == Range::arena ? "the arena" : "its output");
     for (auto &[other, place] : llvm::make_early_inc_range(intact))
       if (place.overlaps(range))
         intact.erase(other);
@@ -84,7 +88,7 @@ private:
       intact[value] = range;
   }
 
-  int64_t arenaBytes;
+  llvm::DenseMap<int64_t, int64_t> capacities;
   /// The values that nothing has been written over.
   llvm::DenseMap<Value, Range> intact;
 };
@@ -93,7 +97,8 @@ struct VerifyMemoryPass : impl::VerifyMemoryPassBase<VerifyMemoryPass> {
   void runOnOperation() override {
     auto arena =
         getOperation()->getAttrOfType<mlir::IntegerAttr>(plan::PlanDialect::arenaBytesAttribute);
-    Replay replay(arena ? arena.getInt() : 0);
+    Replay replay(arena ? arena.getInt() : 0,
+                  getOperation().front().getTerminator()->getOperands());
     for (Operation &op : getOperation().getOps()) {
       auto check = [&] {
         if (auto call = dyn_cast<plan::CallOp>(op))

@@ -97,7 +97,8 @@ static LogicalResult hoistScaleAboveViews(nn::MapOp op, PatternRewriter &rewrite
     return failure();
   Operation *firstView = nullptr;
   Value source = affine->input;
-  while (source.hasOneUse() && llvm::isa_and_present<nn::ReshapeOp, nn::TransposeOp>(source.getDefiningOp())) {
+  while (source.hasOneUse() &&
+         llvm::isa_and_present<nn::ReshapeOp, nn::TransposeOp>(source.getDefiningOp())) {
     firstView = source.getDefiningOp();
     source = firstView->getOperand(0);
   }

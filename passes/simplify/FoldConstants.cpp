@@ -30,7 +30,8 @@ namespace {
 
 class FoldConstantsPass : public impl::FoldConstantsPassBase<FoldConstantsPass> {
   void runOnOperation() override {
-    getOperation().walk([&](nn::ConstantOp constant) { retain(constant); });
+    getOperation().walk([&](nn::ConstantOp constant) { retain(constant.getValue()); });
+    getOperation().walk([&](nn::ParameterOp parameter) { retain(parameter.getInitial()); });
     for (FuncOp function : getOperation().getOps<FuncOp>())
       for (Operation &op : llvm::make_early_inc_range(function.getOps()))
         if (shouldFold(&op) && failed(diagnoseErrors(op.getLoc(), [&] { fold(&op); })))
@@ -48,14 +49,14 @@ class FoldConstantsPass : public impl::FoldConstantsPassBase<FoldConstantsPass> 
     nn::Builder builder(ops, op->getLoc());
     for (auto [result, array] : llvm::zip(op->getResults(), nn::evaluate(op, operands))) {
       Value constant = builder.constant(array);
-      retain(constant.getDefiningOp<nn::ConstantOp>());
+      retain(constant.getDefiningOp<nn::ConstantOp>().getValue());
       result.replaceAllUsesWith(constant);
     }
     eraseIfUnused(op);
   }
 
-  void retain(nn::ConstantOp constant) {
-    if (auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(constant.getValue()))
+  void retain(mlir::ElementsAttr value) {
+    if (auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(value))
       ++holders[resource.getRawHandle().getBlob()];
   }
 

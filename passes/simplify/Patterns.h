@@ -4,7 +4,8 @@
 
 namespace nncc {
 
-/// Patterns that rebuild activations, normalization and softmax from the pieces that exporters write.
+/// Patterns that rebuild activations, normalization and softmax from the pieces that exporters
+/// write.
 void addRecognitionPatterns(mlir::RewritePatternSet &patterns);
 
 } // namespace nncc

@@ -55,7 +55,8 @@ auto product(float coefficient, Matchers... matchers) {
 auto reduction(Function combiner, bool isAverage, std::optional<Shape> &axes, auto input) {
   return [=, &axes](Value value) {
     auto op = value.getDefiningOp<nn::ReduceOp>();
-    if (!op || op.getCombiner() != combiner || op.getAverage() != isAverage || !input(op.getInput()))
+    if (!op || op.getCombiner() != combiner || op.getAverage() != isAverage ||
+        !input(op.getInput()))
       return false;
     if (!axes)
       axes = op.getAxes();
@@ -70,7 +71,8 @@ static LogicalResult recognizeGatedActivation(nn::MapOp op, PatternRewriter &rew
   Value x;
   auto cubic = add(same(x), product(0.044715f, same(x), same(x), same(x)));
   auto cubicByHorner = add(scalar(1), product(0.044715f, same(x), same(x)));
-  auto tanhArgument = either(product(0.79788456f, cubic), product(0.79788456f, same(x), cubicByHorner));
+  auto tanhArgument =
+      either(product(0.79788456f, cubic), product(0.79788456f, same(x), cubicByHorner));
 
   Product whole(op);
   std::optional<Function> function;
@@ -85,7 +87,8 @@ static LogicalResult recognizeGatedActivation(nn::MapOp op, PatternRewriter &rew
     function = HardSwish;
   else
     return failure();
-  return replaceIfSameType(op, x, rewriter, [&](nn::Builder &builder) { return builder.map(*function, x); });
+  return replaceIfSameType(op, x, rewriter,
+                           [&](nn::Builder &builder) { return builder.map(*function, x); });
 }
 
 static LogicalResult recognizeNormalization(nn::MapOp op, PatternRewriter &rewriter) {
@@ -95,9 +98,12 @@ static LogicalResult recognizeNormalization(nn::MapOp op, PatternRewriter &rewri
   auto centred = [&](auto input) { return map(Sub, input, reduction(Add, true, axes, same(x))); };
   auto variance = reduction(Add, true, axes, mul(centred(same(x)), centred(same(x))));
   auto deviation = map(Sqrt, add(variance, anyScalar(epsilon)));
-  if (!either(map(Div, centred(any(x)), deviation), mul(centred(any(x)), map(Div, scalar(1), deviation)))(op) || !(epsilon >= 0))
+  if (!either(map(Div, centred(any(x)), deviation),
+              mul(centred(any(x)), map(Div, scalar(1), deviation)))(op) ||
+      !(epsilon >= 0))
     return failure();
-  return replaceIfSameType(op, x, rewriter, [&](nn::Builder &builder) { return builder.normalize(x, *axes, epsilon); });
+  return replaceIfSameType(
+      op, x, rewriter, [&](nn::Builder &builder) { return builder.normalize(x, *axes, epsilon); });
 }
 
 static LogicalResult recognizeSoftmax(nn::MapOp op, PatternRewriter &rewriter) {
@@ -110,24 +116,30 @@ static LogicalResult recognizeSoftmax(nn::MapOp op, PatternRewriter &rewriter) {
   // The kernel subtracts the largest element itself.
   if (!map(Sub, any(x), reduction(Max, false, axes, same(x)))(exponent))
     x = exponent;
-  return replaceIfSameType(op, x, rewriter, [&](nn::Builder &builder) { return builder.softmax(x, *axes, isLog); });
+  return replaceIfSameType(op, x, rewriter,
+                           [&](nn::Builder &builder) { return builder.softmax(x, *axes, isLog); });
 }
 
 static LogicalResult recognizeClamp(nn::MapOp op, PatternRewriter &rewriter) {
   Value x;
   if (map(Max, any(x), scalar(0))(op))
-    return replaceIfSameType(op, x, rewriter, [&](nn::Builder &builder) { return builder.map(Relu, x); });
+    return replaceIfSameType(op, x, rewriter,
+                             [&](nn::Builder &builder) { return builder.map(Relu, x); });
 
   float low = 0, high = 0;
   auto relu = [&](Value value) { return low = 0, map(Relu, any(x))(value); };
   if (!map(Min, either(map(Max, any(x), anyScalar(low)), relu), anyScalar(high))(op) &&
       !(map(Max, map(Min, any(x), anyScalar(high)), anyScalar(low))(op) && low <= high))
     return failure();
-  return replaceIfSameType(op, x, rewriter, [&](nn::Builder &builder) { return builder.map(Clip, {x, low, high}); });
+  return replaceIfSameType(op, x, rewriter,
+                           [&](nn::Builder &builder) { return builder.map(Clip, {x, low, high}); });
 }
 
 void addRecognitionPatterns(mlir::RewritePatternSet &patterns) {
-  patterns.add(recognizeClamp).add(recognizeGatedActivation).add(recognizeNormalization).add(recognizeSoftmax);
+  patterns.add(recognizeClamp)
+      .add(recognizeGatedActivation)
+      .add(recognizeNormalization)
+      .add(recognizeSoftmax);
 }
 
 } // namespace nncc

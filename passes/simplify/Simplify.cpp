@@ -75,7 +75,8 @@ static LogicalResult absorbPadding(nn::ConvOp op, PatternRewriter &rewriter) {
   Shape pads = op.getPads();
   for (auto piece = pieces.begin(); piece != pieces.end(); ++piece)
     if (piece != image)
-      pads[concat.getAxis() - 2 + (piece < image ? 0 : pads.size() / 2)] += shapeOf(*piece)[concat.getAxis()];
+      pads[concat.getAxis() - 2 + (piece < image ? 0 : pads.size() / 2)] +=
+          shapeOf(*piece)[concat.getAxis()];
   rewriter.modifyOpInPlace(op, [&] {
     op.getInputMutable().assign(*image);
     op.setPads(pads);
@@ -87,12 +88,13 @@ static LogicalResult absorbPadding(nn::ConvOp op, PatternRewriter &rewriter) {
 static LogicalResult reshapeBeforeDense(nn::ReshapeOp op, PatternRewriter &rewriter) {
   auto dense = op.getInput().getDefiningOp<nn::DenseOp>();
   Shape shape = shapeOf(op);
-  if (!dense || !dense->hasOneUse() || dense.getResidual() || dense.getActivation() || shape.empty() ||
-      shape.back() != shapeOf(dense).back())
+  if (!dense || !dense->hasOneUse() || dense.getResidual() || dense.getActivation() ||
+      shape.empty() || shape.back() != shapeOf(dense).back())
     return failure();
   shape.back() = shapeOf(dense.getInput()).back();
   nn::Builder builder(rewriter, dense.getLoc());
-  rewriter.replaceOp(op, builder.dense(builder.reshape(dense.getInput(), shape), dense.getWeight(), dense.getBias()));
+  rewriter.replaceOp(op, builder.dense(builder.reshape(dense.getInput(), shape), dense.getWeight(),
+                                       dense.getBias()));
   return success();
 }
 

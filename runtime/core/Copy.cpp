@@ -10,16 +10,18 @@ template <typename T>
 static void copyMatrices(const T *source, const Layout &from, T *destination, const Layout &to) {
   size_t row = to.rank() - 2, column = row + 1;
   int64_t rows = to.shape[row], columns = to.shape[column];
-  // A transposition goes by narrow strips, whose cache lines survive from one row to the next.
-  int64_t strip = from.strides[column] > 1 ? 8 : columns;
+  // A transposition goes by small squares, whose cache lines survive until they are used up.
+  int64_t side = from.strides[column] > 1 ? 16 : std::max(rows, columns);
+  int64_t fromRow = from.strides[row], fromColumn = from.strides[column], toRow = to.strides[row],
+          toColumn = to.strides[column];
   forEachIndex(Dims(to.shape).first(row), [&](const Index &outer) {
     const T *in = source + from.offsetOf(outer);
     T *out = destination + to.offsetOf(outer);
-    for (int64_t first = 0; first < columns; first += strip)
-      for (int64_t r = 0; r < rows; ++r)
-        for (int64_t c = first, end = std::min(first + strip, columns); c < end; ++c)
-          out[r * to.strides[row] + c * to.strides[column]] =
-              in[r * from.strides[row] + c * from.strides[column]];
+    for (int64_t top = 0; top < rows; top += side)
+      for (int64_t left = 0; left < columns; left += side)
+        for (int64_t r = top, bottom = std::min(top + side, rows); r < bottom; ++r)
+          for (int64_t c = left, right = std::min(left + side, columns); c < right; ++c)
+            out[r * toRow + c * toColumn] = in[r * fromRow + c * fromColumn];
   });
 }
 

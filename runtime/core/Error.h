@@ -14,6 +14,12 @@ public:
   using std::runtime_error::runtime_error;
 };
 
+/// A command line that parses but makes no sense.
+class UsageError : public Error {
+public:
+  using Error::Error;
+};
+
 /// Out of line, so that `std::format` is instantiated once.
 std::string formatArguments(std::string_view pattern, std::format_args arguments);
 

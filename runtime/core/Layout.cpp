@@ -130,7 +130,9 @@ static bool runsAlong(const Layout &layout, size_t inner, size_t outer) {
 }
 
 bool Layout::holdsRows() const { return runsAlong(*this, rank() - 1, rank() - 2); }
-bool Layout::holdsMatrices() const { return holdsRows() || runsAlong(*this, rank() - 2, rank() - 1); }
+bool Layout::holdsMatrices() const {
+  return holdsRows() || runsAlong(*this, rank() - 2, rank() - 1);
+}
 
 bool Layout::isArrangedLike(const Layout &other) const {
   if (shape != other.shape || sizeOf(type) != sizeOf(other.type) || packing || other.packing)

@@ -14,7 +14,9 @@ namespace nncc::io {
 OutputFile::OutputFile(std::string destination) : path(std::move(destination)) {
   std::error_code ignored;
   auto status = std::filesystem::status(path, ignored);
-  if (exists(status) && !is_regular_file(status)) {
+  if (path == "-" || path == "/dev/stdout") {
+    descriptor = dup(STDOUT_FILENO);
+  } else if (exists(status) && !is_regular_file(status)) {
     descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     if (exists(status))
@@ -52,5 +54,11 @@ void OutputFile::commit() {
 }
 
 void OutputFile::failWithErrno() const { fail("cannot write '{}': {}", path, strerror(errno)); }
+
+void requireDistinct(const std::string &source, const std::string &output) {
+  if (std::error_code ignored; std::filesystem::equivalent(source, output, ignored))
+    throw UsageError(
+        text("writing '{}' would overwrite '{}'; choose another name", output, source));
+}
 
 } // namespace nncc::io

@@ -12,6 +12,7 @@ namespace nncc::io {
 /// Failures throw `Error`.
 class OutputFile {
 public:
+  /// "-" is standard output.
   explicit OutputFile(std::string path);
   OutputFile(const OutputFile &) = delete;
   OutputFile &operator=(const OutputFile &) = delete;
@@ -29,5 +30,8 @@ private:
   std::string temporaryPath;
   int descriptor = -1;
 };
+
+/// Throws `UsageError` if writing `output` would replace `source`.
+void requireDistinct(const std::string &source, const std::string &output);
 
 } // namespace nncc::io

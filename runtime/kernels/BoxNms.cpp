@@ -5,13 +5,16 @@
 namespace nncc {
 
 BoxNms::BoxNms(const Call &call)
-    : input(call.inputs[0]), output(call.outputs[0]), overlapThreshold(call.real("overlap_threshold")),
-      limit(call.sizes("limit", 1, 0)[0]), scoreThreshold(call.real("score_threshold")),
-      boxColumn(call.sizes("box_column", 1, 0)[0]), scoreColumn(call.sizes("score_column", 1, 0)[0]),
-      classColumn(call.sizes("class_column", 1, -1)[0]), backgroundClass(call.integer("background_class")),
-      isCentred(call.has("centred")), suppressesAcrossClasses(call.has("across_classes")) {
+    : input(call.inputs[0]), output(call.outputs[0]),
+      overlapThreshold(call.real("overlap_threshold")), limit(call.sizes("limit", 1, 0)[0]),
+      scoreThreshold(call.real("score_threshold")), boxColumn(call.sizes("box_column", 1, 0)[0]),
+      scoreColumn(call.sizes("score_column", 1, 0)[0]),
+      classColumn(call.sizes("class_column", 1, -1)[0]),
+      backgroundClass(call.integer("background_class")), isCentred(call.has("centred")),
+      suppressesAcrossClasses(call.has("across_classes")) {
   requireType(input, ElementType::F32, "tensor");
-  require(input.rank() == 3 && limit <= input.shape[1] && input.shape[1] <= std::numeric_limits<int32_t>::max(),
+  require(input.rank() == 3 && limit <= input.shape[1] &&
+              input.shape[1] <= std::numeric_limits<int32_t>::max(),
           "expected batches of at least {} rows", limit);
   require(std::max({boxColumn + 3, scoreColumn, classColumn}) < input.shape[2],
           "the box, the score and the class must lie within the {} columns", input.shape[2]);
@@ -20,7 +23,9 @@ BoxNms::BoxNms(const Call &call)
 std::span<BoxNms::Candidate> BoxNms::rank(const float *rows, Candidate *room) const {
   Candidate *end = room;
   for (int32_t row = 0; row < input.shape[1]; ++row) {
-    auto at = [&](int64_t column) { return rows[row * input.strides[1] + column * input.strides[2]]; };
+    auto at = [&](int64_t column) {
+      return rows[row * input.strides[1] + column * input.strides[2]];
+    };
     if (at(scoreColumn) > scoreThreshold && (classColumn < 0 || at(classColumn) != backgroundClass))
       *end++ = {at(scoreColumn), row};
   }
@@ -37,7 +42,8 @@ BoxNms::Box BoxNms::boxOf(const float *row) const {
   float width = isCentred ? c : c - a, height = isCentred ? d : d - b;
   float area = width < 0 || height < 0 ? 0 : width * height;
   float kind = suppressesAcrossClasses || classColumn < 0 ? 0 : std::trunc(at(classColumn));
-  return isCentred ? Box{a - c / 2, b - d / 2, a + c / 2, b + d / 2, area, kind} : Box{a, b, c, d, area, kind};
+  return isCentred ? Box{a - c / 2, b - d / 2, a + c / 2, b + d / 2, area, kind}
+                   : Box{a, b, c, d, area, kind};
 }
 
 void BoxNms::copyRow(const float *row, float *result) const {

@@ -10,14 +10,17 @@ namespace nncc {
 /// The first input's shape with one position along the axis for each index.
 static Shape indexedShape(const Call &call) {
   const Layout &indices = call.inputs[1];
-  require(indices.rank() == 1 && (indices.type == ElementType::I64 || indices.type == ElementType::I32),
+  require(indices.rank() == 1 &&
+              (indices.type == ElementType::I64 || indices.type == ElementType::I32),
           "indices must be a vector of int32 or int64, got {}", nameOf(indices.type));
   Shape shape = call.inputs[0].shape;
   shape[call.axis()] = indices.shape[0];
   return shape;
 }
 
-static Contract checkGather(const Call &call) { return {{{call.inputs[0].type, indexedShape(call)}}}; }
+static Contract checkGather(const Call &call) {
+  return {{{call.inputs[0].type, indexedShape(call)}}};
+}
 
 static void runGather(const Call &call, const Buffers &buffers) {
   const Layout &input = call.inputs[0], &output = call.outputs[0];

@@ -9,7 +9,8 @@ namespace nncc {
 inline int64_t indexAt(const Call &call, const Buffers &buffers, int64_t position, int64_t size) {
   const Layout &indices = call.inputs[1];
   auto index = load<int64_t>(indices.type, buffers.inputs[1], position * indices.strides[0]);
-  require(index >= -size && index < size, "the index {} is outside an axis of size {}", index, size);
+  require(index >= -size && index < size, "the index {} is outside an axis of size {}", index,
+          size);
   return index < 0 ? index + size : index;
 }
 

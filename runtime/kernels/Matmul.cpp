@@ -20,7 +20,8 @@ static void runMatmul(const Call &call, const Buffers &buffers) {
   size_t column = a.rank() - 1, row = column - 1;
   forEachIndex(call.outputs[0].shape, [&](Dims index) {
     const float *x = buffers.input(0) + a.offsetOf(index.first(column));
-    const float *y = buffers.input(1) + b.offsetOf(index.first(row)) + index[column] * b.strides[column];
+    const float *y =
+        buffers.input(1) + b.offsetOf(index.first(row)) + index[column] * b.strides[column];
     double sum = 0;
     for (int64_t k = 0; k < a.shape[column]; ++k)
       sum += double{x[k * a.strides[column]]} * y[k * b.strides[row]];

@@ -10,8 +10,8 @@ static constexpr int64_t maxSamples = 1024;
 
 RoiAlign::RoiAlign(const Call &call)
     : images(call.inputs[0]), boxes(call.inputs[1]), imageNumbers(call.inputs[2]),
-      bins(call.sizes("bins", 2, 1)), scale(call.real("scale")), samples(call.sizes("samples", 1, 0)[0]),
-      isAligned(call.has("aligned")) {
+      bins(call.sizes("bins", 2, 1)), scale(call.real("scale")),
+      samples(call.sizes("samples", 1, 0)[0]), isAligned(call.has("aligned")) {
   require(images.rank() == 4 && images.elements() > 0 && imageNumbers.rank() == 1,
           "expected a batch of 2-D images, and one image number for each box");
   require(samples <= maxSamples, "a bin has at most {} samples along each axis", maxSamples);
@@ -31,7 +31,8 @@ void RoiAlign::checkImageNumbers(const Buffers &buffers) const {
 RoiAlign::Region RoiAlign::region(const Buffers &buffers, int64_t box) const {
   auto span = [&](int64_t coordinate, int64_t binCount) {
     auto corner = [&](int64_t index) {
-      return buffers.input(1)[box * boxes.strides[0] + index * boxes.strides[1]] * scale - (isAligned ? 0.5f : 0);
+      return buffers.input(1)[box * boxes.strides[0] + index * boxes.strides[1]] * scale -
+             (isAligned ? 0.5f : 0);
     };
     float size = corner(coordinate + 2) - corner(coordinate);
     float binSize = (isAligned ? size : std::max(size, 1.0f)) / binCount;
@@ -39,7 +40,8 @@ RoiAlign::Region RoiAlign::region(const Buffers &buffers, int64_t box) const {
     return Span{corner(coordinate), binSize, samples > 0 ? samples : adaptive};
   };
   int64_t number = buffers.input<int64_t>(2)[box * imageNumbers.strides[0]];
-  return {span(1, bins[0]), span(0, bins[1]), number < 0 ? nullptr : buffers.input() + number * images.strides[0]};
+  return {span(1, bins[0]), span(0, bins[1]),
+          number < 0 ? nullptr : buffers.input() + number * images.strides[0]};
 }
 
 std::optional<RoiAlign::Sample> RoiAlign::sampleAt(float y, float x) const {
@@ -61,7 +63,8 @@ std::optional<RoiAlign::Sample> RoiAlign::sampleAt(float y, float x) const {
 
 static Contract checkRoiAlign(const Call &call) {
   RoiAlign align(call);
-  return {{{ElementType::F32, {align.boxes.shape[0], align.images.shape[1], align.bins[0], align.bins[1]}}}};
+  return {{{ElementType::F32,
+            {align.boxes.shape[0], align.images.shape[1], align.bins[0], align.bins[1]}}}};
 }
 
 static void runRoiAlign(const Call &call, const Buffers &buffers) {
@@ -75,7 +78,8 @@ static void runRoiAlign(const Call &call, const Buffers &buffers) {
     align.forEachSample(region, index[2], index[3], [&](const RoiAlign::Sample &sample) {
       ++seen;
       for (int corner = 0; corner < 4; ++corner) {
-        double term = sample.weights[corner] * region.image[index[1] * align.images.strides[1] + sample.offsets[corner]];
+        double term = sample.weights[corner] *
+                      region.image[index[1] * align.images.strides[1] + sample.offsets[corner]];
         sum += term;
         // ONNX defines the maximum over the terms, not over the interpolated values.
         largest = std::max(largest, term);
@@ -83,7 +87,8 @@ static void runRoiAlign(const Call &call, const Buffers &buffers) {
     });
     if (seen < std::max<int64_t>(count, 1))
       largest = std::max(largest, 0.0);
-    buffers.output()[call.outputs[0].offsetOf(index)] = takesLargest ? largest : sum / std::max<int64_t>(count, 1);
+    buffers.output()[call.outputs[0].offsetOf(index)] =
+        takesLargest ? largest : sum / std::max<int64_t>(count, 1);
   });
 }
 

@@ -6,7 +6,8 @@
 
 namespace nncc {
 
-/// The geometry of `roi_align`, whose inputs are images, boxes (x1, y1, x2, y2) and each box's image.
+/// The geometry of `roi_align`, whose inputs are images, boxes (x1, y1, x2, y2) and each box's
+/// image.
 class RoiAlign {
 public:
   /// The four pixels around a point, as offsets in an image, and their shares of it.
@@ -40,7 +41,8 @@ public:
   void forEachSample(const Region &region, int64_t row, int64_t column, Visitor &&visitor) const {
     for (int64_t y = 0; region.image && y < region.rows.samples; ++y)
       for (int64_t x = 0; x < region.columns.samples; ++x)
-        if (std::optional<Sample> sample = sampleAt(region.rows.at(row, y), region.columns.at(column, x)))
+        if (std::optional<Sample> sample =
+                sampleAt(region.rows.at(row, y), region.columns.at(column, x)))
           visitor(*sample);
   }
 

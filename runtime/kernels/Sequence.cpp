@@ -20,7 +20,9 @@ static Contract checkTopK(const Call &call) {
   Shape shape = call.inputs[0].shape;
   int64_t count = call.integer("count"), size = std::exchange(shape[call.axis()], count);
   require(count >= 0 && count <= size, "cannot take the top {} of {} elements", count, size);
-  return {{{call.inputs[0].type, shape}, {ElementType::I64, shape}}, {}, size * int64_t{sizeof(int64_t)}};
+  return {{{call.inputs[0].type, shape}, {ElementType::I64, shape}},
+          {},
+          size * int64_t{sizeof(int64_t)}};
 }
 
 static void runTopK(const Call &call, const Buffers &buffers) {
@@ -34,12 +36,14 @@ static void runTopK(const Call &call, const Buffers &buffers) {
       // NaN ranks above every number.
       auto key = [&](int64_t i) {
         T value = line[i * input.strides[axis]];
-        return value == value ? std::pair(false, value) : std::pair(true, T{}); // NOLINT(misc-redundant-expression)
+        return value == value ? std::pair(false, value)
+                              : std::pair(true, T{}); // NOLINT(misc-redundant-expression)
       };
       std::iota(ranking.begin(), ranking.end(), 0);
-      std::ranges::partial_sort(ranking, ranking.begin() + values.shape[axis], [&](int64_t i, int64_t j) {
-        return key(i) == key(j) ? i < j : (key(i) > key(j)) == largestFirst;
-      });
+      std::ranges::partial_sort(
+          ranking, ranking.begin() + values.shape[axis], [&](int64_t i, int64_t j) {
+            return key(i) == key(j) ? i < j : (key(i) > key(j)) == largestFirst;
+          });
       for (int64_t source : ranking.first(values.shape[axis])) {
         buffers.output<T>(0)[values.offsetOf(position)] = line[source * input.strides[axis]];
         buffers.output<int64_t>(1)[indices.offsetOf(position)] = source;
@@ -52,7 +56,8 @@ static void runTopK(const Call &call, const Buffers &buffers) {
 static Contract checkScan(const Call &call) {
   call.axis();
   Function combiner = functionAt(call.integer("combiner"));
-  require(combiner == Function::Add || combiner == Function::Mul, "cannot scan with '{}'", nameOf(combiner));
+  require(combiner == Function::Add || combiner == Function::Mul, "cannot scan with '{}'",
+          nameOf(combiner));
   return {{{call.inputs[0].type, call.inputs[0].shape}}, {0}};
 }
 
@@ -62,7 +67,8 @@ static void runScan(const Call &call, const Buffers &buffers) {
   Function combiner = functionAt(call.integer("combiner"));
   visitType(input.type, [&]<typename T>(T) {
     forEachLine(call, [&](Index position) {
-      for (T total = convert<T>(combiner == Function::Mul ? 1 : 0); position[axis] < input.shape[axis]; ++position[axis]) {
+      for (T total = convert<T>(combiner == Function::Mul ? 1 : 0);
+           position[axis] < input.shape[axis]; ++position[axis]) {
         total = combine(combiner, total, buffers.input<T>()[input.offsetOf(position)]);
         buffers.output<T>()[call.outputs[0].offsetOf(position)] = total;
       }

@@ -90,7 +90,9 @@ nncc_status nncc_plan_open(const char *path, nncc_plan **out_plan, nncc_error *o
 nncc_status nncc_plan_open_memory(const void *data, size_t bytes, nncc_plan **out_plan,
                                   nncc_error *out_error) {
   clear(out_plan);
-  return guard(out_error, {data, static_cast<void *>(out_plan)}, NNCC_INVALID_PLAN,
+  bool isAligned = reinterpret_cast<uintptr_t>(data) % alignment == 0;
+  return guard(out_error, {data, static_cast<void *>(out_plan)},
+               isAligned ? NNCC_INVALID_PLAN : NNCC_INVALID_ARGUMENT,
                [&] { *out_plan = new nncc_plan(bytesAt(data, bytes)); });
 }
 

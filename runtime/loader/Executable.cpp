@@ -52,9 +52,18 @@ void Executable::prepare(std::byte *extra) {
   if (isPrepared)
     return;
   WorkerScope workers(threads);
-  for (auto &entry : choices)
-    for (Choice &choice : entry)
-      choice.implementation->prepare();
+  for (size_t entry = 0; entry < choices.size(); ++entry) {
+    for (size_t step = 0; step < choices[entry].size(); ++step) {
+      try {
+        choices[entry][step].implementation->prepare();
+      } catch (const std::bad_alloc &) {
+        throw;
+      } catch (const std::exception &error) {
+        throw std::runtime_error(
+            text("node '{}': {}", plan.entries[entry].steps[step].name, error.what()));
+      }
+    }
+  }
   isPrepared = true;
 }
 

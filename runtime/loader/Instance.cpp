@@ -42,8 +42,8 @@ const Entry &Instance::entryAt(size_t entry) const {
   return executable.plan.entries[entry];
 }
 
-static void bindTensor(const std::vector<TensorInfo> &tensors, std::vector<Bytes> &bound, size_t index,
-                 Bytes data, const char *role) {
+static void bindTensor(const std::vector<TensorInfo> &tensors, std::vector<Bytes> &bound,
+                       size_t index, Bytes data, const char *role) {
   require(index < tensors.size(), "the plan has no {} {}", role, index);
   const TensorInfo &tensor = tensors[index];
   require(data.size() == static_cast<size_t>(tensor.bytes()), "the {} '{}' takes {} bytes, got {}",

@@ -93,6 +93,7 @@ openContainer(std::span<const std::byte> bytes) {
   size_t weightStart = alignUp(headerBytes), end = weightStart + root->weight_bytes();
   require(end + sizeof checksum <= bytes.size(), "it is truncated, at {} of {} bytes; {}",
           bytes.size(), end + sizeof checksum, remedy);
+  require(end + sizeof checksum == bytes.size(), "it has extra bytes at its end; {}", remedy);
   std::memcpy(&checksum, data + end, sizeof checksum);
   require(checksum == Checksum().add(bytes.first(end)).value(), "its checksum is wrong; {}",
           remedy);
@@ -109,8 +110,10 @@ void Plan::read(const schema::PlanT &stored) {
   require(stored.backend <= static_cast<uint8_t>(Backend::Cpu),
           "it is for a backend that this runtime lacks");
   require(stored.threads >= 1 && stored.threads <= maxThreads && stored.arena_bytes >= 0 &&
-              stored.arena_bytes <= maxElements * 16 && !stored.entries.empty(),
+              !stored.entries.empty(),
           "its header is invalid");
+  require(stored.arena_bytes <= maxElements, "an arena of {} bytes is beyond any machine",
+          stored.arena_bytes);
   version = stored.format_version;
   backend = static_cast<Backend>(stored.backend);
   isa = stored.isa;

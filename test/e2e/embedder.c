@@ -29,7 +29,8 @@ static void expect(int condition, const char *what) {
 static void *guarded(size_t bytes, int flush_with_end) {
   size_t rounded = (bytes + page - 1) / page * page;
   char *start = mmap(NULL, page + rounded + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  expect(start != MAP_FAILED && mprotect(start + page, rounded, PROT_READ | PROT_WRITE) == 0, "map memory");
+  expect(start != MAP_FAILED && mprotect(start + page, rounded, PROT_READ | PROT_WRITE) == 0,
+         "map memory");
   return start + page + (flush_with_end ? rounded - bytes : 0);
 }
 
@@ -38,25 +39,31 @@ static size_t heap_bytes(void) {
   return heap.uordblks + heap.hblkhd;
 }
 
-static void bind_inputs(const nncc_plan *plan, nncc_instance *instance, char **paths, int flush_with_end) {
+static void bind_inputs(const nncc_plan *plan, nncc_instance *instance, char **paths,
+                        int flush_with_end) {
   for (size_t i = 0; i < nncc_plan_input_count(plan, 0); ++i) {
     size_t bytes = nncc_plan_input(plan, 0, i)->bytes;
     void *data = guarded(bytes, flush_with_end);
     FILE *file = fopen(paths[i], "rb");
     expect(file && fread(data, 1, bytes, file) == bytes && fclose(file) == 0, "read an input");
-    expect(nncc_instance_bind_input(instance, 0, i, data, bytes, &error) == NNCC_OK, "bind an input");
+    expect(nncc_instance_bind_input(instance, 0, i, data, bytes, &error) == NNCC_OK,
+           "bind an input");
   }
 }
 
-static void run_guarded(const nncc_plan *plan, nncc_requirements needs, char **argv, int flush_with_end) {
+static void run_guarded(const nncc_plan *plan, nncc_requirements needs, char **argv,
+                        int flush_with_end) {
   nncc_instance *instance = NULL;
   nncc_instance_options options = {guarded(needs.arena_bytes, flush_with_end), needs.arena_bytes,
-                                   guarded(needs.extra_bytes, flush_with_end), needs.extra_bytes, 0};
+                                   guarded(needs.extra_bytes, flush_with_end), needs.extra_bytes,
+                                   0};
   if (needs.arena_bytes > 0)
     expect(nncc_instance_create(plan, options.arena, needs.arena_bytes - 1, &instance, &error) ==
-                   NNCC_INVALID_ARGUMENT && !instance && strstr(error.message, "arena"),
+                   NNCC_INVALID_ARGUMENT &&
+               !instance && strstr(error.message, "arena"),
            "refuse one byte less");
-  expect(nncc_instance_create_with(plan, &options, &instance, &error) == NNCC_OK, "create an instance");
+  expect(nncc_instance_create_with(plan, &options, &instance, &error) == NNCC_OK,
+         "create an instance");
   expect(nncc_instance_run(instance, 0, &error) == NNCC_INVALID_ARGUMENT, "refuse to run unbound");
 
   bind_inputs(plan, instance, argv + 3, flush_with_end);
@@ -66,10 +73,11 @@ static void run_guarded(const nncc_plan *plan, nncc_requirements needs, char **a
   for (size_t i = 0; i < output_count; ++i) {
     size_t bytes = nncc_plan_output(plan, 0, i)->bytes;
     outputs[i] = guarded(bytes, flush_with_end);
-    expect(nncc_instance_bind_output(instance, 0, i, outputs[i], bytes, &error) == NNCC_OK, "bind an output");
+    expect(nncc_instance_bind_output(instance, 0, i, outputs[i], bytes, &error) == NNCC_OK,
+           "bind an output");
   }
 
-  /* The allocator's own caches fill during the first half. */
+  /* Run with glibc.malloc.tcache_count=0, or the allocator's own caches look like growth. */
   size_t settled_heap = 0;
   for (int run = 0; run < runs; ++run) {
     memset(options.arena, 0xFF, needs.arena_bytes);

@@ -1,12 +1,12 @@
 // One table of calls, each run on every backend and compared with the reference kernel.
 
+#include "runtime/kernels/Kernel.h"
 #include "runtime/backends/Backend.h"
 #include "runtime/backends/Workers.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/core/Copy.h"
 #include "runtime/core/Index.h"
 #include "runtime/core/Program.h"
-#include "runtime/kernels/Kernel.h"
 
 #include <gtest/gtest.h>
 
@@ -55,7 +55,8 @@ Call completeCall(const Case &test) {
   Contract contract = inferResults(call);
   call.outputs.clear();
   for (const auto &[type, shape] : contract.results)
-    call.outputs.push_back(Layout::dense(type, shape, shape.size() == like.rank() ? like.order() : rowMajorOrder(shape.size())));
+    call.outputs.push_back(Layout::dense(
+        type, shape, shape.size() == like.rank() ? like.order() : rowMajorOrder(shape.size())));
   return call;
 }
 
@@ -84,7 +85,8 @@ std::vector<double> run(Backend backend, const Case &test, std::optional<size_t>
   }
   if (const auto &packing = implementation->repacking) {
     Operand packed(plain({packing->storedElements()}, call.inputs[1].type));
-    repack(packed.layout.type, inputs[1].data(), Packing::rowMajor(packing->shape), packed.data(), *packing);
+    repack(packed.layout.type, inputs[1].data(), Packing::rowMajor(packing->shape), packed.data(),
+           *packing);
     inputs[1] = std::move(packed);
   }
   std::vector<const void *> in;
@@ -105,11 +107,13 @@ std::vector<double> run(Backend backend, const Case &test, std::optional<size_t>
   return values;
 }
 
-void expectClose(const std::vector<double> &actual, const std::vector<double> &expected, double tolerance) {
+void expectClose(const std::vector<double> &actual, const std::vector<double> &expected,
+                 double tolerance) {
   ASSERT_EQ(actual.size(), expected.size());
   for (size_t i = 0; i < actual.size(); ++i) {
     if (std::isfinite(expected[i]))
-      ASSERT_NEAR(actual[i], expected[i], tolerance * std::max(1.0, std::abs(expected[i]))) << "at " << i;
+      ASSERT_NEAR(actual[i], expected[i], tolerance * std::max(1.0, std::abs(expected[i])))
+          << "at " << i;
     else
       ASSERT_TRUE(actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i])))
           << actual[i] << " for " << expected[i] << " at " << i;
@@ -128,16 +132,20 @@ void check(const Case &test, double tolerance = 1e-4) {
   }
 }
 
-Attributes window(size_t rank, int64_t stride, int64_t dilation, int64_t before, int64_t after, Attributes more) {
+Attributes window(size_t rank, int64_t stride, int64_t dilation, int64_t before, int64_t after,
+                  Attributes more) {
   Shape pads(rank, before);
   pads.resize(2 * rank, after);
-  more.insert({{"strides", ints(Shape(rank, stride))}, {"dilations", ints(Shape(rank, dilation))}, {"pads", ints(pads)}});
+  more.insert({{"strides", ints(Shape(rank, stride))},
+               {"dilations", ints(Shape(rank, dilation))},
+               {"pads", ints(pads)}});
   return more;
 }
 
 TEST(Kernels, EveryFunctionOnSpecialValues) {
-  static constexpr double values[] = {0, 1e-6, -1e-6, 0.3, -0.5, 0.5, 1, -1, 1.5, 2.5, -7, 20, -50, 88, 120,
-                                      -120, 1e20, -1e20, INFINITY, -INFINITY, NAN};
+  static constexpr double values[] = {0,   1e-6, -1e-6, 0.3,   -0.5,     0.5,       1,
+                                      -1,  1.5,  2.5,   -7,    20,       -50,       88,
+                                      120, -120, 1e20,  -1e20, INFINITY, -INFINITY, NAN};
   constexpr int64_t count = std::size(values);
   for (Function each : {
 #define FUNCTION(Name, mnemonic, arity, value) Function::Name,
@@ -150,16 +158,24 @@ TEST(Kernels, EveryFunctionOnSpecialValues) {
     int64_t used = each == Function::HardSigmoid ? count - 5 : count;
     std::vector<Layout> inputs = {plain({used}), plain({used, 1}), plain({used, 1, 1})};
     inputs.resize(arityOf(each));
-    check({"map", inputs, {{"program", Program::of(each).encode()}}, {}, [](size_t, int64_t i) { return values[i]; }}, 4e-6);
+    check({"map",
+           inputs,
+           {{"program", Program::of(each).encode()}},
+           {},
+           [](size_t, int64_t i) { return values[i]; }},
+          4e-6);
   }
 }
 
 TEST(Kernels, MapsOnEveryArrangement) {
   Program program;
-  auto product = program.append(Function::Mul, {{Program::Argument::Input, 0}, {Program::Argument::Input, 1}});
+  auto product =
+      program.append(Function::Mul, {{Program::Argument::Input, 0}, {Program::Argument::Input, 1}});
   program.append(Function::Max, {product, program.addLiteral(-1)});
-  Layout reversed = image({2, 9, 70, 33}).sliced(Shape{0, 8, 1, 0}, Shape{1, -1, 2, 1}, Shape{2, 9, 30, 33});
-  for (const Layout &input : {plain({2, 37, 9, 41}), image({2, 37, 9, 41}), image({1, 3, 90, 70}), reversed}) {
+  Layout reversed =
+      image({2, 9, 70, 33}).sliced(Shape{0, 8, 1, 0}, Shape{1, -1, 2, 1}, Shape{2, 9, 30, 33});
+  for (const Layout &input :
+       {plain({2, 37, 9, 41}), image({2, 37, 9, 41}), image({1, 3, 90, 70}), reversed}) {
     const Shape &shape = input.shape;
     for (const Layout &result : {plain(shape), image(shape), image(shape, I8)}) {
       check({"map", {input}, {{"program", Program::of(Function::Identity).encode()}}, result}, 0);
@@ -171,8 +187,14 @@ TEST(Kernels, MapsOnEveryArrangement) {
 
 TEST(Kernels, Concatenation) {
   for (ElementType type : {F32, U8, I64}) {
-    check({"concat", {image({2, 5, 30, 31}, type), plain({2, 40, 30, 31}, type)}, {{"axis", ints({1})}}}, 0);
-    check({"concat", {plain({3, 1}, type), plain({3, 4}, type), plain({3, 1}, type)}, {{"axis", ints({1})}}}, 0);
+    check({"concat",
+           {image({2, 5, 30, 31}, type), plain({2, 40, 30, 31}, type)},
+           {{"axis", ints({1})}}},
+          0);
+    check({"concat",
+           {plain({3, 1}, type), plain({3, 4}, type), plain({3, 1}, type)},
+           {{"axis", ints({1})}}},
+          0);
   }
 }
 
@@ -183,26 +205,34 @@ TEST(Kernels, Convolutions) {
         Shape input = {2, 16}, weight = {16, 16 / groups};
         input.resize(rank + 2, 7);
         weight.resize(rank + 2, 3);
-        Case test{"conv", {image(input), plain(weight), plain({16})}, window(rank, stride, 1, 1, 0, {{"groups", ints({groups})}})};
+        Case test{"conv",
+                  {image(input), plain(weight), plain({16})},
+                  window(rank, stride, 1, 1, 0, {{"groups", ints({groups})}})};
         check(test);
         test.inputs.push_back(completeCall(test).outputs[0]);
         test.attributes["activation"] = Program::of(Function::Relu).encode();
         check(test);
         if (groups < 16)
-          check({"conv_transpose", {image(input), plain(weight), plain({16})},
-                 window(rank, stride, 1, 1, 1, {{"groups", ints({groups})}, {"output_padding", ints(Shape(rank, stride - 1))}})});
+          check({"conv_transpose",
+                 {image(input), plain(weight), plain({16})},
+                 window(rank, stride, 1, 1, 1,
+                        {{"groups", ints({groups})},
+                         {"output_padding", ints(Shape(rank, stride - 1))}})});
       }
 }
 
 TEST(Kernels, DenseWithEveryActivation) {
   using enum Function;
-  for (Function each : {Relu, LeakyRelu, Clip, Sigmoid, HardSigmoid, Tanh, Elu, Silu, Gelu, GeluTanh, HardSwish}) {
+  for (Function each :
+       {Relu, LeakyRelu, Clip, Sigmoid, HardSigmoid, Tanh, Elu, Silu, Gelu, GeluTanh, HardSwish}) {
     Program activation;
     std::vector<Program::Argument> arguments(1);
     while (std::ssize(arguments) < arityOf(each))
       arguments.push_back(activation.addLiteral(0.3f * arguments.size()));
     activation.append(each, arguments);
-    check({"dense", {plain({2, 5, 19}), plain({23, 19}), plain({23}), plain({2, 5, 23})}, {{"activation", activation.encode()}}});
+    check({"dense",
+           {plain({2, 5, 19}), plain({23, 19}), plain({23}), plain({2, 5, 23})},
+           {{"activation", activation.encode()}}});
   }
 }
 
@@ -211,7 +241,8 @@ TEST(Kernels, Pooling) {
     for (int64_t size : {2, 5}) {
       Shape input = {2, 19};
       input.resize(rank + 2, 11);
-      Attributes attributes = window(rank, 2, size == 2 ? 2 : 1, 1, 2, {{"kernel", ints(Shape(rank, size))}});
+      Attributes attributes =
+          window(rank, 2, size == 2 ? 2 : 1, 1, 2, {{"kernel", ints(Shape(rank, size))}});
       check({"max_pool", {image(input)}, attributes}, 0);
       attributes["counted_pads"] = ints(Shape(2 * rank, 1));
       check({"avg_pool", {image(input)}, attributes});
@@ -223,7 +254,9 @@ TEST(Kernels, WorkAlongAxes) {
     for (const Shape &axes : {Shape{1}, Shape{3}, Shape{2, 3}, Shape{1, 2, 3}}) {
       for (Function combiner : {Function::Add, Function::Min, Function::Max})
         check({"reduce", {input}, {{"axes", ints(axes)}, {"combiner", function(combiner)}}});
-      check({"reduce", {input}, {{"axes", ints(axes)}, {"combiner", function(Function::Add)}, {"average", {}}}});
+      check({"reduce",
+             {input},
+             {{"axes", ints(axes)}, {"combiner", function(Function::Add)}, {"average", {}}}});
       check({"softmax", {input}, {{"axes", ints(axes)}}});
       check({"softmax", {input}, {{"axes", ints(axes)}, {"log", {}}}});
       check({"normalize", {input}, {{"axes", ints(axes)}, {"epsilon", reals({1e-5})}}});
@@ -233,8 +266,81 @@ TEST(Kernels, WorkAlongAxes) {
 TEST(Kernels, Resampling) {
   for (const Layout &input : {plain({2, 5, 6, 7}), image({2, 21, 6, 7})})
     for (int64_t axis : {1, 2, 3})
-      check({"resample", {input}, {{"axis", ints({axis})}, {"taps", ints({2})}, {"sources", ints({0, 1, 4, 2, 3, 3})},
-                                   {"weights", reals({0.25, 0.75, -1, 2, 0.5, 0})}}});
+      check({"resample",
+             {input},
+             {{"axis", ints({axis})},
+              {"taps", ints({2})},
+              {"sources", ints({0, 1, 4, 2, 3, 3})},
+              {"weights", reals({0.25, 0.75, -1, 2, 0.5, 0})}}});
+}
+
+TEST(Kernels, MatrixProducts) {
+  const Shape heads = {0, 2, 1, 3}, flipped = {0, 2, 3, 1};
+  for (int64_t batch : {1, 3, 20})
+    for (int64_t rows : {1, 17})
+      for (int64_t columns : {1, 23}) {
+        check(
+            {"matmul",
+             {plain({batch, rows, 9}), plain({9, columns}).broadcastTo(Shape{batch, 9, columns})}});
+        check({"matmul",
+               {plain({2, rows, batch, 9}).transposed(heads),
+                plain({2, columns, batch, 9}).transposed(flipped)}});
+        check({"matmul",
+               {plain({9, rows}).transposed(Shape{1, 0}), plain({9, columns})},
+               {},
+               plain({rows, columns})});
+      }
+}
+
+TEST(Kernels, GatherAndTopK) {
+  for (const Layout &input : {plain({4, 50, 60}), image({4, 50, 6, 7})})
+    for (int64_t axis : {0, 1, 2}) {
+      check({"gather", {input, plain({11}, I32)}, {{"axis", ints({axis})}}}, 0);
+      auto withTies = [](size_t, int64_t i) { return i % 97 == 0 ? NAN : i * 7919 % 13 - 6.0; };
+      for (int64_t count : {int64_t{1}, int64_t{3}, input.shape[axis]}) {
+        Case test{
+            "top_k", {input}, {{"axis", ints({axis})}, {"count", ints({count})}}, {}, withTies};
+        check(test, 0);
+        test.attributes["smallest"] = {};
+        check(test, 0);
+      }
+    }
+}
+
+TEST(Kernels, AnIndexOutOfRangeIsAnError) {
+  Case test{
+      "gather", {plain({3, 2}), plain({1}, I64)}, {{"axis", ints({0})}}, {}, [](size_t, int64_t) {
+        return 3;
+      }};
+  EXPECT_THROW(run(Backend::Reference, test), Error);
+  EXPECT_THROW(run(Backend::Cpu, test), Error);
+}
+
+TEST(Kernels, Detection) {
+  auto coordinate = [](size_t input, int64_t i) {
+    return input == 2 ? i % 3 - 1 : i * 7919 % 101 / 8.0 - 2 + i % 4 / 2 * 6;
+  };
+  for (int64_t samples : {0, 2})
+    check({"roi_align",
+           {image({2, 19, 10, 12}), plain({9, 4}), plain({9}, I64)},
+           {{"bins", ints({3, 2})}, {"scale", reals({0.5})}, {"samples", ints({samples})}},
+           {},
+           coordinate});
+  auto row = [](size_t, int64_t i) {
+    return i % 6 == 0 ? i % 5 : i * 7919 % 101 / 10.0 + i % 6 / 4 * 8;
+  };
+  check({"box_nms",
+         {plain({2, 300, 6})},
+         {{"overlap_threshold", reals({0.7})},
+          {"score_threshold", reals({1})},
+          {"limit", ints({200})},
+          {"box_column", ints({2})},
+          {"score_column", ints({1})},
+          {"class_column", ints({0})},
+          {"background_class", ints({3})}},
+         {},
+         row},
+        0);
 }
 
 } // namespace

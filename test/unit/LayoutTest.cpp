@@ -12,7 +12,8 @@ namespace {
 
 Shape offsetsInRowMajorOrder(const Layout &layout) {
   Shape offsets;
-  forEachIndex(layout.shape, [&](Dims index) { offsets.push_back(layout.offset + layout.offsetOf(index)); });
+  forEachIndex(layout.shape,
+               [&](Dims index) { offsets.push_back(layout.offset + layout.offsetOf(index)); });
   return offsets;
 }
 
@@ -22,7 +23,8 @@ TEST(Layout, AReshapedViewVisitsTheSameElements) {
   int views = 0;
   do {
     Layout layout = Layout::dense(ElementType::F32, shape, order);
-    for (const Shape &target : {Shape{48}, {2, 24}, {12, 4}, {2, 3, 2, 4}, {3, 16}, {4, 3, 1, 4}, {8, 6}}) {
+    for (const Shape &target :
+         {Shape{48}, {2, 24}, {12, 4}, {2, 3, 2, 4}, {3, 16}, {4, 3, 1, 4}, {8, 6}}) {
       std::optional<Layout> view = layout.reshaped(target);
       EXPECT_TRUE(view || !layout.isRowMajor());
       if (view) {
@@ -44,7 +46,8 @@ TEST(Layout, PackingSplitsBlocksOffAndPadsWithZeros) {
   Packing pairsOfRows{{3, 2}, {4, 2}, {0}, {2}};
   std::vector<float> plain(6), packed(pairsOfRows.storedElements(), -1);
   std::iota(plain.begin(), plain.end(), 1);
-  repack(ElementType::F32, plain.data(), Packing::rowMajor(Shape{3, 2}), packed.data(), pairsOfRows);
+  repack(ElementType::F32, plain.data(), Packing::rowMajor(Shape{3, 2}), packed.data(),
+         pairsOfRows);
   EXPECT_EQ(packed, (std::vector<float>{1, 3, 2, 4, 5, 0, 6, 0}));
 }
 

@@ -8,12 +8,6 @@
 
 namespace nncc {
 
-/// A command line that parses but makes no sense.
-class UsageError : public Error {
-public:
-  using Error::Error;
-};
-
 /// Splits NAME=VALUE. Without a name, the first part is empty.
 inline std::pair<std::string, std::string> splitAssignment(const std::string &argument) {
   size_t equals = argument.find('=');

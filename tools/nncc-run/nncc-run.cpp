@@ -125,6 +125,10 @@ void printReport(const Json &report, const Entry &entry) {
 }
 
 int run(const Options &options) {
+  io::requireDistinct(options.plan, options.output);
+  for (const std::string &input : options.inputs)
+    io::requireDistinct(splitAssignment(input).second, options.output);
+
   Stopwatch loading;
   Plan plan(options.plan);
   Executable executable(plan, options.threads);

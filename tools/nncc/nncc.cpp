@@ -13,7 +13,6 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 
-#include <filesystem>
 #include <omp.h>
 
 using namespace nncc;
@@ -38,6 +37,20 @@ static Shape parseShape(const std::string &spelling) {
       throw UsageError(
           text("--shape: expected positive sizes such as 1x3x224x224, got '{}'", spelling));
   return shape;
+}
+
+static int64_t parseSize(const std::string &spelling) {
+  static const std::map<std::string, double> units = {
+      {"", 1},     {"b", 1},        {"kb", 1e3},     {"mb", 1e6},
+      {"gb", 1e9}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}};
+  StringRef digits = StringRef(spelling).take_until(llvm::isAlpha);
+  auto unit = units.find(StringRef(spelling).drop_front(digits.size()).lower());
+  double count = 0;
+  if (unit == units.end() || digits.trim().getAsDouble(count) || count < 0 ||
+      count * unit->second > 0x1p62)
+    throw UsageError(
+        text("--memory-budget: expected a size such as 512MB or 1.5GiB, got '{}'", spelling));
+  return std::llround(count * unit->second);
 }
 
 /// The nth shape given for an input belongs to the nth entry point. One given once belongs to all.
@@ -89,13 +102,18 @@ struct CommandLine {
 
 CommandLine::CommandLine() {
   app.footer("MLIR's own --mlir-print-ir-* and --mlir-timing flags work too.");
-  app.add_flag_callback("--list-operators", [] {
-    std::fputs(describeOperators().c_str(), stdout);
-    throw CLI::Success();
-  }, "List the operators that can be imported")->trigger_on_parse();
+  app.add_flag_callback(
+         "--list-operators",
+         [] {
+           std::fputs(describeOperators().c_str(), stdout);
+           throw CLI::Success();
+         },
+         "List the operators that can be imported")
+      ->trigger_on_parse();
 
   app.option_defaults()->group("Model");
-  app.add_option("MODEL", options.import.model, "An ONNX, MXNet symbol JSON or nn-dialect MLIR file")
+  app.add_option("MODEL", options.import.model,
+                 "An ONNX, MXNet symbol JSON or nn-dialect MLIR file")
       ->required();
   app.add_option("--params", options.import.params,
                  "The weights; by default the .params file beside MODEL")
@@ -127,7 +145,7 @@ CommandLine::CommandLine() {
       ->capture_default_str();
   app.add_option("--memory-budget", budget,
                  "Fail if the arena is larger; MB is 10^6 and MiB is 2^20")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
+      ->type_name("512MB");
 
   app.option_defaults()->group("Debugging");
   app.add_option("--disable-pass", options.disabledPasses, "Skip a pass; repeatable")
@@ -144,17 +162,17 @@ void CommandLine::resolve() {
     throw UsageError("name the plan to write with -o PLAN");
   if (options.output.empty())
     options.output = "-";
-  std::error_code ignored;
-  for (const std::string &input : {options.import.model, options.import.params})
-    if (std::filesystem::equivalent(input, options.output, ignored))
-      throw UsageError(text("-o would overwrite '{}'", input));
+  options.import.beforeReading = [output = options.output](const std::string &path) {
+    io::requireDistinct(path, output);
+  };
 
   options.target.backend = target == "cpu" ? Backend::Cpu : Backend::Reference;
   if (!budget.empty())
-    options.memoryBudget = std::stoll(budget);
+    options.memoryBudget = parseSize(budget);
   options.import.shapes = parseShapes(shapes);
   for (const std::string &argument : constants) {
     auto [name, path] = parseAssignment(argument, "--constant NAME=FILE.npy");
+    options.import.beforeReading(path);
     options.import.constants[name] = io::readNpy(path);
   }
 }

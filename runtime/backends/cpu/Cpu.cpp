@@ -11,7 +11,9 @@ std::optional<AxisSplit> splitAlongAxis(const Call &call) {
   // Only an axis with several elements shows where it lies.
   size_t axis = call.axis();
   int64_t length = input.shape[axis];
-  int64_t inner = length > 1 ? input.strides[axis] : output.shape[axis] > 1 ? output.strides[axis] : 1;
+  int64_t inner = length > 1               ? input.strides[axis]
+                  : output.shape[axis] > 1 ? output.strides[axis]
+                                           : 1;
   return AxisSplit{input.elements() / length / inner, length, inner};
 }
 
@@ -32,7 +34,12 @@ Selection select(const Call &call, std::optional<int64_t> plannedScratch) {
       {&kernels::normalize, selectNormalize},
       {&kernels::reduce, selectReduce},
       {&kernels::resample, selectResample},
-      {&kernels::softmax, selectSoftmax},{&kernels::boxNms, selectBoxNms},{&kernels::gather, selectGather},{&kernels::matmul, selectMatmul},{&kernels::roiAlign, selectRoiAlign},{&kernels::topK, selectTopK},
+      {&kernels::softmax, selectSoftmax},
+      {&kernels::boxNms, selectBoxNms},
+      {&kernels::gather, selectGather},
+      {&kernels::matmul, selectMatmul},
+      {&kernels::roiAlign, selectRoiAlign},
+      {&kernels::topK, selectTopK},
   };
   for (auto [candidate, selector] : selectors)
     if (candidate == &kernel)

@@ -10,7 +10,8 @@
 namespace nncc::cpu {
 
 /// Averages all the channels of one bin.
-static void alignBin(const RoiAlign &align, const RoiAlign::Region &region, int64_t row, int64_t column, float *out) {
+static void alignBin(const RoiAlign &align, const RoiAlign::Region &region, int64_t row,
+                     int64_t column, float *out) {
   std::array<const float *, 16> pixels;
   std::array<float, pixels.size()> weights;
   size_t count = 0;
@@ -35,12 +36,14 @@ Selection selectRoiAlign(const Call &call) {
     return nullptr;
   return implement("simd:roi_align", [align = RoiAlign(call)](const Buffers &buffers) {
     align.checkImageNumbers(buffers);
-    int64_t channels = align.images.shape[1], columns = align.bins[1], bins = align.bins[0] * columns;
+    int64_t channels = align.images.shape[1], columns = align.bins[1],
+            bins = align.bins[0] * columns;
     parallelFor(align.boxes.shape[0], bins * channels, [&](int64_t box, int64_t end) {
       for (; box < end; ++box) {
         RoiAlign::Region region = align.region(buffers, box);
         for (int64_t bin = 0; bin < bins; ++bin)
-          alignBin(align, region, bin / columns, bin % columns, buffers.output() + (box * bins + bin) * channels);
+          alignBin(align, region, bin / columns, bin % columns,
+                   buffers.output() + (box * bins + bin) * channels);
       }
     });
   });

@@ -20,15 +20,18 @@ Selection selectGather(const Call &call) {
     visitType(call.inputs[0].type, [&]<typename T>(T) {
       parallelFor(split.outer * count, split.inner, [&](int64_t row, int64_t end) {
         for (; row < end; ++row) {
-          int64_t source = row / count * split.length + indexAt(call, buffers, row % count, split.length);
-          std::copy_n(buffers.input<T>() + source * split.inner, split.inner, buffers.output<T>() + row * split.inner);
+          int64_t source =
+              row / count * split.length + indexAt(call, buffers, row % count, split.length);
+          std::copy_n(buffers.input<T>() + source * split.inner, split.inner,
+                      buffers.output<T>() + row * split.inner);
         }
       });
     });
   });
 }
 
-/// An integer that is smaller for what ranks earlier: the value in the high half, then the position.
+/// An integer that is smaller for what ranks earlier: the value in the high half, then the
+/// position.
 static uint64_t rankOf(float value, uint32_t position, bool largestFirst) {
   // Adding zero makes -0 equal to 0, and NaN ranks above every number.
   auto bits = std::bit_cast<uint32_t>(std::isnan(value) ? NAN : value + 0.0f);
@@ -38,7 +41,8 @@ static uint64_t rankOf(float value, uint32_t position, bool largestFirst) {
 
 Selection selectTopK(const Call &call) {
   std::optional<AxisSplit> split = splitAlongAxis(call);
-  if (!split || call.inputs[0].type != ElementType::F32 || split->length > std::numeric_limits<int32_t>::max() ||
+  if (!split || call.inputs[0].type != ElementType::F32 ||
+      split->length > std::numeric_limits<int32_t>::max() ||
       call.outputs[1].strides != call.outputs[0].strides)
     return nullptr;
   auto [outer, length, inner] = *split;
@@ -57,7 +61,8 @@ Selection selectTopK(const Call &call) {
         else
           std::ranges::nth_element(ranks, ranks.begin() + count);
         std::ranges::sort(ranks.first(count));
-        for (int64_t i = 0, out = line / inner * count * inner + line % inner; i < count; ++i, out += inner) {
+        for (int64_t i = 0, out = line / inner * count * inner + line % inner; i < count;
+             ++i, out += inner) {
           auto source = static_cast<uint32_t>(ranks[i]);
           buffers.output(0)[out] = in[source * inner];
           buffers.output<int64_t>(1)[out] = source;

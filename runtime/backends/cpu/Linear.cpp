@@ -1,6 +1,7 @@
 // Convolutions, transposed convolutions and dense layers, all as oneDNN convolutions.
 
 #include "runtime/kernels/Linear.h"
+#include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/OneDnn.h"
 #include "runtime/core/Copy.h"
@@ -151,6 +152,12 @@ Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch) 
       !(weight.packing || weight.isRowMajor()) || !call.inputs[Bias].isRowMajor())
     return nullptr;
 
+  // Waking the other workers would take longer than a small layer does.
+  constexpr double smallLayer = 1 << 18;
+  double products =
+      static_cast<double>(call.outputs[0].elements()) * weight.elements() / weight.shape[0];
+  WorkerScope workers(
+      products < smallLayer && weight.elements() < smallLayer / 4 ? 1 : omp_get_max_threads());
   Problem problem(call, layer);
   auto choose = [&](dnnl::primitive_desc candidates,
                     int64_t scratchLimit = std::numeric_limits<int64_t>::max()) -> Selection {
@@ -165,8 +172,8 @@ Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch) 
     return favourite;
 
   // The plan was made for another machine or thread count, but its layout may do.
-  if (std::optional<memory::desc> asPlanned = toOneDnn(weight.type, *weight.packing))
-    if (Selection inPlace = choose(problem.candidates(*asPlanned), *plannedScratch))
+  for (const memory::desc &asPlanned : toOneDnn(weight.type, *weight.packing))
+    if (Selection inPlace = choose(problem.candidates(asPlanned), *plannedScratch))
       return inPlace;
   return favourite;
 }

@@ -9,7 +9,8 @@ namespace nncc::cpu {
 namespace {
 
 dnnl::memory::desc describeMatrix(const Layout &operand) {
-  Shape shape(operand.shape.end() - 2, operand.shape.end()), strides(operand.strides.end() - 2, operand.strides.end());
+  Shape shape(operand.shape.end() - 2, operand.shape.end()),
+      strides(operand.strides.end() - 2, operand.strides.end());
   // The stride of an axis of size 1 is arbitrary, but oneDNN reads a meaning into it.
   if (shape[1] == 1)
     strides = {shape[0] == 1 ? 1 : strides[0], 1};
@@ -22,14 +23,9 @@ class Matmul final : public Primitive {
 public:
   /// With `teams` above 1, that many workers each take whole matrices.
   Matmul(const Call &call, const dnnl::primitive_desc &chosen, int teams)
-      : Primitive(chosen), a(call.inputs[0]), b(call.inputs[1]), result(call.outputs[0]), teams(teams),
-        scratchEach(alignUp(scratchBytes)) {
+      : Primitive(chosen), a(call.inputs[0]), b(call.inputs[1]), result(call.outputs[0]),
+        teams(teams), scratchEach(alignUp(scratchBytes)) {
     scratchBytes = teams * scratchEach;
-  }
-
-  void prepare() override {
-    WorkerScope workers(teams > 1 ? 1 : omp_get_max_threads());
-    Primitive::prepare();
   }
 
   void run(const Buffers &buffers) const override {
@@ -41,7 +37,8 @@ public:
         execute({{DNNL_ARG_SRC, buffers.input(0) + a.offsetOf(at)},
                  {DNNL_ARG_WEIGHTS, buffers.input(1) + b.offsetOf(at)},
                  {DNNL_ARG_DST, buffers.output() + result.offsetOf(at)},
-                 {DNNL_ARG_SCRATCHPAD, static_cast<std::byte *>(buffers.scratch) + team * scratchEach}});
+                 {DNNL_ARG_SCRATCHPAD,
+                  static_cast<std::byte *>(buffers.scratch) + team * scratchEach}});
       }
     });
   }
@@ -65,8 +62,8 @@ Selection selectMatmul(const Call &call) {
 
   WorkerScope workers(teams > 1 ? 1 : threads);
   dnnl::primitive_desc candidates = dnnl::matmul::primitive_desc(
-      engine(), describeMatrix(call.inputs[0]), describeMatrix(call.inputs[1]), describeMatrix(result),
-      callerScratchAttributes(), /*allow_empty=*/true);
+      engine(), describeMatrix(call.inputs[0]), describeMatrix(call.inputs[1]),
+      describeMatrix(result), callerScratchAttributes(), /*allow_empty=*/true);
   return advanceToJit(candidates) ? std::make_unique<Matmul>(call, candidates, teams) : nullptr;
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/backends/cpu/OneDnn.h"
 
+#include "runtime/backends/Workers.h"
+
 #include <array>
 
 namespace nncc::cpu {
@@ -42,15 +44,16 @@ std::optional<Packing> toPacking(const memory::desc &descriptor) {
   return packing;
 }
 
-std::optional<memory::desc> toOneDnn(ElementType type, const Packing &packing) {
+std::vector<memory::desc> toOneDnn(ElementType type, const Packing &packing) {
+  std::vector<memory::desc> found;
   // The only checked way to make a blocked descriptor is from a tag.
   for (int tag = dnnl_a; tag < dnnl_format_tag_last; ++tag) {
     memory::desc candidate(packing.shape, toOneDnn(type), static_cast<memory::format_tag>(tag),
                            /*allow_empty=*/true);
-    if (candidate && toPacking(candidate) == packing)
-      return candidate;
+    if (candidate && toPacking(candidate) == packing && std::ranges::count(found, candidate) == 0)
+      found.push_back(candidate);
   }
-  return std::nullopt;
+  return found;
 }
 
 dnnl::primitive_attr callerScratchAttributes() {
@@ -71,13 +74,20 @@ bool advanceToJit(dnnl::primitive_desc &descriptor, int64_t scratchLimit) {
   return false;
 }
 
-Primitive::Primitive(dnnl::primitive_desc chosen) : descriptor(std::move(chosen)) {
+Primitive::Primitive(dnnl::primitive_desc chosen)
+    : descriptor(std::move(chosen)), threads(omp_get_max_threads()) {
   name = descriptor.impl_info_str();
   scratchBytes = descriptor.scratchpad_desc().get_size();
 }
 
+void Primitive::prepare() {
+  WorkerScope workers(threads);
+  primitive = dnnl::primitive(descriptor);
+}
+
 void Primitive::execute(std::initializer_list<std::pair<int, const void *>> arguments) const {
   thread_local const dnnl::stream stream(engine());
+  WorkerScope workers(threads);
   constexpr size_t maxArguments = 12;
   std::array<memory, maxArguments> owners;
   std::array<dnnl_exec_arg_t, maxArguments> bound;

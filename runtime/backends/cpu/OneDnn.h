@@ -11,8 +11,8 @@ dnnl::memory::data_type toOneDnn(ElementType type);
 
 /// Nothing if the descriptor holds more than an arrangement of the elements.
 std::optional<Packing> toPacking(const dnnl::memory::desc &descriptor);
-/// Nothing if oneDNN has no name for the arrangement.
-std::optional<dnnl::memory::desc> toOneDnn(ElementType type, const Packing &packing);
+/// oneDNN's names for the arrangement. It does not always see that they mean the same.
+std::vector<dnnl::memory::desc> toOneDnn(ElementType type, const Packing &packing);
 
 /// Attributes that put a primitive's scratch in our hands.
 dnnl::primitive_attr callerScratchAttributes();
@@ -22,11 +22,11 @@ dnnl::primitive_attr callerScratchAttributes();
 bool advanceToJit(dnnl::primitive_desc &descriptor,
                   int64_t scratchLimit = std::numeric_limits<int64_t>::max());
 
-/// An implementation that runs one oneDNN primitive.
+/// An implementation that runs one oneDNN primitive, always with the workers that it was made with.
 class Primitive : public Implementation {
 public:
   explicit Primitive(dnnl::primitive_desc descriptor);
-  void prepare() override { primitive = dnnl::primitive(descriptor); }
+  void prepare() override;
 
 protected:
   /// Pairs of a DNNL_ARG_ number and an address. Those that the primitive lacks are skipped.
@@ -36,6 +36,7 @@ protected:
 
 private:
   dnnl::primitive primitive;
+  int threads;
 };
 
 } // namespace nncc::cpu

@@ -174,13 +174,15 @@ void normalize(float *out, const float *x, float epsilon, int64_t count) {
                 [=](auto at) HWY_ATTR { at.store((at.load(x) - splat(mean)) * scale, out); });
 }
 
-bool overlapsAny(const BoxFields &box, const float *others, int64_t stride, float threshold, int64_t count) {
+bool overlapsAny(const BoxFields &box, const float *others, int64_t stride, float threshold,
+                 int64_t count) {
   enum Field : uint8_t { Left, Top, Right, Bottom, Area, Kind };
   bool found = false;
   forEachVector(count, [&](auto at) HWY_ATTR {
     auto other = [&](Field field) HWY_ATTR { return at.load(others + field * stride, NAN); };
     auto extent = [&](Field low, Field high) HWY_ATTR {
-      return hn::ZeroIfNegative(hn::Min(other(high), splat(box[high])) - hn::Max(other(low), splat(box[low])));
+      return hn::ZeroIfNegative(hn::Min(other(high), splat(box[high])) -
+                                hn::Max(other(low), splat(box[low])));
     };
     if (found)
       return;
@@ -226,7 +228,8 @@ void normalize(float *out, const float *x, float epsilon, int64_t count) {
   DISPATCH(normalize, out, x, epsilon, count);
 }
 
-bool overlapsAny(const BoxFields &box, const float *others, int64_t stride, float threshold, int64_t count) {
+bool overlapsAny(const BoxFields &box, const float *others, int64_t stride, float threshold,
+                 int64_t count) {
   DISPATCH(overlapsAny, box, others, stride, threshold, count);
 }
 

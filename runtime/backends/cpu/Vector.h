@@ -32,6 +32,7 @@ void normalize(float *out, const float *x, float epsilon, int64_t count);
 using BoxFields = std::array<float, 6>;
 /// Whether `box` has an intersection over union above `threshold` with any of `count` boxes of its
 /// kind. `others` holds their fields in rows that lie `stride` apart.
-bool overlapsAny(const BoxFields &box, const float *others, int64_t stride, float threshold, int64_t count);
+bool overlapsAny(const BoxFields &box, const float *others, int64_t stride, float threshold,
+                 int64_t count);
 
 } // namespace nncc::cpu::simd

@@ -67,7 +67,7 @@ func.func @batch_norm(%x: !v) -> !v {
 }
 
 // -----
-// expected-error @+1 {{every input must be a statically shaped tensor}}
+// expected-error @+1 {{whose inputs are statically shaped tensors}}
 func.func @dynamic_input(%x: tensor<?xf32>) {
   return
 }

@@ -47,7 +47,10 @@ DECONVOLUTION: Group = {
     "2d-doubling": deconv(image, 16, (4, 4), stride=(2, 2), pad=(1, 1), no_bias=False),
     "2d-adj": deconv(image, 3, (3, 3), stride=(2, 3), pad=(1, 0), adj=(1, 2)),
     "2d-gaps": deconv(image, 3, (1, 2), stride=(2, 3), no_bias=False),
-    "2d-dilated": deconv(image, 3, (3, 2), stride=(2, 1), dilate=(2, 3), pad=(1, 1)),
+    # MXNet's own kernel departs from the definition when strides and dilations meet.
+    "2d-dilated": Model(
+        deconv(image, 3, (3, 2), stride=(2, 1), dilate=(2, 3), pad=(1, 1)), needs_onednn=True
+    ),
     "2d-grouped": deconv(image, 6, (3, 3), stride=(2, 2), num_group=2),
     "2d-depthwise": deconv(image, 4, (4, 4), stride=(2, 2), pad=(1, 1), num_group=4),
     "2d-target-shape": deconv(image, 3, (3, 3), stride=(2, 2), pad=(5, 5), target_shape=(18, 21)),
