@@ -8,13 +8,17 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from tools.bench.measure import Settings, measure
+from tools.bench.int8 import fusion, latency, memory
+from tools.bench.int8.report import print_verdicts
+from tools.bench.measure import Figures, Settings, measure
 from tools.bench.subjects import find_subjects
 from tools.bench.table import Table
 from tools.frameworks import mxnet_zoo
 from tools.frameworks.environments import SetupError
 from tools.frameworks.jobs import WorkerError
 from tools.frameworks.nncc import ProgramError
+
+INT8_BENCHMARKS = {"memory": memory.run, "fusion": fusion.run, "latency": latency.run}
 
 
 def positive(text: str) -> int:
@@ -27,17 +31,23 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     add = parser.add_argument
     add("--models", type=Path, metavar="DIR", help="MXNet models, one a subfolder")
-    add("--only", type=re.compile, metavar="PATTERN", help="a regular expression for networks")
+    add("--int8", choices=INT8_BENCHMARKS, help="run one of the int8 benchmarks instead")
+    add("--only", type=re.compile, metavar="PATTERN", help="a regular expression for row names")
     add("--threads", type=positive, default=2, help="for every runtime (default: %(default)s)")
     add("--rounds", type=positive, default=3, help="turns for each runtime (default: %(default)s)")
-    add("--seconds", type=float, default=0.4, help="length of a turn (default: %(default)s)")
+    add("--seconds", type=float, help="length of a turn (default: 0.4; 0.03 for --int8 fusion)")
     add("--openvino", action="store_true", help="also measure OpenVINO")
     add("--no-mxnet", action="store_true", help="leave out MXNet, which is slow to start")
     add("--nncc", type=shlex.split, metavar="OPTIONS", help="as in --nncc='--prefer memory'")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
     add("--prepare", action="store_true", help="fill the cache, and measure nothing")
     parser.set_defaults(models=mxnet_zoo.DEFAULT_FOLDER, only=re.compile(""), nncc=[])
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.seconds is None:
+        arguments.seconds = 0.03 if arguments.int8 == "fusion" else 0.4
+    if arguments.int8 and arguments.prepare:
+        parser.error("--prepare does not apply to --int8")
+    return arguments
 
 
 def main() -> int:
@@ -50,6 +60,20 @@ def main() -> int:
         openvino=arguments.openvino,
         compiler_options=tuple(arguments.nncc),
     )
+    if arguments.int8:
+        report = INT8_BENCHMARKS[arguments.int8](settings, arguments.only)
+        print_verdicts(report.verdicts)
+        figures, status = asdict(report), int(not all(report.verdicts.values()))
+    else:
+        figures = measure_networks(arguments, settings)
+        status = int(bool(figures["failed"]))
+    if arguments.json:
+        document = {"settings": asdict(settings), **figures}
+        arguments.json.write_text(json.dumps(document, indent=2) + "\n")
+    return status
+
+
+def measure_networks(arguments: argparse.Namespace, settings: Settings) -> Figures:
     subjects = [
         entry for entry in find_subjects(arguments.models) if arguments.only.search(entry[0])
     ]
@@ -70,15 +94,11 @@ def main() -> int:
         except (ProgramError, WorkerError) as error:
             failures.append(name)
             print(f"{name} failed: {error}", flush=True)
-    if arguments.json:
-        networks = [asdict(result) for result in results]
-        report = {"settings": asdict(settings), "networks": networks, "failed": failures}
-        arguments.json.write_text(json.dumps(report, indent=2) + "\n")
-    return 1 if failures else 0
+    return {"networks": [asdict(result) for result in results], "failed": failures}
 
 
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except SetupError as error:
+    except (SetupError, ProgramError, WorkerError) as error:
         sys.exit(f"error: {error}")

@@ -26,6 +26,16 @@ class Settings:
     # Passed on to nncc.
     compiler_options: tuple[str, ...]
 
+    @property
+    def nncc_options(self) -> list[str]:
+        return ["--threads", str(self.threads), *self.compiler_options]
+
+    def peer_job(self, **details: Any) -> dict[str, Any]:
+        return {"threads": self.threads, "seconds": self.seconds, **details}
+
+    def timer(self, plan: Plan, inputs: Arrays) -> Callable[[], Figures]:
+        return partial(plan.report, inputs, ["--bench", "--seconds", str(self.seconds)])
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -60,17 +70,17 @@ class Result:
 
 def measure(name: str, subject: Subject, settings: Settings) -> Result:
     example, inputs = subject.example, subject.example.inputs()
-    options = [*example.compiler_options(), "--threads", str(settings.threads)]
+    options = [*example.compiler_options(), *settings.nncc_options]
     with temporary_plan() as plan:
-        seconds, peak = plan.compile_measured(example.model, [*options, *settings.compiler_options])
-        nncc = partial(plan.report, inputs, ["--bench", "--seconds", str(settings.seconds)])
-        timings = _interleave({"nncc": nncc, **peers(subject, settings)}, settings.rounds)
-        summary = plan.inspect()
+        seconds, peak = plan.compile_measured(example.model, options)
+        nncc = settings.timer(plan, inputs)
+        timings = interleave({"nncc": nncc, **peers(subject, settings)}, settings.rounds)
+        summary, peer = plan.inspect(), timings.get("onnxruntime")
         return Result(
             name=name,
             note=subject.note,
             timings=timings,
-            ratio_to_onnxruntime=_ratio(timings["nncc"], timings.get("onnxruntime")),
+            ratio_to_onnxruntime=ratio(timings["nncc"], peer) if peer else None,
             arena_bytes=summary["arena_bytes"],
             weight_bytes=summary["weight_bytes"],
             compile_seconds=seconds,
@@ -82,7 +92,7 @@ def measure(name: str, subject: Subject, settings: Settings) -> Result:
 def peers(subject: Subject, settings: Settings) -> dict[str, Callable[[], Figures]]:
     """For each peer that can run the network, a function that times it in a new process."""
     example = subject.example
-    job = {"inputs": example.inputs_file, "threads": settings.threads, "seconds": settings.seconds}
+    job = settings.peer_job(inputs=example.inputs_file)
     onnx_job = job | {"model": subject.onnx_model}
     candidates = [
         (ONNX_RUNTIME, subject.onnx_model, onnx_job),
@@ -94,30 +104,29 @@ def peers(subject: Subject, settings: Settings) -> dict[str, Callable[[], Figure
         ),
     ]
     return {
-        environment.name: partial(_time_peer, environment, peer_job)
+        environment.name: partial(time_peer, environment, peer_job)
         for environment, applies, peer_job in candidates
         if applies
     }
 
 
-def _time_peer(environment: Environment, job: dict[str, Any]) -> Figures:
+def time_peer(environment: Environment, job: dict[str, Any], module: str | None = None) -> Any:
+    """What a timing worker prints: by default the one named after its environment."""
     threads = (("OMP_NUM_THREADS", str(job["threads"])),)
-    process = Worker(f"{environment.name}_timing", environment, threads).run(job)
+    process = Worker(module or f"{environment.name}_timing", environment, threads).run(job)
     if process.returncode:
         raise WorkerError(f"{environment.name} failed:\n{process.stderr}")
     return json.loads(process.stdout.splitlines()[-1])
 
 
-def _interleave(runtimes: dict[str, Callable[[], Figures]], rounds: int) -> dict[str, Timing]:
+def interleave(runtimes: dict[str, Callable[[], Figures]], rounds: int) -> dict[str, Timing]:
     """Runtimes take turns, so that a slow spell of the machine falls on all of them."""
     results = [{name: time_it() for name, time_it in runtimes.items()} for _ in range(rounds)]
     return {name: Timing.over([result[name] for result in results]) for name in runtimes}
 
 
-def _ratio(ours: Timing, theirs: Timing | None) -> float | None:
+def ratio(ours: Timing, theirs: Timing) -> float:
     """Taken within each round, where the two were measured moments apart."""
-    if theirs is None:
-        return None
     return statistics.median(a / b for a, b in zip(ours.rounds_ms, theirs.rounds_ms, strict=True))
 
 

@@ -1,6 +1,6 @@
 """Prints results as a table, a row at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tools.bench.measure import Result, Settings
 
@@ -27,11 +27,11 @@ class Table:
         ]
 
     def print_heading(self) -> None:
-        _print_line("", [top for top, _, _ in self._columns])
-        _print_line("network", [bottom for _, bottom, _ in self._columns])
+        print_line("", [top for top, _, _ in self._columns])
+        print_line("network", [bottom for _, bottom, _ in self._columns])
 
     def print_row(self, result: Result) -> None:
-        _print_line(result.name, [_format(figure(result)) for _, _, figure in self._columns])
+        print_line(result.name, [figure(result) for _, _, figure in self._columns])
         if result.note:
             print(f"  ({result.note})", flush=True)
 
@@ -44,11 +44,13 @@ def _timed(runtime: str, field: str, unit: float) -> Callable[[Result], float | 
     return figure
 
 
-def _format(figure: float | None) -> str:
+def _format(figure: str | float | None) -> str:
+    if isinstance(figure, str):
+        return figure
     if figure is None:
         return "-"
     return f"{figure:.0f}" if figure >= 100 else f"{figure:.3g}"
 
 
-def _print_line(name: str, cells: list[str]) -> None:
-    print(f"{name:<{_NAME_WIDTH}}" + "".join(f"{cell:>9}" for cell in cells), flush=True)
+def print_line(name: str, cells: Sequence[str | float | None]) -> None:
+    print(f"{name:<{_NAME_WIDTH}}" + "".join(f"{_format(cell):>9}" for cell in cells), flush=True)

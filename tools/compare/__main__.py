@@ -9,7 +9,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tools.compare.cases import Options, Outcome, Status
-from tools.compare.suites import mxnet_models, mxnet_operators, onnx_backend, pytorch_models
+from tools.compare.suites import (
+    int8_accuracy,
+    int8_mxnet,
+    int8_onnx,
+    mxnet_models,
+    mxnet_operators,
+    onnx_backend,
+    pytorch_models,
+)
 from tools.frameworks import mxnet_zoo
 from tools.frameworks.environments import SetupError
 
@@ -18,6 +26,9 @@ SUITES: dict[str, Callable[[Options], Iterator[Outcome]]] = {
     "mxnet-operators": mxnet_operators.run,
     "onnx-backend": onnx_backend.run,
     "pytorch-models": pytorch_models.run,
+    "int8-accuracy": int8_accuracy.run,
+    "int8-mxnet": int8_mxnet.run,
+    "int8-onnx": int8_onnx.run,
 }
 
 

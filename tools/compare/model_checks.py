@@ -10,6 +10,7 @@ TARGET_OPTIONS = {
     "cpu": ["--target", "cpu", "--threads", "2"],
     "reference": ["--target", "reference"],
 }
+WITHOUT_VNNI = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 _SAME_PLAN_TOLERANCE = 1e-5
 
 
@@ -47,7 +48,7 @@ def _check_arena(plan: Plan) -> str:
 def _check_portability(plan: Plan, inputs: Arrays, outputs: Arrays) -> float:
     """The same plan must give the same results on an older machine and on fewer threads."""
     reruns = {
-        "under AVX2": plan.run(inputs, variables={"ONEDNN_MAX_CPU_ISA": "AVX2"}),
+        "under AVX2": plan.run(inputs, variables=WITHOUT_VNNI),
         "on one thread": plan.run(inputs, ["--threads", "1"]),
     }
     errors = []

@@ -50,6 +50,16 @@ def check_detections(actual: Arrays, expected: Arrays, least_share: float = 0.9)
     return min(shares.values())
 
 
+def distance(actual: Arrays, expected: Arrays) -> float:
+    """The largest root-mean-square error of an output, relative to that output's own."""
+    check_signatures(actual, expected)
+    errors = [
+        np.linalg.norm(actual[name].astype(np.float64) - wanted) / np.linalg.norm(wanted)
+        for name, wanted in expected.items()
+    ]
+    return float(np.nan_to_num(errors, nan=np.inf).max())
+
+
 def describe_difference(name: str, got: np.ndarray, wanted: np.ndarray, wrong: np.ndarray) -> str:
     lines = [f"'{name}' {wanted.shape}: {np.count_nonzero(wrong)} of {wanted.size} values differ"]
     for index in map(tuple, np.argwhere(wrong)[:5].tolist()):
@@ -62,8 +72,8 @@ def _error(name: str, got: np.ndarray, wanted: np.ndarray, tolerance: float) -> 
     if wanted.dtype.kind == "f":
         scale = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0)) or 1
         with np.errstate(invalid="ignore"):
-            distance = np.abs(got.astype(np.float64) - wanted) / scale
-        errors = np.where(same, 0, np.where(np.isnan(distance), np.inf, distance))
+            relative = np.abs(got.astype(np.float64) - wanted) / scale
+        errors = np.where(same, 0, np.where(np.isnan(relative), np.inf, relative))
     else:
         errors = np.where(same, 0, np.inf)
     error = float(errors.max(initial=0))

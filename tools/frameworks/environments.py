@@ -77,3 +77,9 @@ ONNX_RUNTIME = Environment(
     ("onnxruntime==1.24.4", "huggingface-hub==0.36.0", "tokenizers==0.22.1", "numpy==2.4.6"),
 )
 OPENVINO = Environment("openvino", ("openvino==2026.4.1", "numpy==2.3.5"))
+ONNX_RUNTIME_QUANTIZER = Environment(
+    "onnxruntime-quantizer",
+    ("onnxruntime==1.24.4", "onnx==1.20.1", "pillow==13.0.0", "numpy==2.4.6"),
+    data_packages=("scikit-image==0.26.0", "scikit-learn==1.9.1"),
+)
+OPENVINO_QUANTIZER = Environment("openvino-quantizer", (*OPENVINO.packages, "nncf==3.4.0"))

@@ -15,6 +15,7 @@ from tools.frameworks.workers.protocol import EXPECTED_FILE, INPUTS_FILE, load_a
 DEFAULT_FOLDER = PROJECT_ROOT / "docs" / "examples"
 # MXNet's plain kernels are the oracle: its oneDNN SoftmaxOutput normalizes the wrong axes.
 PLAIN_KERNELS = (("MXNET_MKLDNN_ENABLED", "0"),)
+QUANTIZED = "quantized: see int8-mxnet"
 _PREPARER = Worker("mxnet_model", MXNET, PLAIN_KERNELS)
 _RUNNER = Worker("mxnet_forward", MXNET, PLAIN_KERNELS)
 
@@ -98,6 +99,11 @@ def prepare(models: list[Model]) -> list[PreparedModel]:
     return [PreparedModel(model, products[model.name]) for model in models]
 
 
+def mnist_digits() -> Path:
+    """A folder with 5,000 digits as inputs, and their labels."""
+    return Worker("mnist_digits", MXNET).produce_one("mnist", {"input": "data"}).folder
+
+
 def _describe(symbol: Path, shapes: dict[str, list[int]] | None) -> Model:
     try:
         nodes = json.loads(symbol.read_text())["nodes"]
@@ -106,7 +112,7 @@ def _describe(symbol: Path, shapes: dict[str, list[int]] | None) -> Model:
     shapes = shapes or _hinted_shapes(nodes)
     obstacle = None
     if any("quantize" in node["op"] for node in nodes):
-        obstacle = "quantized"
+        obstacle = QUANTIZED
     elif not shapes:
         obstacle = "no input shapes: list them in models.tsv"
     stem = symbol.stem.removesuffix("-symbol")

@@ -85,6 +85,10 @@ NETWORKS = [
 ]
 
 
+def named(name: str) -> Network:
+    return next(network for network in NETWORKS if network.name == name)
+
+
 def export(networks: list[Network]) -> dict[Network, Product]:
     """Installs PyTorch only if a network needs it and is not in the cache."""
     products: dict[str, Product] = {}

@@ -10,9 +10,8 @@ from tools.compare.cases import NEEDS_SLOW, Case, Options, Outcome, Status, atte
 from tools.compare.model_checks import TARGET_OPTIONS, check_model
 from tools.frameworks import mxnet_zoo
 from tools.frameworks.accuracy import Mismatch, check_outputs
-from tools.frameworks.environments import MXNET
 from tools.frameworks.example import Example
-from tools.frameworks.jobs import Worker, WorkerError
+from tools.frameworks.jobs import WorkerError
 from tools.frameworks.mxnet_zoo import PreparedModel
 from tools.frameworks.nncc import temporary_plan
 from tools.frameworks.workers.protocol import INPUTS_FILE
@@ -66,7 +65,7 @@ def _known_results(prepared: PreparedModel, options: Options) -> Iterator[Case]:
     if name == "sagemaker-linreg":
         yield Case(f"{name} published-result", partial(_check_regression, prepared, options))
     elif name == "lenet-mnist":
-        digits = Worker("mnist_digits", MXNET).produce_one("mnist", {"input": "data"}).folder
+        digits = mxnet_zoo.mnist_digits()
         example = prepared.example_on("digits", digits / INPUTS_FILE)
         yield Case(
             f"{name} digits", partial(_check_digits, example, digits / "labels.npy", options)

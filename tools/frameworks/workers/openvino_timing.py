@@ -1,18 +1,14 @@
-"""Times an ONNX model in OpenVINO."""
+"""Times an ONNX model, or one in its own format, in OpenVINO."""
 
-import sys
 from collections.abc import Callable
 
+from tools.frameworks.workers.openvino_import import import_openvino
 from tools.frameworks.workers.protocol import Arrays, Job
 from tools.frameworks.workers.timing import serve_timing
 
 
 def load(job: Job, inputs: Arrays) -> Callable[[], object]:
-    # Importing OpenVINO sends usage statistics, unless that package cannot be imported.
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    import openvino
-
-    core = openvino.Core()
+    core = import_openvino().Core()
     model = core.read_model(job["model"])
     model.reshape({name: list(value.shape) for name, value in inputs.items()})
     settings = {

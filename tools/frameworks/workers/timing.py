@@ -21,20 +21,24 @@ def serve_timing(load: Callable[[Job, Arrays], Callable[[], object]]) -> None:
     start = time.perf_counter()
     run = load(job, inputs)
     load_seconds = time.perf_counter() - start
-    for _ in range(_WARM_UP_RUNS):
-        run()
-    durations: list[float] = []
-    end = time.perf_counter() + job["seconds"]
-    while len(durations) < _LEAST_RUNS or time.perf_counter() < end:
-        start = time.perf_counter()
-        run()
-        durations.append(time.perf_counter() - start)
     figures = {
-        "median_ms": 1e3 * statistics.median(durations),
+        "median_ms": median_ms(run, job["seconds"]),
         "load_ms": 1e3 * load_seconds,
         "peak_rss_bytes": _peak_resident_bytes(),
     }
     print(json.dumps(figures))
+
+
+def median_ms(run: Callable[[], object], seconds: float) -> float:
+    for _ in range(_WARM_UP_RUNS):
+        run()
+    durations: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(durations) < _LEAST_RUNS or time.perf_counter() < end:
+        start = time.perf_counter()
+        run()
+        durations.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(durations)
 
 
 def _peak_resident_bytes() -> int:

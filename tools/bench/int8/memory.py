@@ -1,0 +1,53 @@
+"""The memory that int8 ResNet-50 v1 takes to make and to run, beside MXNet's process."""
+
+import re
+
+import numpy as np
+
+from tools.bench.int8.report import Report
+from tools.bench.measure import Settings, time_peer
+from tools.bench.table import print_line
+from tools.frameworks import int8
+from tools.frameworks.environments import MXNET
+from tools.frameworks.nncc import temporary_plan
+from tools.frameworks.workers.protocol import save_arrays
+
+_SHAPE = (1, 3, 224, 224)
+_TARGETS_MB = {"plan file": 27, "arena": 2, "nncc-run peak": 60, "nncc --int8 peak": 450}
+
+
+def run(settings: Settings, only: re.Pattern[str]) -> Report:
+    model, params = int8.mxnet_workload("resnet50_v1", _SHAPE)
+    inputs = {"data": np.random.default_rng(0).standard_normal(_SHAPE, np.float32)}
+    with temporary_plan() as plan:
+        samples = plan.folder / "calibration.npz"
+        save_arrays(samples, inputs)
+        options = ["--params", str(params), "--shape", f"data={'x'.join(map(str, _SHAPE))}"]
+        options += [*int8.calibrated_on(samples), *settings.nncc_options]
+        _, compiler_peak = plan.compile_measured(model, options)
+        summary = plan.inspect()
+        sizes = {
+            "plan file": plan.path.stat().st_size,
+            "arena": summary["arena_bytes"],
+            "nncc-run peak": settings.timer(plan, inputs)()["peak_rss_bytes"],
+            "nncc --int8 peak": compiler_peak,
+        }
+        if settings.mxnet:
+            job = settings.peer_job(model=model, params=params, inputs=samples)
+            sizes["MXNet 1.9.1 peak"] = time_peer(MXNET, job, "mxnet_int8_memory")["peak_rss_bytes"]
+        quantized = [step for step in int8.layers(plan) if step["input_dtypes"][0] != "float32"]
+        description = int8.describe_layers(plan)
+
+    print_line("ResNet-50 v1", ["MB", "target"])
+    for name, size in sizes.items():
+        print_line(name, [size / 1e6, _TARGETS_MB.get(name)])
+    verdicts = {
+        f"{name} within {limit} MB": sizes[name] <= limit * 1e6
+        for name, limit in _TARGETS_MB.items()
+    }
+    in_float = sum(not int8.is_int8(step) for step in quantized)
+    target = f"no quantized layer has a float weight: {in_float} do; {description}"
+    verdicts[target] = bool(quantized) and not in_float
+    entries = [entry["name"] for entry in summary["entries"]]
+    verdicts["no entry point but forward, so no gradients"] = entries == ["forward"]
+    return Report({name: {"bytes": size} for name, size in sizes.items()}, verdicts)

@@ -1,0 +1,18 @@
+"""What an int8 benchmark finds."""
+
+from dataclasses import dataclass
+
+from tools.bench.measure import Figures
+
+
+@dataclass(frozen=True)
+class Report:
+    rows: dict[str, Figures]
+    # Whether each target, stated with its figure, was met.
+    verdicts: dict[str, bool]
+
+
+def print_verdicts(verdicts: dict[str, bool]) -> None:
+    print()
+    for target, is_met in verdicts.items():
+        print(f"{'met   ' if is_met else 'MISSED'}  {target}")

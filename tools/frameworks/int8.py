@@ -1,0 +1,94 @@
+"""What the int8 comparisons and benchmarks share: data, networks and the peers' quantizers."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from tools.frameworks.environments import MXNET, ONNX_RUNTIME_QUANTIZER
+from tools.frameworks.jobs import Product, Worker
+from tools.frameworks.nncc import Plan
+from tools.frameworks.pytorch_zoo import Network
+from tools.frameworks.workers.protocol import INPUTS_FILE, Job
+
+UNFUSED = ["--disable-pass", "nn-fuse-dequantize-conv"]
+ONNX_QUANTIZER = Worker("onnxruntime_quantize", ONNX_RUNTIME_QUANTIZER)
+
+RESNET50 = Network("timm-resnet50", "timm", "timm/resnet50.a1_in1k")
+
+_LAYER_KERNELS = ("conv", "conv_transpose", "dense", "matmul")
+_PHOTOGRAPHS = {
+    "calibration": [
+        ("scikit-image", "astronaut.png"),
+        ("scikit-image", "coffee.png"),
+        ("scikit-image", "rocket.jpg"),
+        ("scikit-learn", "china.jpg"),
+    ],
+    "test": [
+        ("scikit-image", "camera.png"),
+        ("scikit-image", "chelsea.png"),
+        ("scikit-image", "motorcycle_left.png"),
+        ("scikit-learn", "flower.jpg"),
+    ],
+}
+
+Step = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class OnnxScheme:
+    """A way for ONNX Runtime to quantize. The default is its best for x86-64."""
+
+    form: Literal["qdq", "qoperator", "dynamic"] = "qdq"
+    activations: Literal["u8", "s8"] = "u8"
+    per_channel: bool = True
+    reduce_range: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.form}-{self.activations}-{'channel' if self.per_channel else 'tensor'}"
+
+    def job(self, model: Path, calibration: Path, inputs: Path) -> Job:
+        return asdict(self) | {"model": model, "calibration": calibration, "inputs": inputs}
+
+
+def has_vnni(*forms: str) -> bool:
+    """Whether 8-bit products are summed in 32 bits here, by any of the given extensions."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return any(form in flags for form in forms or ("avx512_vnni", "avx_vnni"))
+
+
+def photographs(purpose: Literal["calibration", "test"]) -> Path:
+    """An .npz file of 32 crops. No photograph serves both purposes."""
+    job = {"photographs": _PHOTOGRAPHS[purpose]}
+    product = Worker("photographs", ONNX_RUNTIME_QUANTIZER).produce_one(purpose, job)
+    return product.folder / INPUTS_FILE
+
+
+def small_onnx_models(names: list[str]) -> dict[str, Product]:
+    worker = Worker("onnx_small_networks", ONNX_RUNTIME_QUANTIZER)
+    return worker.produce({name: {"name": name} for name in names})
+
+
+def mxnet_workload(network: str, shape: tuple[int, ...]) -> tuple[Path, Path]:
+    """The symbol and seeded weights of a network in Gluon's zoo, or of one `convolution`."""
+    job = {"network": network, "shape": shape}
+    folder = Worker("mxnet_workloads", MXNET).produce_one(f"{network}-{shape[1]}", job).folder
+    return folder / "model.json", folder / "model.params"
+
+
+def calibrated_on(samples: Path) -> list[str]:
+    return ["--int8", "--calibrate", str(samples)]
+
+
+def layers(plan: Plan) -> list[Step]:
+    steps = plan.inspect()["entries"][0]["steps"]
+    return [step for step in steps if step["kernel"] in _LAYER_KERNELS]
+
+
+def is_int8(layer: Step) -> bool:
+    return layer["input_dtypes"][:2] == ["uint8", "int8"]
+
+
+def describe_layers(plan: Plan) -> str:
+    found = layers(plan)
+    return f"{sum(map(is_int8, found))} of {len(found)} layers int8"
