@@ -38,7 +38,7 @@ private:
 template <typename Body>
 void parallelFor(int64_t count, int64_t elementsEach, const Body &body) {
   constexpr double worthWaking = 8192;
-  if (count < 2 || static_cast<double>(count) * elementsEach < worthWaking)
+  if (count < 2 || omp_in_parallel() || static_cast<double>(count) * elementsEach < worthWaking)
     return body(int64_t{0}, count);
 #pragma omp parallel
   {

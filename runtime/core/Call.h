@@ -26,6 +26,9 @@ struct Call {
   const Shape &integers(std::string_view name) const { return attribute(name).integers; }
   int64_t integer(std::string_view name) const;
   float real(std::string_view name) const;
+  float real(std::string_view name, float fallback) const {
+    return has(name) ? real(name) : fallback;
+  }
   /// `count` integers, none below `minimum` and all small enough to multiply.
   const Shape &sizes(std::string_view name, size_t count, int64_t minimum) const;
   /// An axis of the first input.

@@ -53,16 +53,16 @@ static std::vector<Shape> offsetTables(const Packing &packing) {
       table[position] += rest * packing.strides[axis];
     }
   }
+  // An axis of size 1 adds nothing.
+  std::erase_if(tables, [](const Shape &table) { return table.size() == 1; });
+  if (tables.empty())
+    tables = {{0}};
   return tables;
 }
 
 template <typename T>
 static void repackAxes(const T *source, std::span<const Shape> from, T *destination,
                        std::span<const Shape> to) {
-  while (from.size() > 1 && from.back().size() == 1) {
-    from = from.first(from.size() - 1);
-    to = to.first(from.size());
-  }
   for (size_t i = 0; i < from[0].size(); ++i) {
     if (from.size() == 1)
       destination[to[0][i]] = source[from[0][i]];
@@ -73,11 +73,13 @@ static void repackAxes(const T *source, std::span<const Shape> from, T *destinat
 
 void repack(ElementType type, const void *source, const Packing &from, void *destination,
             const Packing &to) {
-  require(from.shape == to.shape && !to.shape.empty(), "a weight is packed for another shape");
+  std::vector<Shape> sources = offsetTables(from), destinations = offsetTables(to);
+  require(std::ranges::equal(sources, destinations, {}, &Shape::size, &Shape::size),
+          "a weight is packed for another shape");
   std::memset(destination, 0, to.storedElements() * sizeOf(type));
   visitType(type, [&]<typename T>(T) {
-    repackAxes(static_cast<const T *>(source), offsetTables(from), static_cast<T *>(destination),
-               offsetTables(to));
+    repackAxes(static_cast<const T *>(source), sources, static_cast<T *>(destination),
+               destinations);
   });
 }
 

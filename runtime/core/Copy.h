@@ -9,7 +9,7 @@ namespace nncc {
 /// Copies between two layouts of one shape and element size.
 void copyElements(const void *source, Layout from, void *destination, Layout to);
 
-/// Rearranges a weight, zeroing the padding. `from.shape` and `to.shape` must be equal.
+/// Rearranges a weight, zeroing the padding. The shapes may differ only by axes of size 1.
 void repack(ElementType type, const void *source, const Packing &from, void *destination,
             const Packing &to);
 

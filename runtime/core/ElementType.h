@@ -84,4 +84,9 @@ void store(ElementType type, void *data, int64_t index, T value) {
   });
 }
 
+/// As `store`, but an integer is the nearest one, or the even one of two.
+inline void storeNearest(ElementType type, void *data, int64_t index, float value) {
+  store(type, data, index, type == ElementType::F32 ? value : std::nearbyint(value));
+}
+
 } // namespace nncc

@@ -41,7 +41,11 @@ LinearLayer::LinearLayer(const Call &call)
     : kind(call.kernel == kernels::dense.name  ? Dense
            : call.kernel == kernels::conv.name ? Convolution
                                                : Transposed),
-      activation(readActivation(call)), hasResidual(call.inputs.size() > Residual) {
+      activation(readActivation(call)), hasResidual(call.inputs.size() > Residual),
+      isInteger(call.inputs[Data].type == ElementType::U8),
+      hasMultipliers(isInteger && call.inputs[Bias].rank() == 2),
+      padValue(call.real("pad_value", 0)), residualScale(call.real("residual_scale", 1)),
+      outputScale(call.real("output_scale", 1)), outputZero(call.real("output_zero", 0)) {
   const Shape &input = call.inputs[Data].shape, &weight = call.inputs[Weight].shape;
   size_t weightRank = kind == Dense ? 2 : spatialRank(call) + 2;
   if (input.empty() || weight.size() != weightRank)
@@ -62,16 +66,36 @@ LinearLayer::LinearLayer(const Call &call)
           channels);
   channels = weight[0];
 
-  requireShape(call.inputs[Bias], {&channels, 1}, "bias");
+  requireShape(call.inputs[Bias], hasMultipliers ? Shape{2, channels} : Shape{channels}, "bias");
   if (hasResidual)
     requireShape(call.inputs[Residual], outputShape, "residual");
 }
 
+static void checkIntegerTypes(const Call &call, const LinearLayer &layer) {
+  using enum LinearLayer::Input;
+  const Layout &weight = call.inputs[Weight];
+  requireType(weight, ElementType::I8, "weight");
+  requireType(call.inputs[Bias], ElementType::F32, "bias");
+  require(elementCount(Dims(weight.shape).subspan(1)) <= LinearLayer::longestIntegerSum,
+          "its sums could overflow 32 bits");
+  if (call.outputs[0].type != ElementType::U8)
+    requireType(call.outputs[0], ElementType::F32, "result");
+  if (layer.hasResidual && call.inputs[Residual].type != ElementType::U8)
+    requireType(call.inputs[Residual], call.outputs[0].type, "residual");
+}
+
 static Contract checkLinear(const Call &call) {
   LinearLayer layer(call);
-  for (const Layout &input : call.inputs)
-    requireType(input, ElementType::F32, "tensor");
-  Contract contract{{{ElementType::F32, layer.outputShape}}};
+  if (layer.isInteger)
+    checkIntegerTypes(call, layer);
+  else
+    for (const Layout &input : call.inputs)
+      requireType(input, ElementType::F32, "tensor");
+  bool canPad = layer.isInteger && layer.kind == LinearLayer::Convolution;
+  require(layer.padValue == (canPad ? convert<uint8_t>(layer.padValue) : 0),
+          "it cannot be padded with {}", layer.padValue);
+  Contract contract{
+      {{layer.isInteger ? call.outputs[0].type : ElementType::F32, layer.outputShape}}};
   if (layer.hasResidual)
     contract.overwritable = {LinearLayer::Residual};
   return contract;
@@ -87,35 +111,53 @@ static int64_t sourceOf(const LinearLayer &layer, size_t axis, int64_t position,
   return scaled % window.strides[axis] == 0 ? scaled / window.strides[axis] : -1;
 }
 
+/// The sum of products behind one result. For integers, a double holds it exactly.
+template <typename X, typename W>
+static double sumOfProducts(const Call &call, const Buffers &buffers, const LinearLayer &layer,
+                            const Index &position, size_t channelAxis) {
+  const Layout &input = call.inputs[LinearLayer::Data], &weight = call.inputs[LinearLayer::Weight];
+  int64_t channel = position[channelAxis], depth = weight.shape[1];
+  Index source = position;
+  source[channelAxis] = channel / (weight.shape[0] / layer.groups) * depth;
+  const X padding = layer.padValue;
+  double sum = 0;
+  forEachIndex(layer.window.kernel, [&](const Index &tap) {
+    const W *w = buffers.input<W>(LinearLayer::Weight) + channel * weight.strides[0];
+    bool isInside = true;
+    for (size_t axis = 0; axis < layer.window.rank(); ++axis) {
+      source[axis + 2] = sourceOf(layer, axis, position[axis + 2], tap[axis]);
+      isInside = isInside && source[axis + 2] >= 0 && source[axis + 2] < input.shape[axis + 2];
+      w += tap[axis] * weight.strides[axis + 2];
+    }
+    if (!isInside && padding == 0)
+      return;
+    const X *x = isInside ? buffers.input<X>(LinearLayer::Data) + input.offsetOf(source) : &padding;
+    for (int64_t k = 0, step = isInside ? input.strides[channelAxis] : 0; k < depth; ++k)
+      sum += static_cast<double>(x[k * step]) * w[k * weight.strides[1]];
+  });
+  return sum;
+}
+
 static void runLinear(const Call &call, const Buffers &buffers) {
   using enum LinearLayer::Input;
   LinearLayer layer(call);
-  const Layout &input = call.inputs[Data], &weight = call.inputs[Weight], &output = call.outputs[0];
-  require(!weight.packing, "the reference kernel does not read packed weights");
-  size_t channelAxis = layer.kind == LinearLayer::Dense ? input.rank() - 1 : 1;
-  int64_t depth = weight.shape[1], groupSize = weight.shape[0] / layer.groups;
+  const Layout &bias = call.inputs[Bias], &output = call.outputs[0];
+  require(!call.inputs[Weight].packing, "the reference kernel does not read packed weights");
+  size_t channelAxis = layer.kind == LinearLayer::Dense ? output.rank() - 1 : 1;
+  auto sumAt = layer.isInteger ? sumOfProducts<uint8_t, int8_t> : sumOfProducts<float, float>;
 
   forEachIndex(output.shape, [&](const Index &position) {
-    int64_t channel = position[channelAxis];
-    Index source = position;
-    source[channelAxis] = channel / groupSize * depth;
-    double sum = buffers.input(Bias)[channel * call.inputs[Bias].strides[0]];
-    forEachIndex(layer.window.kernel, [&](const Index &tap) {
-      const float *w = buffers.input(Weight) + channel * weight.strides[0];
-      for (size_t axis = 0; axis < layer.window.rank(); ++axis) {
-        source[axis + 2] = sourceOf(layer, axis, position[axis + 2], tap[axis]);
-        if (source[axis + 2] < 0 || source[axis + 2] >= input.shape[axis + 2])
-          return;
-        w += tap[axis] * weight.strides[axis + 2];
-      }
-      const float *x = buffers.input(Data) + input.offsetOf(source);
-      for (int64_t k = 0; k < depth; ++k)
-        sum += double{x[k * input.strides[channelAxis]]} * w[k * weight.strides[1]];
-    });
-    if (layer.hasResidual)
-      sum += buffers.input(Residual)[call.inputs[Residual].offsetOf(position)];
+    double sum = sumAt(call, buffers, layer, position, channelAxis);
+    const float *own = buffers.input(Bias) + position[channelAxis] * bias.strides.back();
+    sum = layer.hasMultipliers ? sum * own[0] + own[bias.strides[0]] : sum + own[0];
+    if (layer.hasResidual) {
+      const Layout &residual = call.inputs[Residual];
+      sum += load<double>(residual.type, buffers.inputs[Residual], residual.offsetOf(position)) *
+             layer.residualScale;
+    }
     float value = sum;
-    buffers.output()[output.offsetOf(position)] = layer.activation.evaluate<float>({&value, 1});
+    value = layer.activation.evaluate<float>({&value, 1}) * layer.outputScale + layer.outputZero;
+    storeNearest(output.type, buffers.outputs[0], output.offsetOf(position), value);
   });
 }
 

@@ -7,7 +7,17 @@ namespace nncc {
 
 /// The layers with a weight: `conv`, `conv_transpose` and `dense`. Each computes
 /// activation(input * weight + bias + residual). A weight is out x (in / groups) x kernel.
+///
+/// In int8, the input is uint8 and the weight int8, and their products are summed exactly. The bias
+/// may then have two rows, a multiplier and a shift for each channel. The result, a float32 or the
+/// nearest uint8, is activation(sum * multiplier + shift + residual * residualScale) * outputScale
+/// + outputZero. Zero points are the compiler's to fold into the shifts.
 struct LinearLayer {
+  /// The most products in one sum that cannot overflow 32 bits.
+  static constexpr int64_t longestIntegerSum = 1 << 16;
+  /// `narrow_weight` promises that no weight is larger, so that no instruction set saturates.
+  static constexpr int largestNarrowWeight = 64;
+
   enum Kind : uint8_t { Convolution, Transposed, Dense };
   enum Input : uint8_t { Data, Weight, Bias, Residual };
 
@@ -20,7 +30,10 @@ struct LinearLayer {
   /// `output_padding`. A dense layer's has no axes.
   Window window;
   Program activation;
-  bool hasResidual;
+  bool hasResidual, isInteger, hasMultipliers;
+  /// What an int8 convolution reads in its padding: its input's zero point.
+  float padValue;
+  float residualScale, outputScale, outputZero;
   Shape outputShape;
 };
 

@@ -1,15 +1,23 @@
 #include "runtime/core/Index.h"
 #include "runtime/kernels/Kernel.h"
+#include "runtime/kernels/Linear.h"
 
 namespace nncc {
 
 static Contract checkMatmul(const Call &call) {
   const Shape &a = call.inputs[0].shape, &b = call.inputs[1].shape;
-  for (const Layout &input : call.inputs)
-    requireType(input, ElementType::F32, "tensor");
+  bool isInteger = call.inputs[0].type == ElementType::U8;
+  if (!isInteger)
+    requireType(call.inputs[0], ElementType::F32, "tensor");
+  requireType(call.inputs[1], isInteger ? ElementType::I8 : ElementType::F32, "tensor");
+  float zero = call.real("input_zero", 0), scale = call.real("output_scale", 1);
+  require(isInteger ? zero == convert<uint8_t>(zero) : zero == 0 && scale == 1,
+          "the zero point or the scale does not suit the type");
   if (a.size() < 2 || a.size() != b.size() || a.back() != b[b.size() - 2] ||
       !std::equal(a.begin(), a.end() - 2, b.begin()))
     fail("cannot multiply {} by {}", formatShape(a), formatShape(b));
+  require(!isInteger || a.back() <= LinearLayer::longestIntegerSum,
+          "its sums could overflow 32 bits");
   Shape shape = a;
   shape.back() = b.back();
   return {{{ElementType::F32, shape}}};
@@ -18,14 +26,15 @@ static Contract checkMatmul(const Call &call) {
 static void runMatmul(const Call &call, const Buffers &buffers) {
   const Layout &a = call.inputs[0], &b = call.inputs[1];
   size_t column = a.rank() - 1, row = column - 1;
+  float zero = call.real("input_zero", 0), scale = call.real("output_scale", 1);
   forEachIndex(call.outputs[0].shape, [&](Dims index) {
-    const float *x = buffers.input(0) + a.offsetOf(index.first(column));
-    const float *y =
-        buffers.input(1) + b.offsetOf(index.first(row)) + index[column] * b.strides[column];
+    int64_t x = a.offsetOf(index.first(column)),
+            y = b.offsetOf(index.first(row)) + index[column] * b.strides[column];
     double sum = 0;
     for (int64_t k = 0; k < a.shape[column]; ++k)
-      sum += double{x[k * a.strides[column]]} * y[k * b.strides[row]];
-    buffers.output()[call.outputs[0].offsetOf(index)] = sum;
+      sum += (load<double>(a.type, buffers.inputs[0], x + k * a.strides[column]) - zero) *
+             load<double>(b.type, buffers.inputs[1], y + k * b.strides[row]);
+    buffers.output()[call.outputs[0].offsetOf(index)] = sum * scale;
   });
 }
 

@@ -7,7 +7,8 @@ namespace nncc {
 
 Pooling::Pooling(const Call &call)
     : input(call.inputs[0]), window(Window::of(call, call.sizes("kernel", spatialRank(call), 1))),
-      isAverage(call.kernel == kernels::avgPool.name) {
+      isAverage(call.kernel == kernels::avgPool.name), inputZero(call.real("input_zero", 0)),
+      outputScale(call.real("output_scale", 1)), outputZero(call.real("output_zero", 0)) {
   elementCount(window.kernel);
   if (isAverage)
     countedPads = call.sizes("counted_pads", 2 * window.rank(), 0);
@@ -26,8 +27,11 @@ int64_t Pooling::divisor(Dims position) const {
 
 static Contract checkPool(const Call &call) {
   Pooling pooling(call);
-  if (pooling.isAverage || sizeOf(pooling.input.type) > 1)
+  if (pooling.isAverage ? pooling.input.type != ElementType::U8 : sizeOf(pooling.input.type) > 1) {
     requireType(pooling.input, ElementType::F32, "tensor");
+    require(pooling.inputZero == 0 && pooling.outputScale == 1 && pooling.outputZero == 0,
+            "floats have no zero point or scale");
+  }
   return {{{pooling.input.type, pooling.window.slideOver(pooling.input.shape)}}};
 }
 
@@ -40,12 +44,14 @@ static void runPool(const Call &call, const Buffers &buffers) {
     std::optional<float> largest;
     pooling.forEachSource(index.subspan(2), [&](int64_t offset) {
       auto value = load<float>(output.type, buffers.inputs[0], image + offset);
-      sum += value;
+      sum += value - pooling.inputZero;
       largest = apply(Function::Max, largest.value_or(value), value);
     });
-    float result = pooling.isAverage ? sum / pooling.divisor(index.subspan(2))
-                                     : largest.value_or(std::numeric_limits<float>::lowest());
-    store(output.type, buffers.outputs[0], output.offsetOf(index), result);
+    float result =
+        pooling.isAverage
+            ? sum / pooling.divisor(index.subspan(2)) * pooling.outputScale + pooling.outputZero
+            : largest.value_or(std::numeric_limits<float>::lowest());
+    storeNearest(output.type, buffers.outputs[0], output.offsetOf(index), result);
   });
 }
 

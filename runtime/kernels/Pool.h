@@ -28,6 +28,8 @@ public:
   const Layout input;
   const Window window;
   const bool isAverage;
+  /// An average of bytes is rounded from mean(input - inputZero) * outputScale + outputZero.
+  const float inputZero, outputScale, outputZero;
 
 private:
   Shape countedPads;

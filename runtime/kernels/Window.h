@@ -13,6 +13,7 @@ struct Window {
   static Window of(const Call &call, Dims kernel);
 
   size_t rank() const { return kernel.size(); }
+  bool hasPadding() const { return padsBefore != Shape(rank()) || padsAfter != Shape(rank()); }
   int64_t extent(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
   /// The input position that `tap` of the window at `position` reads. It may lie in the padding.
   int64_t source(size_t axis, int64_t position, int64_t tap) const {

@@ -2,8 +2,6 @@
 
 #include "runtime/backends/Workers.h"
 
-#include <chrono>
-
 namespace nncc {
 
 using Bytes = std::span<const std::byte>;
@@ -96,7 +94,8 @@ std::byte *Instance::addressOf(const Bindings &bound, Place place, const Layout 
   return const_cast<std::byte *>(base) + layout.offset * sizeOf(layout.type);
 }
 
-void Instance::runStep(const Step &step, const Executable::Choice &choice, const Bindings &bound) {
+Buffers Instance::buffersFor(const Step &step, const Executable::Choice &choice,
+                             const Bindings &bound) {
   inputs.clear();
   outputs.clear();
   for (size_t i = 0; i < step.inputs.size(); ++i)
@@ -105,24 +104,25 @@ void Instance::runStep(const Step &step, const Executable::Choice &choice, const
     outputs.push_back(addressOf(bound, step.outputs[i], step.call.outputs[i]));
   if (choice.weight)
     inputs[1] = extra + *choice.weight;
-  try {
-    choice.implementation->run(
-        {inputs, outputs, choice.scratch ? extra + *choice.scratch : arena + step.scratchOffset});
-  } catch (const Error &error) {
-    fail("node '{}': {}", step.name, error.what());
-  }
+  return {inputs, outputs, choice.scratch ? extra + *choice.scratch : arena + step.scratchOffset};
 }
 
-void Instance::run(size_t entry, std::span<double> stepSeconds) {
-  using Clock = std::chrono::steady_clock;
+void Instance::run(size_t entry, Observer *observer) {
   WorkerScope workers(executable.threads);
   FloatModeScope floatMode;
   const std::vector<Step> &steps = executable.plan.entries[entry].steps;
   for (size_t i = 0; i < steps.size(); ++i) {
-    Clock::time_point start = stepSeconds.empty() ? Clock::time_point() : Clock::now();
-    runStep(steps[i], executable.choices[entry][i], bindings[entry]);
-    if (!stepSeconds.empty())
-      stepSeconds[i] += std::chrono::duration<double>(Clock::now() - start).count();
+    const Executable::Choice &choice = executable.choices[entry][i];
+    Buffers buffers = buffersFor(steps[i], choice, bindings[entry]);
+    if (observer)
+      observer->before(i, buffers);
+    try {
+      choice.implementation->run(buffers);
+    } catch (const Error &error) {
+      fail("node '{}': {}", steps[i].name, error.what());
+    }
+    if (observer)
+      observer->after(i, buffers);
   }
 }
 

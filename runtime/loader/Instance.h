@@ -18,8 +18,15 @@ public:
   /// Throws unless all of the entry point's buffers are bound, and its outputs overlap nothing.
   void checkBindings(size_t entry) const;
 
-  /// Expects sound bindings. Adds each step's time to `stepSeconds`, if that is not empty.
-  void run(size_t entry, std::span<double> stepSeconds = {});
+  /// Lets a tool see each step's operands before and after it runs.
+  struct Observer {
+    virtual ~Observer() = default;
+    virtual void before(size_t step, const Buffers &buffers) {}
+    virtual void after(size_t step, const Buffers &buffers) {}
+  };
+
+  /// Expects sound bindings.
+  void run(size_t entry, Observer *observer = nullptr);
 
 private:
   struct Bindings {
@@ -28,7 +35,7 @@ private:
 
   const Entry &entryAt(size_t entry) const;
   std::byte *addressOf(const Bindings &bound, Place place, const Layout &layout) const;
-  void runStep(const Step &step, const Executable::Choice &choice, const Bindings &bound);
+  Buffers buffersFor(const Step &step, const Executable::Choice &choice, const Bindings &bound);
 
   const Executable &executable;
   AlignedBuffer ownArena, ownExtra;

@@ -108,11 +108,11 @@ std::vector<double> run(Backend backend, const Case &test, std::optional<size_t>
 }
 
 void expectClose(const std::vector<double> &actual, const std::vector<double> &expected,
-                 double tolerance) {
+                 double tolerance, double steps) {
   ASSERT_EQ(actual.size(), expected.size());
   for (size_t i = 0; i < actual.size(); ++i) {
     if (std::isfinite(expected[i]))
-      ASSERT_NEAR(actual[i], expected[i], tolerance * std::max(1.0, std::abs(expected[i])))
+      ASSERT_NEAR(actual[i], expected[i], steps + tolerance * std::max(1.0, std::abs(expected[i])))
           << "at " << i;
     else
       ASSERT_TRUE(actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i])))
@@ -120,15 +120,16 @@ void expectClose(const std::vector<double> &actual, const std::vector<double> &e
   }
 }
 
-void check(const Case &test, double tolerance = 1e-4) {
+/// `steps` is an absolute allowance, for results that are rounded to integers.
+void check(const Case &test, double tolerance = 1e-4, double steps = 0) {
   SCOPED_TRACE(test.kernel + " of " + formatShape(test.inputs[0].shape));
   std::vector<double> expected = run(Backend::Reference, test);
   for (int threads : {1, 3}) {
     WorkerScope workers(threads);
-    expectClose(run(Backend::Cpu, test), expected, tolerance);
+    expectClose(run(Backend::Cpu, test), expected, tolerance, steps);
     for (size_t input : verify(completeCall(test)).overwritable)
       for (Backend backend : {Backend::Reference, Backend::Cpu})
-        expectClose(run(backend, test, input), expected, tolerance);
+        expectClose(run(backend, test, input), expected, tolerance, steps);
   }
 }
 
@@ -341,6 +342,96 @@ TEST(Kernels, Detection) {
          {},
          row},
         0);
+}
+
+/// Inputs that make every pair of products as large as it can be, with either sign.
+double worstCase(size_t input, int64_t i, int limit) {
+  if (input == 1)
+    return i / 144 % 3 == 2 ? i * 7919 % (2 * limit + 1) - limit
+           : i / 144 % 3    ? limit
+           : limit == 127   ? -128
+                            : -limit;
+  return i % 11 == 0 ? i * 31 % 256 : 255;
+}
+
+/// Checks an int8 layer to within one step of a uint8 result, and closely for a float one.
+void checkInt8(Case test, int limit) {
+  int64_t channels = test.inputs[1].shape[0], products = test.inputs[1].elements() / channels;
+  test.inputs.insert(test.inputs.begin() + 2, plain({2, channels}));
+  test.value = [=](size_t input, int64_t i) {
+    return input != 2     ? worstCase(input, i, limit)
+           : i < channels ? 0.45 / limit / products
+                          : 120 + i % 7;
+  };
+  if (limit <= 64)
+    test.attributes["narrow_weight"] = {};
+  Layout like = test.like.value_or(test.inputs[0]);
+  for (ElementType result : {U8, F32}) {
+    like.type = result;
+    test.like = like;
+    check(test, 1e-5, result == U8 ? 1 : 0);
+    if (!like.isChannelsLast())
+      continue;
+    Case fused = test;
+    fused.inputs.push_back(completeCall(test).outputs[0]);
+    fused.inputs.back().type = U8;
+    fused.attributes.insert({{"residual_scale", reals({-0.4})},
+                             {"output_scale", reals({1.3})},
+                             {"output_zero", reals({9})},
+                             {"activation", Program::of(Function::Relu).encode()}});
+    check(fused, 1e-4, result == U8 ? 1 : 0);
+  }
+}
+
+TEST(Kernels, Int8LayersNeverSaturate) {
+  for (int limit : {127, 64}) {
+    checkInt8({"dense", {plain({5, 144}, U8), plain({19, 144}, I8)}}, limit);
+    checkInt8({"dense", {plain({1, 37}, U8), plain({70, 37}, I8)}}, limit);
+    for (size_t rank : {1, 2, 3})
+      for (auto [channels, groups] : {std::pair(16, 1), {3, 1}, {16, 2}, {32, 32}}) {
+        Shape input = {2, channels}, weight = {32, channels / groups};
+        input.resize(rank + 2, 6);
+        weight.resize(rank + 2, 3);
+        Case test{"conv",
+                  {image(input, U8), plain(weight, I8)},
+                  window(rank, 2, 1, 1, 2, {{"groups", ints({groups})}})};
+        checkInt8(test, limit);
+        test.attributes["pad_value"] = reals({201});
+        checkInt8(test, limit);
+        checkInt8({"conv_transpose", test.inputs,
+                   window(rank, 2, 1, 1, 1,
+                          {{"groups", ints({groups})}, {"output_padding", ints(Shape(rank, 0))}})},
+                  limit);
+      }
+  }
+}
+
+TEST(Kernels, Int8ConvolutionInBands) {
+  for (int64_t width : {9, 700})
+    for (int64_t stride : {1, 2})
+      checkInt8(
+          {"conv",
+           {image({2, 3, 41, width}, U8), plain({4, 3, 3, 3}, I8)},
+           window(2, stride, 1, stride - 1, 0, {{"groups", ints({1})}, {"pad_value", reals({7})}}),
+           plain({2, 2, 2, 2})},
+          127);
+}
+
+TEST(Kernels, Int8MatrixProductsAndPooling) {
+  auto extremes = [](size_t input, int64_t i) { return worstCase(input, i, 127); };
+  check({"matmul",
+         {plain({3, 7, 144}, U8), plain({3, 9, 144}, I8).transposed(Shape{0, 2, 1})},
+         {{"input_zero", reals({3})}, {"output_scale", reals({1e-6})}},
+         {},
+         extremes});
+  Attributes attributes = window(2, 2, 1, 1, 1, {{"kernel", ints({3, 3})}});
+  auto bytes = [](size_t, int64_t i) { return i * 7919 % 256; };
+  check({"max_pool", {image({2, 70, 9, 9}, U8)}, attributes, {}, bytes}, 0);
+  attributes.insert({{"counted_pads", ints({1, 1, 0, 0})},
+                     {"input_zero", reals({100})},
+                     {"output_scale", reals({1.7})},
+                     {"output_zero", reals({90})}});
+  check({"avg_pool", {image({2, 600, 5, 5}, U8)}, attributes, {}, bytes}, 0, 1);
 }
 
 } // namespace

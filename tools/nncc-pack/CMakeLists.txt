@@ -1,2 +1,2 @@
-add_executable(nncc-pack nncc-pack.cpp Csv.cpp ProblemFile.cpp)
+add_executable(nncc-pack nncc-pack.cpp ProblemFile.cpp)
 target_link_libraries(nncc-pack PRIVATE nncc_memory_search nncc_io CLI11::CLI11)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "passes/memory/search/Packing.h"
-#include "tools/nncc-pack/Csv.h"
+#include "runtime/io/Csv.h"
 
 namespace nncc::memory {
 
@@ -9,7 +9,7 @@ namespace nncc::memory {
 /// Failures throw `Error`.
 class ProblemFile {
 public:
-  explicit ProblemFile(std::string path);
+  explicit ProblemFile(const std::string &path);
 
   std::span<const Buffer> buffers() const { return parsed; }
 
@@ -17,15 +17,11 @@ public:
   void writeSolved(const std::string &outputPath, const Packing &packing) const;
 
 private:
-  csv::Reader readHeader(std::string_view contents);
-  std::optional<size_t> findColumn(std::string_view name) const;
-  size_t requireColumn(std::string_view name) const;
-  int64_t readInteger(const csv::Row &row, size_t column) const;
   bool endsWithTotals() const;
+  int64_t readInteger(const csv::Row &row, size_t column) const;
 
-  std::string path;
-  csv::Row header{};
-  std::vector<csv::Row> rows;
+  csv::Table table;
+  /// One for each of the table's rows.
   std::vector<Buffer> parsed;
 };
 

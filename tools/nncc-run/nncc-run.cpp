@@ -33,6 +33,16 @@ private:
   Clock::time_point start = Clock::now();
 };
 
+struct Profiler final : Instance::Observer {
+  void before(size_t, const Buffers &) override { stopwatch = {}; }
+  void after(size_t step, const Buffers &) override {
+    milliseconds[step] += stopwatch.milliseconds();
+  }
+
+  Stopwatch stopwatch;
+  std::vector<double> milliseconds;
+};
+
 /// Unlike getrusage's figure, this one does not count the process that started ours.
 int64_t peakResidentBytes() {
   std::ifstream status("/proc/self/status");
@@ -64,25 +74,27 @@ void measure(const Options &options, const Executable &executable, Instance &ins
              Json &report) {
   constexpr size_t fewestRuns = 3, mostRuns = 100'000;
   const std::vector<Step> &steps = executable.plan.entries[entry].steps;
-  std::vector<double> times, stepSeconds(options.profile ? steps.size() : 0);
+  std::vector<double> times;
+  Profiler profiler;
+  profiler.milliseconds.resize(options.profile ? steps.size() : 0);
   for (Stopwatch total;
        times.size() < fewestRuns ||
        (times.size() < mostRuns && total.milliseconds() < 1000 * options.seconds);) {
     Stopwatch run;
-    instance.run(entry, stepSeconds);
+    instance.run(entry, options.profile ? &profiler : nullptr);
     times.push_back(run.milliseconds());
   }
   std::ranges::sort(times);
   report["runs"] = times.size();
   report["median_ms"] = times[times.size() / 2];
   report["min_ms"] = times.front();
-  for (size_t i = 0; i < stepSeconds.size(); ++i)
+  for (size_t i = 0; i < profiler.milliseconds.size(); ++i)
     report["steps"].push_back(
         {{"name", steps[i].name},
          {"kernel", steps[i].call.kernel},
          {"implementation", executable.choices[entry][i].implementation->name},
          {"shape", steps[i].call.outputs[0].shape},
-         {"ms", 1000 * stepSeconds[i] / times.size()}});
+         {"ms", profiler.milliseconds[i] / times.size()}});
 }
 
 void printProfile(const Json &steps) {

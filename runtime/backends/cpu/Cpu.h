@@ -31,6 +31,10 @@ std::optional<AxisSplit> splitAlongAxis(const Call &call);
 /// Copies its one input to its one output, which need not be dense.
 Selection selectCopy(const Layout &source, const Layout &destination);
 
+/// The same, but it may change the type, and gives (input - zero) * scale.
+Selection selectConversion(const Layout &source, const Layout &destination, float zero = 0,
+                           float scale = 1);
+
 /// Wraps a callable that takes `Buffers`, for a kernel with nothing to prepare.
 template <typename Body>
 Selection implement(const char *name, Body body, int64_t scratchBytes = 0) {

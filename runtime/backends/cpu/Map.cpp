@@ -88,6 +88,9 @@ void moveRow(To *out, int64_t outStride, const From *in, int64_t inStride, int64
   if constexpr (std::is_same_v<To, float> && std::is_same_v<From, float>)
     if (outStride == 1)
       return simd::gather(out, in, inStride, count);
+  if constexpr (requires { simd::convert(out, in, count); })
+    if (outStride == 1 && inStride == 1)
+      return simd::convert(out, in, count);
   if constexpr (std::is_same_v<To, From>)
     if (outStride == 1 && inStride == 1)
       return static_cast<void>(std::memmove(out, in, count * sizeof(To)));
@@ -98,6 +101,11 @@ void moveRow(To *out, int64_t outStride, const From *in, int64_t inStride, int64
 template <typename To, typename From>
 void moveTile(To *out, int64_t outRow, int64_t outColumn, const From *in, int64_t inRow,
               int64_t inColumn, Tile tile) {
+  if (outColumn == 1 && inColumn == 1 && outRow == tile.columns && inRow == tile.columns)
+    return moveRow(out, 1, in, 1, tile.elements());
+  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, float>)
+    if (outColumn == 1 && inRow == 1 && inColumn > 1 && std::min(tile.rows, tile.columns) >= 4)
+      return simd::transpose(out, outRow, in, inColumn, tile.rows, tile.columns);
   if (tile.columns < 8 && tile.rows > tile.columns)
     return moveTile(out, outColumn, outRow, in, inColumn, inRow, {tile.columns, tile.rows});
   for (int64_t row = 0; row < tile.rows; ++row)
@@ -200,6 +208,19 @@ Selection selectMap(const Call &call) {
   return implement("simd:map", [tiling, program = mapProgram(call)](const Buffers &buffers) {
     tiling.forEachTile([&] { return Interpreter(program, tiling, buffers); });
   });
+}
+
+Selection selectConversion(const Layout &source, const Layout &destination, float zero,
+                           float scale) {
+  Program program;
+  Program::Argument value;
+  if (zero != 0)
+    value = program.append(Function::Sub, {value, program.addLiteral(zero)});
+  if (scale != 1)
+    program.append(Function::Mul, {value, program.addLiteral(scale)});
+  if (program.instructions.empty())
+    program = Program::of(Function::Identity);
+  return selectMap({"map", {source}, {destination}, {{"program", program.encode()}}});
 }
 
 Selection selectConcat(const Call &call) {

@@ -63,15 +63,19 @@ dnnl::primitive_attr callerScratchAttributes() {
   return attributes;
 }
 
-bool advanceToJit(dnnl::primitive_desc &descriptor, int64_t scratchLimit) {
+bool advanceToJit(dnnl::primitive_desc &descriptor) {
   for (bool exists = static_cast<bool>(descriptor); exists; exists = descriptor.next_impl()) {
     std::string_view name = descriptor.impl_info_str();
     bool isGemm = name.starts_with("gemm") || name.find(":gemm") != std::string_view::npos;
-    if (!isGemm && name.find("ref") == std::string_view::npos &&
-        static_cast<int64_t>(descriptor.scratchpad_desc().get_size()) <= scratchLimit)
+    if (!isGemm && name.find("ref") == std::string_view::npos)
       return true;
   }
   return false;
+}
+
+bool addsPairsIn16Bits(const dnnl::primitive_desc &descriptor) {
+  std::string_view name = descriptor.impl_info_str(), isa = name.substr(name.rfind(':') + 1);
+  return isa == "sse41" || isa == "avx" || isa == "avx2" || isa == "avx512_core";
 }
 
 Primitive::Primitive(dnnl::primitive_desc chosen)
@@ -94,8 +98,10 @@ void Primitive::execute(std::initializer_list<std::pair<int, const void *>> argu
   size_t count = 0;
   for (auto [argument, address] : arguments) {
     const_dnnl_memory_desc_t layout =
-        dnnl_primitive_desc_query_md(descriptor.get(), dnnl_query_exec_arg_md, argument);
-    if (dnnl_memory_desc_get_size(layout) == 0)
+        argument & (DNNL_ARG_ATTR_SCALES | DNNL_ARG_ATTR_ZERO_POINTS)
+            ? attributeLayout.get()
+            : dnnl_primitive_desc_query_md(descriptor.get(), dnnl_query_exec_arg_md, argument);
+    if (!address || dnnl_memory_desc_get_size(layout) == 0)
       continue;
     dnnl_memory_t handle = nullptr;
     dnnl::error::wrap_c_api(

@@ -17,10 +17,13 @@ std::vector<dnnl::memory::desc> toOneDnn(ElementType type, const Packing &packin
 /// Attributes that put a primitive's scratch in our hands.
 dnnl::primitive_attr callerScratchAttributes();
 
-/// Moves to the first of the remaining implementations that is generated code and needs at most
-/// `scratchLimit`. That rules out `ref` ones, which are slow, and `gemm` ones, which allocate.
-bool advanceToJit(dnnl::primitive_desc &descriptor,
-                  int64_t scratchLimit = std::numeric_limits<int64_t>::max());
+/// Moves to the first of the remaining implementations that is generated code. That rules out `ref`
+/// ones, which are slow, and `gemm` ones, which allocate.
+bool advanceToJit(dnnl::primitive_desc &descriptor);
+
+/// Whether an int8 implementation is for a machine without VNNI, where the sum of two products
+/// saturates at 16 bits unless the weights are within +-64.
+bool addsPairsIn16Bits(const dnnl::primitive_desc &descriptor);
 
 /// An implementation that runs one oneDNN primitive, always with the workers that it was made with.
 class Primitive : public Implementation {
@@ -29,10 +32,12 @@ public:
   void prepare() override;
 
 protected:
-  /// Pairs of a DNNL_ARG_ number and an address. Those that the primitive lacks are skipped.
+  /// Pairs of a DNNL_ARG_ number and an address. Null ones are skipped.
   void execute(std::initializer_list<std::pair<int, const void *>> arguments) const;
 
   dnnl::primitive_desc descriptor;
+  /// Of its scales or zero points, which oneDNN does not describe itself.
+  dnnl::memory::desc attributeLayout;
 
 private:
   dnnl::primitive primitive;

@@ -18,6 +18,10 @@ struct Whole {
   int64_t at;
   HWY_INLINE Floats load(const float *row, float = 0) const { return hn::LoadU(d, row + at); }
   HWY_INLINE void store(Floats value, float *row) const { hn::StoreU(value, d, row + at); }
+  HWY_INLINE auto loadAs(auto tag, const auto *row) const { return hn::LoadU(tag, row + at); }
+  HWY_INLINE void storeAs(auto tag, auto value, auto *row) const {
+    hn::StoreU(value, tag, row + at);
+  }
 };
 
 /// The position of a row's last few elements.
@@ -27,12 +31,18 @@ struct Tail {
     return hn::LoadNOr(splat(filler), d, row + at, count);
   }
   HWY_INLINE void store(Floats value, float *row) const { hn::StoreN(value, d, row + at, count); }
+  HWY_INLINE auto loadAs(auto tag, const auto *row) const {
+    return hn::LoadN(tag, row + at, count);
+  }
+  HWY_INLINE void storeAs(auto tag, auto value, auto *row) const {
+    hn::StoreN(value, tag, row + at, count);
+  }
 };
 
-template <typename Body>
+template <int64_t width = lanes, typename Body>
 HWY_INLINE void forEachVector(int64_t count, Body body) {
   int64_t at = 0;
-  for (; at + lanes <= count; at += lanes)
+  for (; at + width <= count; at += width)
     body(Whole{at});
   if (at < count)
     body(Tail{at, count - at});
@@ -100,6 +110,62 @@ void gather(float *out, const float *source, int64_t stride, int64_t count) {
     return forEachVector(count, [=](auto at) HWY_ATTR { at.store(at.load(source), out); });
   for (int64_t i = 0; i < count; ++i)
     out[i] = source[i * stride];
+}
+
+void transpose(float *out, int64_t outStride, const float *in, int64_t inStride, int64_t rows,
+               int64_t columns) {
+  constexpr hn::FixedTag<float, 4> quad;
+  // Squares of 4 by 4. The last ones overlap those before them.
+  for (int64_t nextColumn = 0; nextColumn < columns; nextColumn += 4) {
+    for (int64_t nextRow = 0; nextRow < rows; nextRow += 4) {
+      int64_t row = std::min(nextRow, rows - 4), column = std::min(nextColumn, columns - 4);
+      auto load = [&](int64_t i)
+                      HWY_ATTR { return hn::LoadU(quad, in + (column + i) * inStride + row); };
+      auto store = [&](int64_t i, auto even, auto odd) HWY_ATTR {
+        hn::StoreU(hn::InterleaveLower(quad, even, odd), quad,
+                   out + (row + i) * outStride + column);
+        hn::StoreU(hn::InterleaveUpper(quad, even, odd), quad,
+                   out + (row + i + 1) * outStride + column);
+      };
+      auto a = load(0), b = load(1), c = load(2), e = load(3);
+      store(0, hn::InterleaveLower(quad, a, c), hn::InterleaveLower(quad, b, e));
+      store(2, hn::InterleaveUpper(quad, a, c), hn::InterleaveUpper(quad, b, e));
+    }
+  }
+}
+
+constexpr hn::Rebind<int32_t, decltype(d)> integers;
+constexpr hn::Rebind<uint8_t, decltype(d)> bytes;
+
+void bytesToFloats(float *out, const uint8_t *in, int64_t count) {
+  forEachVector(count, [=](auto at) HWY_ATTR {
+    at.store(hn::ConvertTo(d, hn::PromoteTo(integers, at.loadAs(bytes, in))), out);
+  });
+}
+
+void floatsToBytes(uint8_t *out, const float *in, int64_t count) {
+  forEachVector(count, [=](auto at) HWY_ATTR {
+    Floats x = at.load(in), inRange = hn::IfThenElseZero(x > splat(0), hn::Min(x, splat(255)));
+    at.storeAs(bytes, hn::DemoteTo(bytes, hn::ConvertInRangeTo(integers, inRange)), out);
+  });
+}
+
+void widen(uint16_t *out, const uint8_t *in, int64_t count) {
+  constexpr hn::ScalableTag<uint16_t> wide;
+  constexpr hn::Rebind<uint8_t, decltype(wide)> narrow;
+  forEachVector<2 * lanes>(count, [=](auto at) HWY_ATTR {
+    at.storeAs(wide, hn::PromoteTo(wide, at.loadAs(narrow, in)), out);
+  });
+}
+
+void largestOfRows(uint8_t *out, std::span<const uint8_t *const> rows, int64_t count) {
+  constexpr hn::ScalableTag<uint8_t> all;
+  forEachVector<4 * lanes>(count, [=](auto at) HWY_ATTR {
+    auto largest = at.loadAs(all, rows[0]);
+    for (const uint8_t *row : rows.subspan(1))
+      largest = hn::Max(largest, at.loadAs(all, row));
+    at.storeAs(all, largest, out);
+  });
 }
 
 HWY_INLINE Floats combine(Function combiner, Floats a, Floats b) {
@@ -210,6 +276,20 @@ void apply(Function function, float *out, const float *a, const float *b, const 
 void fill(float *out, float value, int64_t count) { DISPATCH(fill, out, value, count); }
 void gather(float *out, const float *source, int64_t stride, int64_t count) {
   DISPATCH(gather, out, source, stride, count);
+}
+void transpose(float *out, int64_t outStride, const float *in, int64_t inStride, int64_t rows,
+               int64_t columns) {
+  DISPATCH(transpose, out, outStride, in, inStride, rows, columns);
+}
+void convert(float *out, const uint8_t *in, int64_t count) {
+  DISPATCH(bytesToFloats, out, in, count);
+}
+void convert(uint8_t *out, const float *in, int64_t count) {
+  DISPATCH(floatsToBytes, out, in, count);
+}
+void widen(uint16_t *out, const uint8_t *in, int64_t count) { DISPATCH(widen, out, in, count); }
+void largestOfRows(uint8_t *out, std::span<const uint8_t *const> rows, int64_t count) {
+  DISPATCH(largestOfRows, out, rows, count);
 }
 float reduce(Function combiner, const float *x, int64_t count) {
   DISPATCH(reduce, combiner, x, count);

@@ -17,6 +17,17 @@ void fill(float *out, float value, int64_t count);
 /// out[i] = source[i * stride].
 void gather(float *out, const float *source, int64_t stride, int64_t count);
 
+/// out[r * outStride + c] = in[c * inStride + r], for at least 4 rows and 4 columns.
+void transpose(float *out, int64_t outStride, const float *in, int64_t inStride, int64_t rows,
+               int64_t columns);
+
+// As `nncc::convert` does.
+void convert(float *out, const uint8_t *in, int64_t count);
+void convert(uint8_t *out, const float *in, int64_t count);
+void widen(uint16_t *out, const uint8_t *in, int64_t count);
+/// The largest of at least one row, element by element.
+void largestOfRows(uint8_t *out, std::span<const uint8_t *const> rows, int64_t count);
+
 /// `combiner` is Add, Min or Max, and there is at least one element.
 float reduce(Function combiner, const float *x, int64_t count);
 /// Combines at least one row, element by element.

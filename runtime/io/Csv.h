@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -37,6 +38,28 @@ private:
   std::string_view path, rest;
   char delimiter;
   int line;
+};
+
+/// Whether `cell` is the lower-case `name`, in any case.
+bool isNamed(std::string_view cell, std::string_view name);
+
+/// A whole file with named columns. Failures throw `Error`, naming the file and the line.
+class Table {
+public:
+  /// The header is the first line that has most of `names`, under any delimiter. That skips titles
+  /// and comments, and settles the delimiter without guessing.
+  Table(std::string path, std::initializer_list<std::string_view> names);
+
+  std::optional<size_t> findColumn(std::string_view name) const;
+  size_t column(std::string_view name) const;
+
+  std::string path;
+  Row header;
+  /// Each has as many cells as the header. Empty rows and repeats of the header are left out.
+  std::vector<Row> rows;
+
+private:
+  Reader readHeader(std::string_view contents, std::initializer_list<std::string_view> names);
 };
 
 /// One line of RFC 4180 text.

@@ -1,8 +1,13 @@
-#include "tools/nncc-pack/Csv.h"
+#include "runtime/io/Csv.h"
 
 #include "runtime/core/Error.h"
 
 #include <algorithm>
+#include <array>
+#include <cctype>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
 
 namespace nncc::csv {
 
@@ -98,6 +103,75 @@ Row Reader::next() {
   while (!row.cells.empty() && row.cells.back().empty())
     row.cells.pop_back();
   return row;
+}
+
+static std::string readFile(const std::string &path) {
+  std::ifstream stream(path, std::ios::binary);
+  std::string bytes;
+  for (std::array<char, 4096> block{}; stream;)
+    bytes.append(block.data(), stream.read(block.data(), block.size()).gcount());
+  require(stream.eof(), "{}: cannot be read: {}", path, std::strerror(errno));
+  return bytes;
+}
+
+bool isNamed(std::string_view cell, std::string_view name) {
+  return std::ranges::equal(cell, name, {}, [](unsigned char c) { return std::tolower(c); });
+}
+
+Table::Table(std::string inputPath, std::initializer_list<std::string_view> names)
+    : path(std::move(inputPath)) {
+  std::string contents = normalize(readFile(path));
+  Reader reader = readHeader(contents, names);
+  for (std::string_view name : names)
+    column(name);
+  while (!reader.atEnd()) {
+    Row row = reader.next();
+    if (row.cells.empty() || row.cells == header.cells)
+      continue;
+    require(row.cells.size() <= header.cells.size(), "{}:{}: the row has {} cells, the header {}",
+            path, row.line, row.cells.size(), header.cells.size());
+    row.cells.resize(header.cells.size());
+    rows.push_back(std::move(row));
+  }
+}
+
+Reader Table::readHeader(std::string_view contents, std::initializer_list<std::string_view> names) {
+  for (int line = 1; !contents.empty(); ++line) {
+    std::string_view first = contents.substr(0, contents.find('\n') + 1);
+    // A stray quote in a title is no fault.
+    if (std::ranges::count(first, '"') % 2 == 0) {
+      for (char delimiter : {',', ';', '\t', '|'}) {
+        Reader reader(path, contents, delimiter, line);
+        header = reader.next();
+        if (2 * std::ranges::count_if(names,
+                                      [&](auto name) { return findColumn(name).has_value(); }) >
+            std::ssize(names))
+          return reader;
+      }
+    }
+    contents.remove_prefix(first.size());
+  }
+  std::string list;
+  for (const std::string_view &name : names)
+    list += text("{}'{}'", list.empty() ? "" : &name + 1 == names.end() ? " and " : ", ", name);
+  fail("{}:1: expected a header with the columns {}", path, list);
+}
+
+std::optional<size_t> Table::findColumn(std::string_view name) const {
+  std::optional<size_t> found;
+  for (size_t index = 0; index < header.cells.size(); ++index) {
+    if (!isNamed(header.cells[index], name))
+      continue;
+    require(!found, "{}:{}: two columns are named '{}'", path, header.line, name);
+    found = index;
+  }
+  return found;
+}
+
+size_t Table::column(std::string_view name) const {
+  std::optional<size_t> found = findColumn(name);
+  require(found.has_value(), "{}:{}: the header has no column '{}'", path, header.line, name);
+  return *found;
 }
 
 std::string formatRow(std::span<const std::string> cells) {

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "runtime/backends/cpu/ConvolutionProblem.h"
+
+namespace nncc::cpu {
+
+/// Copies a layer's channels-last input into the form that an `Adaptation` gives it.
+class StagedInput {
+public:
+  StagedInput(const Call &call, const LinearLayer &layer, const ConvolutionProblem &problem);
+
+  void write(const void *input, void *staged) const;
+
+private:
+  /// The batch, and then the spatial axes.
+  Shape from, to, padsBefore;
+  int64_t pixelBytes;
+  int spread;
+  uint8_t padByte;
+};
+
+} // namespace nncc::cpu
