@@ -12,6 +12,17 @@ struct Target {
   int threads = 1;
 };
 
+struct Int8Options {
+  enum class Method : uint8_t { MinMax, Entropy, Percentile };
+
+  /// Files. The ranges come from `ranges` if it is given, and else from `data`.
+  std::string data, ranges, savedRanges;
+  Method method = Method::MinMax;
+  double percentile = 99.99;
+  std::vector<std::string> keepFloat;
+  bool force = false;
+};
+
 struct CompileOptions {
   enum class Emit : uint8_t { Binary, NN, Plan };
 
@@ -22,13 +33,21 @@ struct CompileOptions {
   Emit emit = Emit::Binary;
   std::vector<std::string> disabledPasses;
   std::optional<int64_t> memoryBudget;
+  std::optional<Int8Options> int8;
 };
 
 /// The passes that only improve a plan, and so may be disabled.
 std::vector<std::string> optionalPasses();
 
-/// Compiles a model and writes the result, printing warnings on the way. Returns the description of
-/// a binary plan, and null for MLIR. Throws `Error`, and then has written nothing.
-std::unique_ptr<Plan> compile(const CompileOptions &options);
+struct Compilation {
+  /// The description of a binary plan. Null for MLIR.
+  std::unique_ptr<Plan> plan;
+  /// Lines that tell the user what int8 cost.
+  std::string int8Report;
+};
+
+/// Compiles a model and writes the result, printing warnings on the way. Throws `Error`, and then
+/// has written nothing.
+Compilation compile(CompileOptions options);
 
 } // namespace nncc

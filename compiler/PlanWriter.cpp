@@ -5,8 +5,6 @@
 #include "runtime/core/Checksum.h"
 #include "runtime/core/Copy.h"
 
-#include "runtime/io/OutputFile.h"
-
 #include <cstring>
 
 namespace nncc {
@@ -16,9 +14,18 @@ static T &append(std::vector<std::unique_ptr<T>> &list) {
   return *list.emplace_back(std::make_unique<T>());
 }
 
-static void describeTensor(schema::TensorT &tensor, Value buffer, mlir::StringAttr name,
-                           const std::string &fallback) {
-  tensor.name = name ? name.str() : fallback;
+std::string inputName(FuncOp function, unsigned argument) {
+  auto name = function.getArgAttrOfType<mlir::StringAttr>(argument, nn::NNDialect::nameAttribute);
+  return name ? name.str() : text("input{}", argument);
+}
+
+static std::string outputName(FuncOp function, unsigned result) {
+  auto name = function.getResultAttrOfType<mlir::StringAttr>(result, nn::NNDialect::nameAttribute);
+  return name ? name.str() : text("output{}", result);
+}
+
+static void describeTensor(schema::TensorT &tensor, Value buffer, std::string name) {
+  tensor.name = std::move(name);
   tensor.type = static_cast<uint8_t>(plan::layoutOf(buffer).type);
   tensor.shape = plan::layoutOf(buffer).shape;
 }
@@ -75,18 +82,16 @@ PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) {
   stored.arena_bytes = arenaBytes(module);
   for (FuncOp function : module.getOps<FuncOp>())
     addEntry(function);
+  schema::FinishSizePrefixedPlanBuffer(header, schema::Plan::Pack(header, &stored));
 }
 
 void PlanWriter::addEntry(FuncOp function) {
-  constexpr StringRef name = nn::NNDialect::nameAttribute;
   schema::EntryT &entry = append(stored.entries);
   entry.name = function.getName();
   for (auto [i, input] : llvm::enumerate(function.getArguments()))
-    describeTensor(append(entry.inputs), input,
-                   function.getArgAttrOfType<mlir::StringAttr>(i, name), text("input{}", i));
+    describeTensor(append(entry.inputs), input, inputName(function, i));
   for (auto [i, output] : llvm::enumerate(function.front().getTerminator()->getOperands()))
-    describeTensor(append(entry.outputs), output,
-                   function.getResultAttrOfType<mlir::StringAttr>(i, name), text("output{}", i));
+    describeTensor(append(entry.outputs), output, outputName(function, i));
 
   for (plan::CallOp call : function.getOps<plan::CallOp>()) {
     schema::StepT &step = append(entry.steps);
@@ -154,19 +159,20 @@ uint32_t PlanWriter::segmentFor(plan::WeightOp op) {
   return segmentsByHash.emplace(hash, weights.size() - 1)->second;
 }
 
-void PlanWriter::write(const std::string &path) const {
-  io::OutputFile file(path);
+int64_t PlanWriter::fileBytes() const {
+  return alignUp(header.GetSize()) + stored.weight_bytes + sizeof(uint64_t);
+}
+
+void PlanWriter::write(llvm::function_ref<void(std::span<const std::byte>)> sink) const {
   Checksum checksum;
   auto writeAligned = [&](std::span<const std::byte> bytes) {
     static constexpr std::byte zeros[alignment] = {};
     for (std::span<const std::byte> part : {bytes, {zeros, alignUp(bytes.size()) - bytes.size()}}) {
-      file.write(part);
+      sink(part);
       checksum.add(part);
     }
   };
 
-  flatbuffers::FlatBufferBuilder header;
-  schema::FinishSizePrefixedPlanBuffer(header, schema::Plan::Pack(header, &stored));
   writeAligned(std::as_bytes(std::span(header.GetBufferPointer(), header.GetSize())));
   // Packing one weight at a time keeps a second copy of them all out of memory.
   for (auto [weight, segment] : llvm::zip(weights, stored.segments)) {
@@ -180,8 +186,7 @@ void PlanWriter::write(const std::string &path) const {
     writeAligned({packed.data(), static_cast<size_t>(segment.bytes())});
   }
   uint64_t sum = checksum.value();
-  file.write(std::as_bytes(std::span(&sum, 1)));
-  file.commit();
+  sink(std::as_bytes(std::span(&sum, 1)));
 }
 
 } // namespace nncc

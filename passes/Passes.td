@@ -52,6 +52,41 @@ def FuseElementwisePass : FunctionPass<"nn-fuse-elementwise"> {
 }
 
 //===----------------------------------------------------------------------===//
+// quantize/
+//===----------------------------------------------------------------------===//
+
+def LowerInt8Pass : FunctionPass<"nn-lower-int8"> {
+  let summary = "Run layers on quantized types";
+  let description = [{
+    Expects fused epilogues. Float layers whose tensors have an `nn.range` first get the quantize and
+    dequantize ops that a quantized model arrives with, if int8 would speed them up. Then each layer
+    between such ops takes a uint8 input and a per-channel int8 weight, and absorbs the quantize after
+    it. Pooling and concatenation between two of them work on the integers.
+  }];
+  let options = [
+    Option<"force", "force", "bool", "false", "Quantize layers even if they would not be faster">,
+    ListOption<"keepFloat", "keep-float", "std::string", "Nodes to leave in float">,
+    Option<"weightLimit", "weight-limit", "int", "127", "The largest magnitude of a new weight">,
+  ];
+}
+
+def FuseDequantizeConvPass : FunctionPass<"nn-fuse-dequantize-conv"> {
+  let summary = "Let an int8 layer whose result is only dequantized write floats";
+  let description = [{
+    The rounding to 8 bits disappears, and so does the clipping unless the model relies on it. A
+    result stays int8 if any reader needs that, or if all go straight on to int8 themselves.
+  }];
+}
+
+def ExpandQuantizationPass : FunctionPass<"nn-expand-quantization"> {
+  let summary = "Write out the arithmetic that quantized types stand for";
+  let description = [{
+    Afterwards no type is quantized. Conversions are maps, and each layer has its multipliers, with
+    all zero points folded into its shifts.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
 // lower/
 //===----------------------------------------------------------------------===//
 

@@ -43,6 +43,8 @@ public:
   void ignore(std::initializer_list<const char *> names) {
     seen.insert(names.begin(), names.end());
   }
+  /// Counts what was read through `other`, a view of the same attributes.
+  void adoptReads(const Attributes &other) { seen.insert(other.seen.begin(), other.seen.end()); }
   /// Throws if an attribute that may affect results has not been read.
   void requireAllRead() const;
 

@@ -19,8 +19,7 @@ Value Node::weight(size_t index, const Shape &shape, WeightRole role) {
   require(shapeOf(value) == shape,
           "the weight '{}' has shape {}, but the node needs {}; check --shape, and that the "
           "weights belong to this model",
-          symbol.nodes[source.inputs[index].node].name, formatShape(shapeOf(value)),
-          formatShape(shape));
+          inputName(index), formatShape(shapeOf(value)), formatShape(shape));
   return value;
 }
 
@@ -28,8 +27,10 @@ const OperatorTable &OperatorTable::get() {
   static const OperatorTable table = [] {
     OperatorTable all;
     addElementwiseOperators(all);
+    addFusedOperators(all);
     addIndexOperators(all);
     addLayerOperators(all);
+    addQuantizedOperators(all);
     addRecurrentOperator(all);
     addReductionOperators(all);
     addShapeOperators(all);

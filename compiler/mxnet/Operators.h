@@ -21,6 +21,9 @@ public:
   virtual Value anyWeight(size_t index, const Shape &usualShape, WeightRole role) = 0;
   /// An input whose shape follows from the others. Throws if it has another.
   Value weight(size_t index, const Shape &shape, WeightRole role);
+  virtual std::string inputName(size_t index) const {
+    return symbol.nodes[source.inputs[index].node].name;
+  }
   /// All of them, for an operator that takes any number.
   SmallVector<Value> inputs();
 
@@ -66,8 +69,10 @@ private:
 };
 
 void addElementwiseOperators(OperatorTable &table);
+void addFusedOperators(OperatorTable &table);
 void addIndexOperators(OperatorTable &table);
 void addLayerOperators(OperatorTable &table);
+void addQuantizedOperators(OperatorTable &table);
 void addRecurrentOperator(OperatorTable &table);
 void addReductionOperators(OperatorTable &table);
 void addShapeOperators(OperatorTable &table);

@@ -11,6 +11,7 @@ const OperatorTable &OperatorTable::get() {
     addElementwiseOperators(all);
     addIndexOperators(all);
     addLayerOperators(all);
+    addQuantizedOperators(all);
     addRecurrentOperators(all);
     addReductionOperators(all);
     addResizeOperators(all);

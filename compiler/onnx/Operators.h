@@ -121,6 +121,7 @@ void addControlOperators(OperatorTable &table);
 void addElementwiseOperators(OperatorTable &table);
 void addIndexOperators(OperatorTable &table);
 void addLayerOperators(OperatorTable &table);
+void addQuantizedOperators(OperatorTable &table);
 void addRecurrentOperators(OperatorTable &table);
 void addReductionOperators(OperatorTable &table);
 void addResizeOperators(OperatorTable &table);

@@ -1,8 +1,10 @@
 #include "dialects/nn/Constants.h"
 
 #include "dialects/nn/Dialect.h"
+#include "dialects/nn/Quantization.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/core/Copy.h"
+#include "runtime/core/Index.h"
 #include "runtime/kernels/Kernel.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -93,7 +95,23 @@ static io::Array evaluateView(ViewOp op, ArrayView operand) {
   return array;
 }
 
+static io::Array evaluateDequantize(DequantizeOp op, const ArrayView &operand) {
+  Grids grids = gridsOf(op.getInput());
+  auto [array, data] = io::Array::allocate(ElementType::F32, shapeOf(op));
+  auto *out = static_cast<float *>(data);
+  forEachIndex(array.shape, [&](Dims index) {
+    const Grid &grid = grids.each[grids.axis ? index[*grids.axis] : 0];
+    *out++ =
+        (load<float>(operand.layout.type, operand.firstElement(), operand.layout.offsetOf(index)) -
+         grid.zero) *
+        grid.scale;
+  });
+  return array;
+}
+
 std::vector<io::Array> evaluate(Operation *op, ArrayRef<ArrayView> operands) {
+  if (auto dequantize = dyn_cast<DequantizeOp>(op))
+    return {evaluateDequantize(dequantize, operands[0])};
   if (auto view = dyn_cast<ViewOp>(op))
     return {evaluateView(view, operands[0])};
 

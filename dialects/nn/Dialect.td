@@ -19,6 +19,11 @@ def NN_Dialect : Dialect {
     /// On a kernel op: the order in memory of its results' axes. Without it they are row-major.
     static constexpr llvm::StringLiteral orderAttribute = "nn.order";
 
+    /// On an op or an argument: the lowest and the highest value that calibration found.
+    static constexpr llvm::StringLiteral rangeAttribute = "nn.range";
+    /// On a layer that absorbed an `nn.quantize` with that attribute.
+    static constexpr llvm::StringLiteral saturatesAttribute = "nn.saturates";
+
     /// A resource name that is not yet taken.
     std::string nextBlobName() { return "blob" + std::to_string(blobCount++); }
 

@@ -70,22 +70,33 @@ def NN_BroadcastOp : NN_View<"broadcast"> {
 // Layers with a weight, and matrix products
 //===----------------------------------------------------------------------===//
 
-class NN_Linear<string mnemonic, string arrangement, dag attributes>
+/// How a kernel scales its integers. `nn-expand-quantization` derives these from the types.
+defvar NN_InputZero = (ins OptionalAttr<F32Attr>:$input_zero);
+defvar NN_OutputScale = (ins OptionalAttr<F32Attr>:$output_scale);
+defvar NN_OutputGrid = !con(NN_OutputScale, (ins OptionalAttr<F32Attr>:$output_zero));
+defvar NN_IntegerLayer = !con(NN_OutputGrid, (ins OptionalAttr<F32Attr>:$pad_value,
+    OptionalAttr<F32Attr>:$residual_scale, UnitAttr:$narrow_weight));
+
+class NN_Linear<string mnemonic, string arrangement, dag attributes, code alsoWrites = "false">
     : NN_Kernel<mnemonic,
                 "operand == 1 || operand == 2 ? layout.isRowMajor() : layout." # arrangement # "()",
-                "layout." # arrangement # "()", [NN_LinearOp]> {
+                "layout." # arrangement # "() || " # alsoWrites, [NN_LinearOp]> {
   let arguments = !con((ins NN_Tensor:$input, NN_Tensor:$weight, NN_Tensor:$bias,
                             Optional<NN_Tensor>:$residual, OptionalAttr<NN_ProgramAttr>:$activation),
-                       attributes);
+                       attributes, NN_IntegerLayer);
 }
 
 /// `pads` holds the padding before each spatial axis, and then that after each.
 defvar NN_Window = (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
                         DenseI64ArrayAttr:$pads);
 
-def NN_ConvOp : NN_Linear<"conv", "isChannelsLast", !con(NN_Window, (ins I64Attr:$groups))> {
+def NN_ConvOp : NN_Linear<"conv", "isChannelsLast", !con(NN_Window, (ins I64Attr:$groups)),
+    "(layout.isRowMajor() && layout.rank() == 4 && layout.type != input.type && !getResidual())"> {
   let summary = "Convolution in 1 to 3 dimensions";
-  let description = "The weight is out x (in / groups) x kernel. Sizes round down.";
+  let description = [{
+    The weight is out x (in / groups) x kernel. Sizes round down. An int8 one that gives floats can
+    also write them row-major, which saves a pass over a result four times the size of its input.
+  }];
   let extraClassDeclaration = layoutRules # [{
     int64_t getChannelAxis() { return 1; }
     bool appliesWholeWeight() { return llvm::all_of(getPads(), [](int64_t pad) { return !pad; }); }
@@ -116,7 +127,7 @@ def NN_DenseOp : NN_Linear<"dense", "isRowMajor", (ins)> {
 def NN_MatmulOp : NN_Kernel<"matmul", "layout.holdsMatrices()", "layout.holdsRows()"> {
   let summary = "Products of the matrices in the last two axes, with equal batch axes before them";
   let description = "Transposes and broadcasts of its operands are views, and so cost nothing.";
-  let arguments = (ins NN_Tensor:$lhs, NN_Tensor:$rhs);
+  let arguments = !con((ins NN_Tensor:$lhs, NN_Tensor:$rhs), NN_InputZero, NN_OutputScale);
 }
 
 //===----------------------------------------------------------------------===//
@@ -132,7 +143,8 @@ def NN_MaxPoolOp : NN_Pool<"max_pool"> {
   let summary = "The largest element of each window, or the lowest float if it is all padding";
 }
 
-def NN_AvgPoolOp : NN_Pool<"avg_pool", (ins DenseI64ArrayAttr:$counted_pads)> {
+def NN_AvgPoolOp : NN_Pool<"avg_pool",
+    !con((ins DenseI64ArrayAttr:$counted_pads), NN_InputZero, NN_OutputGrid)> {
   let summary = "The mean of each window; `counted_pads` is the padding that counts as zeros";
 }
 
@@ -227,6 +239,37 @@ def NN_ScatterOp : NN_Kernel<"scatter"> {
   let summary = "The input, with `combiner(update, old)` at each of the positions that a gather would pick";
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, NN_Tensor:$updates, I64Attr:$axis,
                        NN_FunctionAttr:$combiner);
+}
+
+//===----------------------------------------------------------------------===//
+// Quantization. The quant dialect's own casts will not do: they fold a round trip away.
+//===----------------------------------------------------------------------===//
+
+class NN_Conversion<string mnemonic, dag attributes = (ins), list<Trait> traits = []>
+    : NN_Op<mnemonic, !listconcat([SameOperandsAndResultShape], traits)> {
+  let arguments = !con((ins NN_Tensor:$input), attributes);
+  let hasVerifier = 1;
+}
+
+def NN_QuantizeOp : NN_Conversion<"quantize", (ins UnitAttr:$saturates)> {
+  let summary = "Rounds floats to the nearest value of a quantized type";
+  let description = [{
+    `saturates` says that the model relies on the clipping, as ONNX files do in place of a ReLU. Then
+    a pass that removes the rounding must still clip.
+  }];
+  let hasFolder = 1;
+}
+
+def NN_DequantizeOp : NN_Conversion<"dequantize"> {
+  let summary = "The floats that quantized values stand for";
+}
+
+def NN_StorageCastOp : NN_Conversion<"storage_cast", (ins), [NN_ViewOp]> {
+  let summary = "The same integers, with another quantized type or none";
+  let extraClassDeclaration = [{
+    std::optional<Layout> getView(const Layout &input) { return input; }
+  }];
+  let hasFolder = 1;
 }
 
 //===----------------------------------------------------------------------===//

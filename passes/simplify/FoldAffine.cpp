@@ -2,6 +2,7 @@
 // only write out the arithmetic on the weights; constant folding does it.
 
 #include "dialects/nn/Builder.h"
+#include "dialects/nn/Quantization.h"
 #include "passes/Passes.h"
 
 namespace nncc {
@@ -60,8 +61,10 @@ struct Affine {
 
 } // namespace
 
-static bool isFoldable(nn::LinearOp layer) {
-  return typeOf(layer.getWeight()) == ElementType::F32 &&
+/// Whether the bias may change, and the weight too if `touchesWeight`.
+static bool isFoldable(nn::LinearOp layer, bool touchesWeight) {
+  return !(touchesWeight && nn::findDequantize(layer.getWeight())) &&
+         typeOf(layer.getWeight()) == ElementType::F32 &&
          elementCount(shapeOf(layer.getWeight())) > 0 &&
          nn::dependsOnlyOnConstants(layer.getWeight()) &&
          nn::dependsOnlyOnConstants(layer.getBias());
@@ -71,7 +74,7 @@ static LogicalResult foldIntoProducer(nn::MapOp op, PatternRewriter &rewriter) {
   std::optional<Affine> affine = Affine::match(op);
   auto layer = affine ? affine->input.getDefiningOp<nn::LinearOp>() : nullptr;
   if (!layer || !layer->hasOneUse() || layer.getActivationAttr() || layer.getResidual() ||
-      !isFoldable(layer) || !affine->variesOnlyAlong(layer.getChannelAxis()))
+      !isFoldable(layer, affine->isScale()) || !affine->variesOnlyAlong(layer.getChannelAxis()))
     return failure();
 
   nn::Builder builder(rewriter, op.getLoc());
@@ -115,7 +118,7 @@ static LogicalResult hoistScaleAboveViews(nn::MapOp op, PatternRewriter &rewrite
 static LogicalResult foldIntoConsumer(nn::MapOp op, PatternRewriter &rewriter) {
   auto layer = op->hasOneUse() ? dyn_cast<nn::LinearOp>(*op->user_begin()) : nullptr;
   std::optional<Affine> affine = layer ? Affine::match(op) : std::nullopt;
-  if (!affine || layer.getInput() != op || !isFoldable(layer) ||
+  if (!affine || layer.getInput() != op || !isFoldable(layer, /*touchesWeight=*/true) ||
       !affine->variesOnlyAlong(layer.getChannelAxis()) ||
       !(affine->isScale() || layer.appliesWholeWeight()))
     return failure();

@@ -1,4 +1,5 @@
 #include "dialects/nn/Builder.h"
+#include "dialects/nn/Quantization.h"
 #include "passes/Passes.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -18,6 +19,9 @@ static bool shouldFold(Operation *op) {
   if (!isa<nn::ViewOp, nn::KernelOp>(op) || isa<nn::BroadcastOp>(op) ||
       !llvm::all_of(op->getOperands(), sourceOf) ||
       !nn::resultLayout(op->getResult(0)).isRowMajor())
+    return false;
+  // The integers of a quantized weight are what the plan will hold.
+  if (nn::isQuantized(op->getResult(0)))
     return false;
   constexpr int64_t large = 1 << 22, growth = 16;
   int64_t stored = 0;

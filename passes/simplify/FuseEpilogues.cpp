@@ -10,8 +10,8 @@ namespace nncc {
 /// The layer that gives `input` to `op` alone and has no activation yet.
 static nn::LinearOp openLayer(Value input, nn::MapOp op) {
   auto layer = input.getDefiningOp<nn::LinearOp>();
-  bool isOpen =
-      layer && input.hasOneUse() && input.getType() == op.getType() && !layer.getActivationAttr();
+  bool isOpen = layer && input.hasOneUse() && typeOf(input) == ElementType::F32 &&
+                input.getType() == op.getType() && !layer.getActivationAttr();
   return isOpen ? layer : nullptr;
 }
 

@@ -88,8 +88,9 @@ static LogicalResult absorbPadding(nn::ConvOp op, PatternRewriter &rewriter) {
 static LogicalResult reshapeBeforeDense(nn::ReshapeOp op, PatternRewriter &rewriter) {
   auto dense = op.getInput().getDefiningOp<nn::DenseOp>();
   Shape shape = shapeOf(op);
-  if (!dense || !dense->hasOneUse() || dense.getResidual() || dense.getActivation() ||
-      shape.empty() || shape.back() != shapeOf(dense).back())
+  if (!dense || !dense->hasOneUse() || typeOf(dense.getInput()) != ElementType::F32 ||
+      dense.getResidual() || dense.getActivation() || shape.empty() ||
+      shape.back() != shapeOf(dense).back())
     return failure();
   shape.back() = shapeOf(dense.getInput()).back();
   nn::Builder builder(rewriter, dense.getLoc());

@@ -13,6 +13,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 
+#include <filesystem>
 #include <omp.h>
 
 using namespace nncc;
@@ -93,11 +94,15 @@ struct CommandLine {
   CommandLine();
   /// Completes `options` from the parsed arguments.
   void resolve();
+  void addInt8Options();
+  void resolveInt8();
 
   CLI::App app{"Compiles a neural network into a plan that runs in one fixed arena.", "nncc"};
   CompileOptions options;
   std::vector<std::string> shapes, constants;
-  std::string target = "cpu", emit, budget;
+  std::string target = "cpu", emit, budget, method = "minmax";
+  bool wantsInt8 = false;
+  Int8Options int8;
 };
 
 CommandLine::CommandLine() {
@@ -147,12 +152,63 @@ CommandLine::CommandLine() {
                  "Fail if the arena is larger; MB is 10^6 and MiB is 2^20")
       ->type_name("512MB");
 
+  addInt8Options();
+
   app.option_defaults()->group("Debugging");
   app.add_option("--disable-pass", options.disabledPasses, "Skip a pass; repeatable")
       ->check(CLI::IsMember(optionalPasses()))
       ->allow_extra_args(false);
   app.add_option("--emit", emit, "Write MLIR in this dialect, to -o or standard output")
       ->check(CLI::IsMember({"nn", "plan"}));
+}
+
+void CommandLine::addInt8Options() {
+  app.option_defaults()->group("int8");
+  CLI::Option *flag =
+      app.add_flag("--int8", wantsInt8, "Quantize a float model; a quantized one needs no flag");
+  CLI::Option *data = app.add_option("--calibrate", int8.data, "Sample inputs, one array for each")
+                          ->type_name("DATA.npz")
+                          ->needs(flag);
+  CLI::Option *table = app.add_option("--ranges", int8.ranges,
+                                      "Use saved ranges; any data then serves for the report")
+                           ->type_name("FILE.csv")
+                           ->needs(flag);
+  app.add_option("--calibration", method, "How to choose ranges")
+      ->check(CLI::IsMember({"minmax", "entropy", "percentile"}))
+      ->capture_default_str()
+      ->needs(data)
+      ->excludes(table);
+  app.add_option("--percentile", int8.percentile, "How much of each tensor that method keeps")
+      ->check(CLI::Range(50.0, 100.0))
+      ->capture_default_str();
+  app.add_option("--save-ranges", int8.savedRanges, "Save the ranges as an editable table")
+      ->type_name("FILE.csv")
+      ->needs(flag);
+  app.add_option("--keep-float", int8.keepFloat, "Leave this layer in float; repeatable")
+      ->type_name("NAME")
+      ->allow_extra_args(false)
+      ->needs(flag);
+  app.add_flag("--force-int8", int8.force, "Also quantize layers that it would not speed up")
+      ->needs(flag);
+}
+
+void CommandLine::resolveInt8() {
+  using Method = Int8Options::Method;
+  if (app.count("--percentile") > 0 && method != "percentile")
+    throw UsageError("--percentile needs --calibration percentile");
+  if (!wantsInt8)
+    return;
+  if (int8.data.empty() && int8.ranges.empty())
+    throw UsageError("--int8 needs --calibrate DATA.npz or --ranges FILE.csv");
+  if (std::filesystem::absolute(options.output).lexically_normal() ==
+      (std::filesystem::current_path() / int8.savedRanges).lexically_normal())
+    throw UsageError("-o and --save-ranges name the same file");
+  options.import.beforeReading(int8.data);
+  io::requireDistinct(int8.ranges, options.output);
+  int8.method = method == "minmax"    ? Method::MinMax
+                : method == "entropy" ? Method::Entropy
+                                      : Method::Percentile;
+  options.int8 = int8;
 }
 
 void CommandLine::resolve() {
@@ -162,9 +218,12 @@ void CommandLine::resolve() {
     throw UsageError("name the plan to write with -o PLAN");
   if (options.output.empty())
     options.output = "-";
-  options.import.beforeReading = [output = options.output](const std::string &path) {
-    io::requireDistinct(path, output);
-  };
+  options.import.beforeReading =
+      [outputs = std::array{options.output, int8.savedRanges}](const std::string &path) {
+        for (const std::string &output : outputs)
+          io::requireDistinct(path, output);
+      };
+  resolveInt8();
 
   options.target.backend = target == "cpu" ? Backend::Cpu : Backend::Reference;
   if (!budget.empty())
@@ -184,8 +243,10 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if 
   CommandLine commandLine;
   return runTool(commandLine.app, arguments.size(), arguments.data(), [&] {
     commandLine.resolve();
-    if (std::unique_ptr<Plan> plan = compile(commandLine.options))
-      printSummary(*plan);
+    Compilation compilation = compile(commandLine.options);
+    if (compilation.plan)
+      printSummary(*compilation.plan);
+    std::fputs(compilation.int8Report.c_str(), stdout);
     return 0;
   });
 }

@@ -1,0 +1,96 @@
+#include "compiler/Pipeline.h"
+
+#include "compiler/calibration/Calibration.h"
+#include "passes/Passes.h"
+
+#include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace nncc {
+
+template <typename... Each>
+static std::vector<std::unique_ptr<mlir::Pass>> listOf(Each... passes) {
+  std::vector<std::unique_ptr<mlir::Pass>> list;
+  (list.push_back(std::move(passes)), ...);
+  return list;
+}
+
+std::vector<std::string> optionalPasses() {
+  std::vector<std::string> names;
+  for (const auto &pass :
+       listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
+              createFoldAffinePass(), createFuseEpiloguesPass(), createLowerInt8Pass(),
+              createFuseDequantizeConvPass(), createFuseElementwisePass(),
+              createAssignLayoutsPass(), createOrderPass(), createShareStoragePass()))
+    names.push_back(pass->getArgument().str());
+  return names;
+}
+
+Pipeline::Pipeline(const CompileOptions &options) : options(options) {
+  mlir::DialectRegistry registry;
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.loadAllAvailableDialects();
+  context.printOpOnDiagnostic(false);
+  context.getDiagEngine().registerHandler(
+      [this](mlir::Diagnostic &diagnostic) { handle(diagnostic); });
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> Pipeline::import() {
+  mlir::OwningOpRef<mlir::ModuleOp> module = importModel(context, options.import);
+  check(module && succeeded(mlir::verify(*module)));
+  return module;
+}
+
+void Pipeline::simplify(mlir::ModuleOp module) {
+  // Simplifying first keeps broadcasts from being folded; again, it sees the folded constants.
+  run(listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
+             createSimplifyPass(), createExpandBatchNormPass(), createFoldAffinePass(),
+             createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
+             createFuseEpiloguesPass()),
+      module);
+}
+
+void Pipeline::quantize(mlir::ModuleOp module) {
+  run(listOf(createLowerInt8Pass(loweringOptions(options)), mlir::createCSEPass(),
+             createFuseDequantizeConvPass(), createFuseEpiloguesPass()),
+      module);
+}
+
+void Pipeline::lower(mlir::ModuleOp module, const Target &target) {
+  run(listOf(createExpandQuantizationPass(), createFoldConstantsPass(), createFuseElementwisePass(),
+             createAssignLayoutsPass(), createFoldConstantsPass(), createLowerToPlanPass(),
+             createChooseKernelsPass({target.backend, target.threads}), createOrderPass(),
+             createShareStoragePass(), createAssignBuffersPass(), createVerifyMemoryPass()),
+      module);
+}
+
+void Pipeline::run(std::vector<std::unique_ptr<mlir::Pass>> passes, mlir::ModuleOp module) {
+  mlir::PassManager manager(&context, mlir::ModuleOp::getOperationName(),
+                            mlir::PassManager::Nesting::Implicit);
+  for (std::unique_ptr<mlir::Pass> &pass : passes)
+    if (!llvm::is_contained(options.disabledPasses, pass->getArgument()))
+      manager.addPass(std::move(pass));
+  mlir::applyDefaultTimingPassManagerCLOptions(manager);
+  check(succeeded(mlir::applyPassManagerCLOptions(manager)) && succeeded(manager.run(module)));
+}
+
+void Pipeline::handle(mlir::Diagnostic &diagnostic) {
+  std::string message = diagnostic.str(), nodes = nodeLabel(diagnostic.getLocation());
+  if (!nodes.empty())
+    message = text("node '{}': {}", nodes, message);
+  else if (auto place = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>())
+    message = text("{}:{}:{}: {}", place.getFilename().str(), place.getLine(), place.getColumn(),
+                   message);
+
+  if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
+    firstError = firstError.empty() ? message : firstError;
+  // Each entry point would repeat the others' warnings.
+  else if (printed.insert(message).second)
+    llvm::errs() << (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning ? "warning: "
+                                                                                   : "note: ")
+                 << message << '\n';
+}
+
+} // namespace nncc

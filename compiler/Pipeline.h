@@ -1,0 +1,37 @@
+#pragma once
+
+#include "compiler/Compiler.h"
+
+#include "mlir/Pass/Pass.h"
+
+#include <set>
+
+namespace nncc {
+
+/// Owns the MLIR context, and runs the stages of a compilation in it. Warnings are printed as they
+/// come, and a failure throws `Error` with the first error.
+class Pipeline {
+public:
+  explicit Pipeline(const CompileOptions &options);
+
+  mlir::OwningOpRef<mlir::ModuleOp> import();
+  /// Folds and fuses a float graph. Calibration sees its result.
+  void simplify(mlir::ModuleOp module);
+  /// Lowers what is quantized, or has ranges, to int8.
+  void quantize(mlir::ModuleOp module);
+  /// Goes on to calls with their buffers placed.
+  void lower(mlir::ModuleOp module, const Target &target);
+
+  const CompileOptions &options;
+
+private:
+  void run(std::vector<std::unique_ptr<mlir::Pass>> passes, mlir::ModuleOp module);
+  void handle(mlir::Diagnostic &diagnostic);
+  void check(bool succeeded) const { require(succeeded, "{}", firstError); }
+
+  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+  std::string firstError;
+  std::set<std::string> printed;
+};
+
+} // namespace nncc

@@ -1,0 +1,191 @@
+#include "compiler/calibration/Calibration.h"
+
+#include "compiler/calibration/Histogram.h"
+#include "compiler/calibration/Progress.h"
+#include "runtime/backends/cpu/Isa.h"
+#include "runtime/kernels/Kernel.h"
+#include "runtime/kernels/Linear.h"
+
+namespace nncc {
+
+LowerInt8PassOptions loweringOptions(const CompileOptions &options) {
+  // Where products can saturate, narrow weights are exact at no cost.
+  bool isNarrow = options.target.backend == Backend::Cpu && !cpu::hasVnni(options.target.isa);
+  Int8Options settings = options.int8.value_or(Int8Options());
+  return {settings.force, llvm::to_vector(settings.keepFloat),
+          isNarrow ? LinearLayer::largestNarrowWeight : 127};
+}
+
+namespace {
+
+/// Shows each named tensor to `see` as soon as it is written, before its storage is reused.
+class TensorObserver final : public Instance::Observer {
+public:
+  using See = std::function<void(const std::string &name, std::span<const float> values)>;
+  TensorObserver(const Entry &entry, See see) : entry(entry), see(std::move(see)) {}
+
+  void after(size_t index, const Buffers &buffers) override {
+    const Step &step = entry.steps[index];
+    if (!step.name.empty() && step.call.outputs[0].type == ElementType::F32)
+      see(step.name, {buffers.output(), static_cast<size_t>(step.call.outputs[0].elements())});
+  }
+
+private:
+  const Entry &entry;
+  See see;
+};
+
+} // namespace
+
+/// A copy of `function` in which only the tensors to calibrate have names.
+static mlir::OwningOpRef<mlir::ModuleOp> labelledCopy(mlir::ModuleOp original, FuncOp function) {
+  Location nowhere = mlir::UnknownLoc::get(function.getContext());
+  mlir::OwningOpRef module = mlir::ModuleOp::create(nowhere);
+  FuncOp copy = function.clone();
+  module->push_back(copy);
+  std::vector<std::pair<std::string, Value>> tensors = nameTensors(copy);
+  copy.walk([&](Operation *op) { op->setLoc(nowhere); });
+  for (Value argument : copy.getArguments())
+    argument.setLoc(nowhere);
+  for (auto &[name, tensor] : tensors)
+    if (Operation *op = tensor.getDefiningOp())
+      op->setLoc(mlir::NameLoc::get(mlir::StringAttr::get(op->getContext(), name)));
+  // Folding frees the weights that its module no longer uses, and the original still does.
+  module->push_back(original.clone());
+  return module;
+}
+
+Calibration::Calibration(Pipeline &pipeline, mlir::ModuleOp module)
+    : options(pipeline.options), settings(*options.int8) {
+  std::vector<std::string> nodes;
+  module.walk([&](Operation *op) {
+    if (isa<nn::LinearOp, nn::MatmulOp>(op))
+      llvm::append_range(nodes,
+                         llvm::map_range(nodeNames(op->getLoc()), std::mem_fn(&StringRef::str)));
+  });
+  for (const std::string &name : settings.keepFloat)
+    if (!llvm::is_contained(nodes, name))
+      fail("--keep-float: the model has no layer '{}'{}", name, suggestName(name, nodes));
+
+  if (!settings.data.empty())
+    measure(pipeline, module);
+  if (!settings.ranges.empty())
+    ranges = readRangeTable(settings.ranges);
+  for (auto [index, function] : llvm::enumerate(module.getOps<FuncOp>())) {
+    annotate(function);
+    if (index == entry)
+      listLayers(function);
+  }
+}
+
+FuncOp Calibration::openSamples(mlir::ModuleOp module) {
+  std::exception_ptr firstProblem;
+  for (auto [index, function] : llvm::enumerate(module.getOps<FuncOp>())) {
+    std::vector<TensorInfo> inputs;
+    for (mlir::BlockArgument argument : function.getArguments())
+      inputs.push_back(
+          {inputName(function, argument.getArgNumber()), typeOf(argument), shapeOf(argument)});
+    try {
+      samples.emplace(settings.data, inputs);
+      entry = index;
+      return function;
+    } catch (const Error &) {
+      firstProblem = firstProblem ? firstProblem : std::current_exception();
+    }
+  }
+  std::rethrow_exception(firstProblem);
+}
+
+void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
+  FuncOp function = openSamples(module);
+  Target fast{Backend::Cpu, cpu::currentIsa(), options.target.threads};
+  {
+    mlir::OwningOpRef<mlir::ModuleOp> copy = labelledCopy(module, function);
+    pipeline.quantize(*copy);
+    pipeline.lower(*copy, fast);
+    floatModel.emplace(*copy, fast, 0);
+  }
+  // With a table, the data serves only for the report.
+  if (!settings.ranges.empty())
+    return;
+
+  std::vector<std::pair<std::string, Value>> tensors = nameTensors(function);
+  auto observeAll = [&](const char *label, const TensorObserver::See &see) {
+    TensorObserver observer(floatModel->entry(), see);
+    Progress progress(label, samples->batchCount);
+    samples->forEachBatch([&](const Batch &batch) {
+      for (const auto &[name, tensor] : tensors)
+        if (auto argument = dyn_cast<mlir::BlockArgument>(tensor))
+          see(name, std::span(static_cast<const float *>(batch[argument.getArgNumber()].data),
+                              elementCount(shapeOf(argument))));
+      floatModel->run(batch, &observer);
+      progress.advance();
+      return true;
+    });
+  };
+  for (const auto &[name, tensor] : tensors)
+    ranges[name] = {};
+  observeAll("Calibrating",
+             [&](const std::string &name, auto values) { extend(ranges[name], values); });
+  if (settings.method == Int8Options::Method::MinMax)
+    return;
+
+  std::map<std::string, Histogram> histograms;
+  for (const auto &[name, range] : ranges)
+    histograms.emplace(name, range);
+  observeAll("Refining ranges",
+             [&](const std::string &name, auto values) { histograms.at(name).add(values); });
+  for (auto &[name, range] : ranges)
+    range = settings.method == Int8Options::Method::Entropy
+                ? histograms.at(name).byEntropy()
+                : histograms.at(name).byPercentile(settings.percentile);
+}
+
+void Calibration::annotate(FuncOp function) const {
+  for (const auto &[name, tensor] : nameTensors(function)) {
+    require(ranges.contains(name),
+            "there is no range for the tensor '{}'{}; calibrate this model again, with the same "
+            "options",
+            name, settings.ranges.empty() ? "" : text(" in '{}'", settings.ranges));
+    int8::setRange(tensor, ranges.lookup(name));
+  }
+}
+
+void Calibration::listLayers(FuncOp function) {
+  std::vector<std::pair<std::string, Value>> tensors = nameTensors(function);
+  for (Operation *op : int8::chooseLayers(function, loweringOptions(options))) {
+    auto result =
+        std::ranges::find(tensors, op->getResult(0), &std::pair<std::string, Value>::second);
+    if (isa<nn::LinearOp>(op))
+      layers.push_back({result->first, int8::activationGrid(*int8::rangeOf(op->getOperand(0)))});
+  }
+  if (layers.empty() && !settings.force)
+    mlir::emitRemark(function.getLoc(),
+                     "no float layer would be faster in int8; --force-int8 quantizes them anyway");
+}
+
+std::string Calibration::report(mlir::ModuleOp module) {
+  int64_t total = 0, quantized = 0;
+  for (plan::CallOp call :
+       (*std::next(module.getOps<FuncOp>().begin(), entry)).getOps<plan::CallOp>()) {
+    if (findKernel(call.getKernel()).takesPackedWeight) {
+      ++total;
+      quantized += plan::layoutOf(call.getInputs()[0]).type == ElementType::U8;
+    }
+  }
+  std::string summary = text("int8     {} of {} layers", quantized, total);
+  if (!samples)
+    return summary + "; add --calibrate DATA to see what that costs\n";
+  Runner int8Model(module, options.target, entry);
+  return text("{}, on {} sample{}\n", summary, samples->sampleCount,
+              samples->sampleCount == 1 ? "" : "s") +
+         describeOutputErrors(*floatModel, int8Model, *samples) +
+         describeWorstLayers(*floatModel, *samples, layers, loweringOptions(options).weightLimit);
+}
+
+void Calibration::saveRanges() const {
+  if (!settings.savedRanges.empty())
+    writeRangeTable(ranges, settings.savedRanges);
+}
+
+} // namespace nncc

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "compiler/Pipeline.h"
+#include "compiler/calibration/Cost.h"
+#include "compiler/calibration/RangeTable.h"
+
+namespace nncc {
+
+LowerInt8PassOptions loweringOptions(const CompileOptions &options);
+
+/// Finds the ranges of a float model's tensors, and afterwards what quantizing by them cost.
+class Calibration {
+public:
+  /// Puts a range on each tensor of the simplified `module` that may need one.
+  Calibration(Pipeline &pipeline, mlir::ModuleOp module);
+
+  /// For the user, once `module` has been quantized and lowered.
+  std::string report(mlir::ModuleOp module);
+  void saveRanges() const;
+
+private:
+  void measure(Pipeline &pipeline, mlir::ModuleOp module);
+  void annotate(FuncOp function) const;
+  FuncOp openSamples(mlir::ModuleOp module);
+  void listLayers(FuncOp function);
+
+  const CompileOptions &options;
+  const Int8Options &settings;
+  RangeTable ranges;
+  /// The entry point that the data is for.
+  size_t entry = 0;
+  std::optional<Samples> samples;
+  std::optional<Runner> floatModel;
+  std::vector<QuantizedLayer> layers;
+};
+
+} // namespace nncc

@@ -1,0 +1,143 @@
+#include "compiler/calibration/Cost.h"
+
+#include "compiler/calibration/Progress.h"
+#include "passes/quantize/Selection.h"
+#include "runtime/core/Copy.h"
+#include "runtime/kernels/Kernel.h"
+
+#include <chrono>
+
+namespace nncc {
+namespace {
+
+struct Difference {
+  double squaredError = 0, squaredSignal = 0, largest = 0;
+
+  void add(const io::Array &actual, const io::Array &expected) {
+    for (int64_t i = 0, count = expected.elements(); i < count; ++i) {
+      auto wanted = load<double>(expected.type, expected.data, i);
+      double error = std::abs(load<double>(actual.type, actual.data, i) - wanted);
+      if (!std::isfinite(wanted))
+        continue;
+      squaredError += error * error;
+      squaredSignal += wanted * wanted;
+      largest = std::max(largest, error);
+    }
+  }
+
+  double percent() const {
+    return squaredError == 0 ? 0 : 100 * std::sqrt(squaredError / squaredSignal);
+  }
+};
+
+Batch copyOf(Batch arrays) {
+  for (io::Array &array : arrays)
+    array = io::Array::decode(io::StoredType::of(array.type), array.shape, array.bytes(),
+                              /*owner=*/nullptr);
+  return arrays;
+}
+
+void roundToGrid(std::span<float> values, nn::Grid grid, float lowest, float highest) {
+  for (float &value : values)
+    value =
+        std::clamp(std::nearbyint(value / grid.scale), lowest - grid.zero, highest - grid.zero) *
+        grid.scale;
+}
+
+/// Rounds one layer's input and weight just before it runs, and then puts the weight back.
+class Experiment final : public Instance::Observer {
+public:
+  Experiment(Runner &model, const QuantizedLayer &layer, int weightLimit)
+      : model(model), layer(layer), weightLimit(weightLimit) {}
+
+  void before(size_t index, const Buffers &buffers) override {
+    const Step &step = model.entry().steps[index];
+    if (step.name != layer.name || !findKernel(step.call.kernel).takesPackedWeight)
+      return;
+    const Layout &input = step.call.inputs[0], &layout = step.call.inputs[1];
+    if (input.isDense())
+      roundToGrid({const_cast<float *>(buffers.input()), static_cast<size_t>(input.elements())},
+                  layer.input, 0, 255);
+    if (step.inputs[1].space != schema::Space::Weights || !(layout.packing || layout.isRowMajor()))
+      return;
+    weight = model.weight(step.inputs[1]);
+    original.assign(weight.begin(), weight.end());
+    Packing stored = layout.packing.value_or(Packing::rowMajor(layout.shape)),
+            plain = Packing::rowMajor(stored.shape);
+    std::vector<float> values(layout.elements());
+    repack(ElementType::F32, weight.data(), stored, values.data(), plain);
+    for (size_t length = values.size() / layout.shape[0], first = 0; first < values.size();
+         first += length) {
+      std::span<float> row = std::span(values).subspan(first, length);
+      roundToGrid(row, int8::symmetricGrid(row, weightLimit), -weightLimit, weightLimit);
+    }
+    repack(ElementType::F32, values.data(), plain, weight.data(), stored);
+  }
+
+  void after(size_t, const Buffers &) override {
+    std::ranges::copy(std::exchange(original, {}), weight.begin());
+  }
+
+private:
+  Runner &model;
+  const QuantizedLayer &layer;
+  int weightLimit;
+  std::span<std::byte> weight;
+  std::vector<std::byte> original;
+};
+
+} // namespace
+
+std::string describeOutputErrors(Runner &floatModel, Runner &int8Model, const Samples &samples) {
+  const std::vector<TensorInfo> &outputs = floatModel.entry().outputs;
+  std::vector<Difference> differences(outputs.size());
+  Progress progress("Comparing with float", samples.batchCount);
+  samples.forEachBatch([&](const Batch &batch) {
+    for (auto [difference, actual, expected] :
+         llvm::zip(differences, int8Model.run(batch), floatModel.run(batch)))
+      difference.add(actual, expected);
+    progress.advance();
+    return true;
+  });
+  std::string lines;
+  for (auto [output, difference] : llvm::zip(outputs, differences))
+    lines += text("error    {:.2f}% of {} against float, at most {:.3g}\n", difference.percent(),
+                  output.name, difference.largest);
+  return lines;
+}
+
+std::string describeWorstLayers(Runner &floatModel, const Samples &samples,
+                                ArrayRef<QuantizedLayer> layers, int weightLimit) {
+  // The report is no part of the plan, so the clock may bound it.
+  auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  std::vector<std::pair<double, std::string>> errors;
+  Progress progress("Ranking layers", layers.size());
+  samples.forEachBatch([&](const Batch &batch) {
+    Batch expected = copyOf(floatModel.run(batch));
+    for (const QuantizedLayer &layer : layers) {
+      if (std::chrono::steady_clock::now() > deadline)
+        break;
+      Experiment experiment(floatModel, layer, weightLimit);
+      Difference difference;
+      for (auto [actual, wanted] : llvm::zip(floatModel.run(copyOf(batch), &experiment), expected))
+        difference.add(actual, wanted);
+      errors.emplace_back(std::isnan(difference.percent()) ? INFINITY : difference.percent(),
+                          layer.name);
+      progress.advance();
+    }
+    return false;
+  });
+
+  constexpr size_t shown = 5;
+  std::ranges::sort(errors, std::greater{});
+  std::string lines;
+  for (const auto &[percent, name] : ArrayRef(errors).take_front(shown))
+    lines += text("{:<9}{:.2f}% from {}\n", lines.empty() ? "worst" : "", percent, name);
+  if (!errors.empty())
+    lines +=
+        text("{:9}each alone, on the first batch{}; --keep-float NAME leaves one in float\n", "",
+             errors.size() < layers.size() ? text(", of the first {} layers", errors.size()) : "");
+  return lines;
+}
+
+} // namespace nncc

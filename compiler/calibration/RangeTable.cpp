@@ -1,0 +1,58 @@
+#include "compiler/calibration/RangeTable.h"
+
+#include "runtime/io/Csv.h"
+#include "runtime/io/OutputFile.h"
+
+#include <charconv>
+
+namespace nncc {
+
+static float readNumber(const csv::Table &table, const csv::Row &row, const char *column) {
+  std::string cell = row.cells[table.column(column)];
+  // Ranges are small numbers, so a lone comma is a decimal one, unless it might mark thousands.
+  if (size_t comma = cell.find(','); comma != std::string::npos && cell.size() - comma != 4)
+    cell[comma] = '.';
+  float value = 0;
+  auto [end, error] =
+      std::from_chars(cell.data() + cell.starts_with('+'), cell.data() + cell.size(), value);
+  require(error == std::errc() && end == cell.data() + cell.size() && std::isfinite(value),
+          "{}:{}: {} must be a finite number such as -2.5, got '{}'", table.path, row.line, column,
+          row.cells[table.column(column)]);
+  return value;
+}
+
+RangeTable readRangeTable(const std::string &path) {
+  csv::Table table(path, {"tensor", "min", "max"});
+  RangeTable ranges;
+  for (const csv::Row &row : table.rows) {
+    const std::string &name = row.cells[table.column("tensor")];
+    int8::Range range{readNumber(table, row, "min"), readNumber(table, row, "max")};
+    require(range.low <= range.high, "{}:{}: min {} is above max {}", path, row.line, range.low,
+            range.high);
+    require(ranges.insert({name, range}).second, "{}:{}: '{}' is listed twice", path, row.line,
+            name);
+  }
+  return ranges;
+}
+
+void writeRangeTable(const RangeTable &table, const std::string &path) {
+  io::OutputFile file(path);
+  file.write("tensor,min,max\n");
+  for (const auto &[name, range] : table)
+    file.write(csv::formatRow(std::array{name, text("{}", range.low), text("{}", range.high)}));
+  file.commit();
+}
+
+std::vector<std::pair<std::string, Value>> nameTensors(FuncOp function) {
+  std::vector<std::pair<std::string, Value>> named;
+  std::map<std::string, int> uses;
+  for (Value tensor : int8::tensorsToCalibrate(function)) {
+    SmallVector<StringRef> nodes = nodeNames(tensor.getLoc());
+    std::string name = nodes.empty() ? "tensor" : nodes.back().str();
+    int use = ++uses[name];
+    named.emplace_back(use == 1 ? name : text("{}#{}", name, use), tensor);
+  }
+  return named;
+}
+
+} // namespace nncc

@@ -1,0 +1,36 @@
+#include "compiler/calibration/Runner.h"
+
+namespace nncc {
+
+std::span<const std::byte> Runner::serialize(mlir::ModuleOp lowered, const Target &target) {
+  PlanWriter writer(lowered, target);
+  bytes = AlignedBuffer(writer.fileBytes());
+  std::byte *end = bytes.data();
+  writer.write([&](std::span<const std::byte> part) { end = std::ranges::copy(part, end).out; });
+  return {bytes.data(), end};
+}
+
+Runner::Runner(mlir::ModuleOp lowered, const Target &target, size_t entry)
+    : entryNumber(entry), plan(serialize(lowered, target)), executable(plan, target.threads),
+      instance(executable) {
+  for (const TensorInfo &output : this->entry().outputs) {
+    auto [array, data] = io::Array::allocate(output.type, output.shape);
+    instance.bindOutput(entry, outputs.size(),
+                        {static_cast<std::byte *>(data), array.bytes().size()});
+    outputs.push_back(array);
+  }
+}
+
+const Batch &Runner::run(const Batch &inputs, Instance::Observer *observer) {
+  for (auto [index, input] : llvm::enumerate(inputs))
+    instance.bindInput(entryNumber, index, input.bytes());
+  instance.run(entryNumber, observer);
+  return outputs;
+}
+
+std::span<std::byte> Runner::weight(Place place) {
+  return {bytes.data() + (plan.weight(place.index) - bytes.data()),
+          static_cast<size_t>(plan.segments[place.index].bytes())};
+}
+
+} // namespace nncc

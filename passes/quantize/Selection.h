@@ -1,0 +1,37 @@
+#pragma once
+
+#include "dialects/nn/Constants.h"
+#include "dialects/nn/Quantization.h"
+#include "passes/Passes.h"
+
+/// Which float layers go to int8, and on what grids. Calibration and lowering must agree on these.
+namespace nncc::int8 {
+
+struct Range {
+  float low = 0, high = 0;
+};
+
+/// The argument or kernel result that `value` is a view of, which is what has a range.
+Value sourceOf(Value value);
+std::optional<Range> rangeOf(Value value);
+void setRange(Value source, Range range);
+
+/// Every tensor whose range some choice of layers would need, in order.
+SmallVector<Value> tensorsToCalibrate(FuncOp function);
+
+/// The float layers and matrix products to quantize, in order.
+SmallVector<Operation *> chooseLayers(FuncOp function, const LowerInt8PassOptions &options);
+
+/// The uint8 grid that covers `range` and has an exact zero.
+nn::Grid activationGrid(Range range);
+/// The grid of integers within +-`limit` that covers `values`.
+nn::Grid symmetricGrid(std::span<const float> values, int limit);
+
+/// Puts quantize and dequantize ops around the chosen layers that have ranges.
+void insertQuantization(FuncOp function, const LowerInt8PassOptions &options);
+
+/// Rounds a weight to int8, with a grid for each output channel, and makes it a quantized constant.
+Value quantizeWeight(mlir::OpBuilder &ops, Location location, const io::Array &weight,
+                     const nn::Grids &grids);
+
+} // namespace nncc::int8
