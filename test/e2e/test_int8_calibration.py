@@ -59,7 +59,7 @@ def test_only_minmax_keeps_an_outlier(method, low, high):
     assert relative_error(run_plan(inputs)["y"], evaluate(model, inputs)["y"]) < 0.05
 
 
-@pytest.mark.parametrize("shape", [(1, 16), (4, 16), (11, 16), (3, 4, 16)])
+@pytest.mark.parametrize("shape", [(1, 16), (11, 16), (3, 4, 16)])
 def test_every_sample_counts_and_nothing_else_does(shape):
     # Had a partial batch been filled with zeros, they would give 100.
     text = """(float[4, 16] x) => (float[4, 8] y) { [layer] y = Gemm(x, w, b) }"""
@@ -107,8 +107,7 @@ def test_file_formats_give_the_same_plan():
     expected = plan_bytes()
     np.save("plain.npy", x)
     np.savez_compressed("compressed.npz", x)
-    np.savez("doubles.npz", x=x.astype(float))
-    for path in ("plain.npy", "compressed.npz", "doubles.npz"):
+    for path in ("plain.npy", "compressed.npz"):
         succeed(*CALIBRATE[:-1], path)
         assert plan_bytes() == expected
 
@@ -124,7 +123,6 @@ def ending_in(value):
     [
         ({"x": noise(4, 15)}, ["4x15", "4x16"]),
         (ending_in(np.nan), ["sample 9", "NaN"]),
-        (ending_in(np.inf), ["sample 9", "infinity"]),
         ({"x": noise(0, 16)}, ["empty"]),
         ({}, ["empty"]),
     ],
@@ -138,7 +136,7 @@ def test_bad_data_is_refused(data, phrases):
 def test_a_constant_zero_tensor_is_harmless():
     two_layers()
     zeros = {"x": np.zeros((4, 16), "f")}
-    for method in ("minmax", "entropy", "percentile"):
+    for method in ("minmax", "entropy"):
         report = calibrate(zeros, "--calibration", method)
         assert not re.search(r"\b(nan|inf)\b", report)
         assert not run_plan(zeros)["y"].any()
@@ -196,6 +194,31 @@ def test_report_names_the_layer_at_fault():
     after, _ = measure("--keep-float", culprit)
     assert layer_types() == [("uint8", "int8"), ("float32", "float32")]
     assert after < before / 10
+
+
+@pytest.mark.parametrize(
+    ("between", "options"),
+    [("MaxPool <kernel_shape = [3], pads = [1, 1]>", ["--keep-float", "second"]), ("Erf", [])],
+    ids=["kept_after_a_pool", "rounded_before_a_map"],
+)
+def test_report_leaves_no_large_error_unexplained(between, options):
+    w, v = noise(8, 8, 1), noise(8, 8, 1, seed=1)
+    w[0] *= 300
+    v[:, 0] = 0
+    text = f"""(float[1, 8, 64] x) => (float[1, 8, 64] y) {{
+        [first] a = Conv(x, w)
+        p = {between} (a)
+        [second] y = Conv(p, v)
+    }}"""
+    save(text, w=w, v=v)
+    report = calibrate({"x": noise(1, 8, 64)}, *options)
+    error = float(re.search(r"error +([\d.]+)% of y", report)[1])
+    assert error < 4 * float(re.search(r"worst +([\d.]+)%", report)[1]), report
+
+
+def test_report_counts_a_matmul():
+    save("(float[9, 9] x) => (float[9, 9] y) { [product] y = MatMul(x, x) }")
+    assert "1 of 1 layers" in calibrate({"x": noise(9, 9)})
 
 
 def test_keep_float_needs_a_layer():

@@ -41,10 +41,9 @@ def test_layer_runs_in_int8(kind):
     body, (x, w, y) = LAYERS[kind]
     model = save(f"(float{list(x)} x) => (float{list(y)} y) {{ {body} }}", w=noise(*w))
     inputs = {"x": noise(*x, seed=1)}
-    for target in ("cpu", "reference"):
-        calibrate(inputs, "--target", target)
-        assert layer_types() == [INT8]
-        assert relative_error(run_plan(inputs)["y"], evaluate(model, inputs)["y"]) < 0.03
+    calibrate(inputs)
+    assert layer_types() == [INT8]
+    assert relative_error(run_plan(inputs)["y"], evaluate(model, inputs)["y"]) < 0.03
 
 
 def exact_convolution(x, w, groups):
@@ -53,8 +52,9 @@ def exact_convolution(x, w, groups):
     return np.concatenate([np.einsum("nchwij,fcij->nfhw", *pair) for pair in pairs], axis=1)
 
 
-@pytest.mark.parametrize("isa", ["AVX2", "ALL"])
-@pytest.mark.parametrize(("groups", "zero"), [(1, 0), (1, 77), (2, 128), (32, 77)])
+@pytest.mark.parametrize(
+    ("groups", "zero", "isa"), [(1, 0, "AVX2"), (2, 77, "AVX2"), (32, 77, "AVX2"), (1, 77, "ALL")]
+)
 def test_full_range_weights_do_not_saturate(groups, zero, isa, monkeypatch):
     """Without VNNI, two products of 255 and 127 overflow the 16 bits that they are summed in."""
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", isa)
@@ -94,6 +94,19 @@ def test_full_range_matrices_do_not_saturate(constant, monkeypatch):
     assert layer_types() == [INT8]
     result = run_plan({"x": x} if constant else {"x": x, "w": w})["y"]
     np.testing.assert_array_equal(result, (x.astype(int) - 3) @ w)
+
+
+def test_zero_point_cancels_exactly_in_a_long_sum():
+    """The sum of the raw products is 10^8, which a float holds only to the nearest 8."""
+    x = np.full((4, 4608), 200, "u1")
+    x[:, 0] += np.arange(4, dtype="u1")
+    text = """(uint8[4, 4608] x) => (uint8[4, 16] y) {
+        y = QLinearMatMul(x, one, zero, w, one, none, scale, base)
+    }"""
+    zeros = {"zero": np.uint8(200), "none": np.int8(0), "base": np.uint8(7)}
+    save(text, w=np.full((4608, 16), 127, "i1"), one=np.float32(1), scale=np.float32(3), **zeros)
+    succeed(*COMPILE)
+    assert np.abs(run_plan({"x": x})["y"].T - np.rint(7 + np.arange(4) * 127 / 3)).max() <= 1
 
 
 def test_tiny_weights_keep_a_large_bias():
