@@ -68,13 +68,14 @@ def LowerInt8Pass : FunctionPass<"nn-lower-int8"> {
     ListOption<"keepFloat", "keep-float", "std::string", "Nodes to leave in float">,
     Option<"weightLimit", "weight-limit", "int", "127", "The largest magnitude of a new weight">,
   ];
+  let dependentDialects = ["::mlir::quant::QuantDialect"];
 }
 
 def FuseDequantizeConvPass : FunctionPass<"nn-fuse-dequantize-conv"> {
   let summary = "Let an int8 layer whose result is only dequantized write floats";
   let description = [{
     The rounding to 8 bits disappears, and so does the clipping unless the model relies on it. A
-    result stays int8 if any reader needs that, or if all go straight on to int8 themselves.
+    result stays int8 if any reader needs that, or if all are additions that go straight on to int8.
   }];
 }
 

@@ -110,10 +110,12 @@ void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
     return;
 
   std::vector<std::pair<std::string, Value>> tensors = nameTensors(function);
+  double share = 1;
   auto observeAll = [&](const char *label, const TensorObserver::See &see) {
     TensorObserver observer(floatModel->entry(), see);
     Progress progress(label, samples->batchCount);
-    samples->forEachBatch([&](const Batch &batch) {
+    samples->forEachBatch([&](const Batch &batch, double realShare) {
+      share = realShare;
       for (const auto &[name, tensor] : tensors)
         if (auto argument = dyn_cast<mlir::BlockArgument>(tensor))
           see(name, std::span(static_cast<const float *>(batch[argument.getArgNumber()].data),
@@ -134,7 +136,7 @@ void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
   for (const auto &[name, range] : ranges)
     histograms.emplace(name, range);
   observeAll("Refining ranges",
-             [&](const std::string &name, auto values) { histograms.at(name).add(values); });
+             [&](const std::string &name, auto values) { histograms.at(name).add(values, share); });
   for (auto &[name, range] : ranges)
     range = settings.method == Int8Options::Method::Entropy
                 ? histograms.at(name).byEntropy()
@@ -159,6 +161,12 @@ void Calibration::listLayers(FuncOp function) {
     if (isa<nn::LinearOp>(op))
       layers.push_back({result->first, int8::activationGrid(*int8::rangeOf(op->getOperand(0)))});
   }
+  if (settings.force)
+    for (nn::ConvTransposeOp op : function.getOps<nn::ConvTransposeOp>())
+      if (std::optional<int8::Range> range = int8::rangeOf(op.getInput());
+          range && int8::activationGrid(*range).zero != 0)
+        mlir::emitRemark(op.getLoc(), "it stays float, since a transposed convolution in int8 "
+                                      "needs an input that is never negative");
   if (layers.empty() && !settings.force)
     mlir::emitRemark(function.getLoc(),
                      "no float layer would be faster in int8; --force-int8 quantizes them anyway");
@@ -168,7 +176,8 @@ std::string Calibration::report(mlir::ModuleOp module) {
   int64_t total = 0, quantized = 0;
   for (plan::CallOp call :
        (*std::next(module.getOps<FuncOp>().begin(), entry)).getOps<plan::CallOp>()) {
-    if (findKernel(call.getKernel()).takesPackedWeight) {
+    if (findKernel(call.getKernel()).takesPackedWeight ||
+        call.getKernel() == kernels::matmul.name) {
       ++total;
       quantized += plan::layoutOf(call.getInputs()[0]).type == ElementType::U8;
     }

@@ -12,15 +12,17 @@ namespace {
 
 struct Difference {
   double squaredError = 0, squaredSignal = 0, largest = 0;
+  bool hasNan = false;
 
-  void add(const io::Array &actual, const io::Array &expected) {
+  void add(const io::Array &actual, const io::Array &expected, double weight = 1) {
     for (int64_t i = 0, count = expected.elements(); i < count; ++i) {
       auto wanted = load<double>(expected.type, expected.data, i);
       double error = std::abs(load<double>(actual.type, actual.data, i) - wanted);
+      hasNan = hasNan || std::isnan(wanted);
       if (!std::isfinite(wanted))
         continue;
-      squaredError += error * error;
-      squaredSignal += wanted * wanted;
+      squaredError += weight * error * error;
+      squaredSignal += weight * wanted * wanted;
       largest = std::max(largest, error);
     }
   }
@@ -37,11 +39,10 @@ Batch copyOf(Batch arrays) {
   return arrays;
 }
 
-void roundToGrid(std::span<float> values, nn::Grid grid, float lowest, float highest) {
+void roundToGrid(std::span<float> values, nn::Grid grid) {
   for (float &value : values)
-    value =
-        std::clamp(std::nearbyint(value / grid.scale), lowest - grid.zero, highest - grid.zero) *
-        grid.scale;
+    value = std::clamp<float>(std::nearbyint(value / grid.scale), -grid.zero, 255 - grid.zero) *
+            grid.scale;
 }
 
 /// Rounds one layer's input and weight just before it runs, and then puts the weight back.
@@ -57,7 +58,7 @@ public:
     const Layout &input = step.call.inputs[0], &layout = step.call.inputs[1];
     if (input.isDense())
       roundToGrid({const_cast<float *>(buffers.input()), static_cast<size_t>(input.elements())},
-                  layer.input, 0, 255);
+                  layer.input);
     if (step.inputs[1].space != schema::Space::Weights || !(layout.packing || layout.isRowMajor()))
       return;
     weight = model.weight(step.inputs[1]);
@@ -69,7 +70,12 @@ public:
     for (size_t length = values.size() / layout.shape[0], first = 0; first < values.size();
          first += length) {
       std::span<float> row = std::span(values).subspan(first, length);
-      roundToGrid(row, int8::symmetricGrid(row, weightLimit), -weightLimit, weightLimit);
+      float scale = int8::symmetricGrid(row, weightLimit).scale;
+      for (float &value : row)
+        value /= scale;
+      int8::roundChannel(row, length / layout.shape[1], weightLimit);
+      for (float &value : row)
+        value *= scale;
     }
     repack(ElementType::F32, values.data(), plain, weight.data(), stored);
   }
@@ -92,17 +98,18 @@ std::string describeOutputErrors(Runner &floatModel, Runner &int8Model, const Sa
   const std::vector<TensorInfo> &outputs = floatModel.entry().outputs;
   std::vector<Difference> differences(outputs.size());
   Progress progress("Comparing with float", samples.batchCount);
-  samples.forEachBatch([&](const Batch &batch) {
+  samples.forEachBatch([&](const Batch &batch, double share) {
     for (auto [difference, actual, expected] :
          llvm::zip(differences, int8Model.run(batch), floatModel.run(batch)))
-      difference.add(actual, expected);
+      difference.add(actual, expected, share);
     progress.advance();
     return true;
   });
   std::string lines;
   for (auto [output, difference] : llvm::zip(outputs, differences))
-    lines += text("error    {:.2f}% of {} against float, at most {:.3g}\n", difference.percent(),
-                  output.name, difference.largest);
+    lines += text("error    {:.2f}% of {} against float, at most {:.3g}{}\n", difference.percent(),
+                  output.name, difference.largest,
+                  difference.hasNan ? "; but the float model gives NaN on this data" : "");
   return lines;
 }
 
@@ -112,7 +119,7 @@ std::string describeWorstLayers(Runner &floatModel, const Samples &samples,
   auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   std::vector<std::pair<double, std::string>> errors;
   Progress progress("Ranking layers", layers.size());
-  samples.forEachBatch([&](const Batch &batch) {
+  samples.forEachBatch([&](const Batch &batch, double) {
     Batch expected = copyOf(floatModel.run(batch));
     for (const QuantizedLayer &layer : layers) {
       if (std::chrono::steady_clock::now() > deadline)

@@ -17,14 +17,14 @@ Histogram::Histogram(int8::Range extremes)
     : extremes(extremes), binWidth(std::max(-extremes.low, extremes.high) / bins), negative(bins),
       positive(bins) {}
 
-void Histogram::add(std::span<const float> values) {
-  total += values.size();
+void Histogram::add(std::span<const float> values, double weight) {
+  total += weight * values.size();
   if (!std::isnormal(binWidth))
     return;
   for (float value : values)
     if (value != 0 && std::isfinite(value))
-      ++(value < 0 ? negative : positive)[static_cast<size_t>(
-          std::min<float>(std::abs(value) / binWidth, bins - 1))];
+      (value < 0 ? negative : positive)[static_cast<size_t>(
+          std::min<float>(std::abs(value) / binWidth, bins - 1))] += weight;
 }
 
 int8::Range Histogram::clippedTo(size_t lowBins, size_t highBins) const {
@@ -33,7 +33,7 @@ int8::Range Histogram::clippedTo(size_t lowBins, size_t highBins) const {
 }
 
 int8::Range Histogram::byPercentile(double percent) const {
-  auto binsKept = [&](const std::vector<int64_t> &counts) {
+  auto binsKept = [&](const std::vector<double> &counts) {
     size_t kept = bins;
     for (double spare = total * (1 - percent / 100); kept > 0 && spare >= counts[kept - 1]; --kept)
       spare -= counts[kept - 1];
@@ -46,7 +46,7 @@ int8::Range Histogram::byPercentile(double percent) const {
 
 /// The Kullback-Leibler divergence from `kept`, with the clipped values in its last bin, of the
 /// same bins averaged in `levels` groups.
-static double divergence(std::span<const int64_t> kept, int64_t clipped, size_t levels) {
+static double divergence(std::span<const double> kept, double clipped, size_t levels) {
   double inside = std::reduce(kept.begin(), kept.end()), sum = 0;
   for (size_t level = 0; level < levels; ++level) {
     size_t first = level * kept.size() / levels, end = (level + 1) * kept.size() / levels;
@@ -65,11 +65,11 @@ static double divergence(std::span<const int64_t> kept, int64_t clipped, size_t 
 }
 
 int8::Range Histogram::byEntropy() const {
-  std::vector<int64_t> magnitudes(bins);
+  std::vector<double> magnitudes(bins);
   std::ranges::transform(negative, positive, magnitudes.begin(), std::plus{});
   size_t levels = extremes.low < 0 && extremes.high > 0 ? 128 : 256, best = bins;
   // Spiky distributions, such as a flat background's, can favour cutting off most of the signal.
-  int64_t mostClipped = std::reduce(magnitudes.begin(), magnitudes.end()) / 100, clipped = 0;
+  double mostClipped = std::reduce(magnitudes.begin(), magnitudes.end()) / 100, clipped = 0;
   double least = INFINITY;
   for (size_t kept = bins; kept >= levels && clipped <= mostClipped; clipped += magnitudes[--kept])
     if (double measured = divergence(std::span(magnitudes).first(kept), clipped, levels);

@@ -13,7 +13,8 @@ public:
   /// `extremes` holds all the values to come.
   explicit Histogram(int8::Range extremes);
 
-  void add(std::span<const float> values);
+  /// Each value counts as `weight` of one.
+  void add(std::span<const float> values, double weight);
 
   /// The range that leaves out `100 - percent` percent of the values at each end.
   int8::Range byPercentile(double percent) const;
@@ -28,8 +29,8 @@ private:
   int8::Range extremes;
   float binWidth;
   /// Exact zeros are in neither: every grid holds them, and a ReLU makes many.
-  std::vector<int64_t> negative, positive;
-  int64_t total = 0;
+  std::vector<double> negative, positive;
+  double total = 0;
 };
 
 } // namespace nncc

@@ -124,8 +124,13 @@ Samples::Samples(std::string dataPath, std::vector<TensorInfo> modelInputs)
               input.name);
       int64_t samples = countSamples(input, shape),
               batches = ceilDiv(elementCount(shape), elementCount(input.shape));
-      require(sources.empty() || batches == batchCount, "it has {} samples of '{}', but {} of '{}'",
-              samples, input.name, sampleCount, inputs[0].name);
+      auto inBatches = [](double elements, const TensorInfo &of) {
+        return elements / elementCount(of.shape);
+      };
+      require(sources.empty() || inBatches(elementCount(shape), input) ==
+                                     inBatches(sources[0].elements, inputs[0]),
+              "it has {} samples of '{}', but {} of '{}'", samples, input.name, sampleCount,
+              inputs[0].name);
       if (sources.empty())
         std::tie(sampleCount, batchCount) = std::pair(samples, batches);
       sources.push_back({member, elementCount(shape)});
@@ -133,7 +138,7 @@ Samples::Samples(std::string dataPath, std::vector<TensorInfo> modelInputs)
   });
 }
 
-void Samples::forEachBatch(const std::function<bool(const Batch &)> &visit) const {
+void Samples::forEachBatch(const std::function<bool(const Batch &, double)> &visit) const {
   DataFile file(path);
   std::vector<DataFile::Reader> readers;
   readers.reserve(sources.size());
@@ -148,7 +153,8 @@ void Samples::forEachBatch(const std::function<bool(const Batch &)> &visit) cons
             toInput(readers[i](std::min(size, sources[i].elements - first)), inputs[i], first));
       }
     });
-    if (!visit(batch))
+    double size = elementCount(inputs[0].shape);
+    if (!visit(batch, std::min(sources[0].elements / size - index, 1.0)))
       return;
   }
 }

@@ -17,8 +17,9 @@ public:
   /// each.
   Samples(std::string path, std::vector<TensorInfo> inputs);
 
-  /// Visits the batches until `visit` returns false. The last is filled up with repeats.
-  void forEachBatch(const std::function<bool(const Batch &)> &visit) const;
+  /// Visits the batches until `visit` returns false. The last is filled up with repeats, so each
+  /// comes with the share of it that is real.
+  void forEachBatch(const std::function<bool(const Batch &, double share)> &visit) const;
 
   int64_t sampleCount = 0, batchCount = 0;
 

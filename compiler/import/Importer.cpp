@@ -64,6 +64,8 @@ void Network::atNode(const std::string &name, const std::string &kind,
     throw;
   } catch (const UsageError &) {
     throw;
+  } catch (const std::bad_alloc &) {
+    throw NodeError(text("node '{}' ({}): it needs more memory than there is", name, kind));
   } catch (const Error &error) {
     throw NodeError(text("node '{}' ({}): {}", name, kind, error.what()));
   }

@@ -40,6 +40,17 @@ std::string findOutput(const GraphProto &graph, const std::string &name) {
   fail("--output: the model has no node or tensor '{}'{}", name, suggestName(name, known));
 }
 
+void requireDeclaredShape(const ::onnx::ValueInfoProto &input, const Shape &given) {
+  Shape declared;
+  for (const auto &dimension : input.type().tensor_type().shape().dim())
+    declared.push_back(dimension.has_dim_value() || declared.size() >= given.size()
+                           ? dimension.dim_value()
+                           : given[declared.size()]);
+  require(!input.type().tensor_type().has_shape() || declared == given,
+          "--constant gives it shape {}, but the model says {}", formatShape(given),
+          formatShape(declared));
+}
+
 /// Works out the inputs' shapes. A symbolic size that one given shape fixes holds for all inputs.
 class ShapeBinding {
 public:
@@ -165,6 +176,8 @@ private:
         require(input.type().has_tensor_type(), "an input must be a tensor");
         ElementType type = computedType(network.builder.ops.getContext(),
                                         storedTypeOf(input.type().tensor_type().elem_type()));
+        if (isFixed)
+          requireDeclaredShape(input, options.constants.at(name).shape);
         inputs[name] = isFixed
                            ? network.builder.constant(options.constants.at(name).as(type))
                            : network.addInput(name, type, binding.shapeOf(input), inputs.size());

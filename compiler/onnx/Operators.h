@@ -87,6 +87,8 @@ public:
 
   std::string op;
   int opset;
+  /// The program that wrote the model.
+  StringRef producer;
   Location location;
   Data arguments = {};
   /// Trailing outputs that have no name are not counted.

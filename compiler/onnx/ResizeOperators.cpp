@@ -19,6 +19,8 @@ struct Method {
   compose::Interpolation interpolation = {};
   bool antialiases = false;
   float outsideValue = 0;
+  /// Where scale x size has a fraction, PyTorch goes by the whole size, and ONNX's tests do not.
+  bool followsPyTorch = false;
 };
 
 double sourceCoordinate(const AxisResize &resize, const std::string &transform, double x) {
@@ -49,7 +51,10 @@ double roundToElement(double coordinate, const std::string &rounding) {
   return rounding == "floor" ? std::floor(coordinate) : std::ceil(coordinate);
 }
 
-Value resizeAxis(Builder &b, Value input, const AxisResize &resize, Method method) {
+Value resizeAxis(Builder &b, Value input, AxisResize resize, Method method) {
+  if (method.followsPyTorch && (method.transform == "align_corners" || resize.from == resize.to) &&
+      resize.from > 0)
+    resize.scale = static_cast<double>(resize.to) / resize.from;
   if (resize.scale == 1 && resize.from == resize.to && resize.start == 0 && resize.end == 1)
     return input;
   std::vector<double> coordinates(elementCount(Shape{resize.to}));
@@ -135,6 +140,7 @@ Value resize(Node &node, Builder &b) {
   method.interpolation = {method.mode == "cubic" ? compose::Interpolation::Cubic
                                                  : compose::Interpolation::Linear,
                           node.real("cubic_coeff_a", -0.75), 1, node.flag("exclude_outside")};
+  method.followsPyTorch = node.producer == "pytorch";
   method.antialiases = node.flag("antialias");
   method.outsideValue = node.real("extrapolation_value", 0);
 

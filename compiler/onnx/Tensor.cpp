@@ -98,6 +98,9 @@ io::Array TensorReader::readExternal(const TensorProto &tensor) {
   require(!StringRef(fields["offset"]).getAsInteger(10, offset) && offset <= size &&
               length <= size - offset,
           "its data file '{}' is truncated; copy or export it again", path);
+  require(!fields.contains("length") || fields["length"] == std::to_string(length),
+          "it takes {} bytes, but the model says that '{}' holds {} for it; export it again",
+          length, path, fields.contains("length") ? fields["length"] : "");
   std::span<const std::byte> bytes = file->bytes().subspan(offset, length);
   return io::Array::decode(type, shape, bytes, MappedFile::hold(file, bytes));
 }

@@ -170,8 +170,12 @@ def NN_NormalizeOp : NN_AlongAxes<"normalize", (ins F32Attr:$epsilon)> {
   let description = "The core of layer, instance and group normalization.";
 }
 
-class NN_AlongAxis<string mnemonic>
-    : NN_Kernel<mnemonic, "operand > 0 || layout.isDense()", "layout.isDenseInOrderOf(input)">;
+class NN_AlongAxis<string mnemonic, code reads = "layout.isDense()">
+    : NN_Kernel<mnemonic, "operand > 0 || " # reads, "layout.isDenseInOrderOf(input)">;
+
+/// These move whole runs of elements, and across an image the channels make the longest runs.
+class NN_MovesRows<string mnemonic> : NN_AlongAxis<mnemonic,
+    "(layout.rank() > 3 && getAxis() > 1 && layout.shape[1] > 15 ? layout.isChannelsLast() : layout.isDense())">;
 
 def NN_TopKOp : NN_AlongAxis<"top_k"> {
   let summary = "The `count` largest or smallest elements along `axis`, and their positions";
@@ -185,7 +189,7 @@ def NN_ScanOp : NN_Kernel<"scan"> {
   let arguments = (ins NN_Tensor:$input, I64Attr:$axis, NN_FunctionAttr:$combiner);
 }
 
-def NN_ResampleOp : NN_AlongAxis<"resample"> {
+def NN_ResampleOp : NN_MovesRows<"resample"> {
   let summary = "Each result along `axis` is a weighted sum of `taps` inputs";
   let description = "One for each axis gives every kind of interpolation, and adaptive pooling.";
   let arguments = (ins NN_Tensor:$input, I64Attr:$axis, I64Attr:$taps, DenseI64ArrayAttr:$sources,
@@ -229,7 +233,7 @@ def NN_ConcatOp : NN_Kernel<"concat"> {
   let hasFolder = 1;
 }
 
-def NN_GatherOp : NN_AlongAxis<"gather"> {
+def NN_GatherOp : NN_MovesRows<"gather"> {
   let summary = "Picks positions along `axis` by a vector of indices";
   let description = "A negative index counts from the end. One out of range fails the run.";
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, I64Attr:$axis);

@@ -7,16 +7,18 @@ namespace nncc {
 #define GEN_PASS_DEF_FUSEDEQUANTIZECONVPASS
 #include "passes/Passes.h.inc"
 
-/// Whether every reader of `op` is a quantize, or a short chain of maps that ends in one. Those
+/// Whether every reader of `op` is a quantize, or an addition and a few maps that end in one. Those
 /// become one pass from bytes to bytes.
 static bool returnsToInt8(Operation *op, int depth = 0) {
-  constexpr int longestChain = 8;
+  constexpr int longestChain = 3;
   return depth < longestChain &&
          llvm::all_of(
              op->getUsers(),
              [&](Operation *user) {
+               auto map = dyn_cast<nn::MapOp>(user);
                return isa<nn::QuantizeOp>(user) ||
-                      (isa<nn::MapOp>(user) && returnsToInt8(user, depth + 1));
+                      (map && (depth > 0 || map.getFunction() == Function::Add) &&
+                       returnsToInt8(user, depth + 1));
              });
 }
 

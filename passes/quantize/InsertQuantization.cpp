@@ -5,15 +5,49 @@
 
 namespace nncc::int8 {
 
+/// Rounds the closest calls the other way until the errors cancel.
+static void balance(std::span<float> rounded, std::span<const float> exact, int limit,
+                    std::vector<std::pair<float, size_t>> &calls) {
+  double excess = 0;
+  for (auto [integer, value] : llvm::zip(rounded, exact))
+    excess += integer - value;
+  if (std::abs(excess) <= 0.5)
+    return;
+  float direction = excess > 0 ? 1 : -1;
+  calls.clear();
+  for (size_t i = 0; i < rounded.size(); ++i)
+    if (float error = (rounded[i] - exact[i]) * direction;
+        error > 0.01f && std::abs(rounded[i] - direction) <= limit)
+      calls.emplace_back(-error, i);
+  auto end = calls.begin() + std::min<size_t>(std::lround(std::abs(excess)), calls.size());
+  std::ranges::nth_element(calls, end);
+  for (auto [error, i] : llvm::make_range(calls.begin(), end))
+    rounded[i] -= direction;
+}
+
+void roundChannel(std::span<float> steps, size_t kernelSize, int limit) {
+  const std::vector<float> exact(steps.begin(), steps.end());
+  for (float &value : steps)
+    value = std::clamp<float>(std::nearbyint(value), -limit, limit);
+  std::vector<std::pair<float, size_t>> calls;
+  for (size_t first = 0; kernelSize > 1 && first < steps.size(); first += kernelSize)
+    balance(steps.subspan(first, kernelSize), std::span(exact).subspan(first, kernelSize), limit,
+            calls);
+  balance(steps, exact, limit, calls);
+}
+
 Value quantizeWeight(mlir::OpBuilder &ops, Location location, const io::Array &weight,
-                     const nn::Grids &grids) {
+                     const nn::Grids &grids, int limit) {
   auto [integers, data] = io::Array::allocate(ElementType::I8, weight.shape);
   const auto *in = static_cast<const float *>(weight.data);
   auto *out = static_cast<int8_t *>(data);
-  int64_t length = weight.elements() / weight.shape[0];
-  for (const nn::Grid &grid : grids.each)
-    for (int64_t i = 0; i < length; ++i)
-      *out++ = convert<int8_t>(std::nearbyint(*in++ / grid.scale));
+  std::vector<float> steps(weight.elements() / weight.shape[0]);
+  for (const nn::Grid &grid : grids.each) {
+    for (float &value : steps)
+      value = *in++ / grid.scale;
+    roundChannel(steps, steps.size() / weight.shape[1], limit);
+    out = std::ranges::transform(steps, out, convert<int8_t, float>).out;
+  }
   Value constant = nn::Builder(ops, location).constant(integers);
   return ops.create<nn::StorageCastOp>(
       location, nn::quantizedLike(constant, ElementType::I8, grids), constant);
@@ -23,8 +57,8 @@ namespace {
 
 class Inserter {
 public:
-  Inserter(FuncOp function, int weightLimit)
-      : ops(function.getContext()), weightLimit(weightLimit) {}
+  Inserter(FuncOp function, const LowerInt8PassOptions &options)
+      : ops(function.getContext()), options(options) {}
 
   void wrap(nn::LinearOp layer) {
     if (!isInt8(layer.getInput()))
@@ -62,10 +96,7 @@ private:
   }
 
   bool feedsLayer(Operation *op) const {
-    return llvm::any_of(op->getUsers(), [&](Operation *user) {
-      return chosen.contains(user) ||
-             ((keepsGrid(user) || isa<nn::ConcatOp, nn::AvgPoolOp>(user)) && feedsLayer(user));
-    });
+    return reaches(op, [&](Operation *reader) { return chosen.contains(reader); });
   }
 
   /// A piece of a concatenation takes the whole one's range, and so needs no second rounding.
@@ -93,6 +124,11 @@ private:
   }
 
   void roundForAllReaders(Value value) {
+    // A layer is kept in float to spare its input the rounding, too.
+    if (reaches(value.getDefiningOp(), [&](Operation *reader) {
+          return isa<nn::LinearOp>(reader) && isKeptFloat(reader, options);
+        }))
+      return;
     Value result = rounded(value, ElementType::U8, activationGrid(rangeForReaders(value)));
     value.replaceAllUsesExcept(result, result.getDefiningOp()->getOperand(0).getDefiningOp());
   }
@@ -105,22 +141,22 @@ private:
       size_t length = array.elements() / array.shape[0];
       for (int64_t row = 0; row < array.shape[0]; ++row)
         grids.each.push_back(symmetricGrid(
-            {static_cast<const float *>(array.data) + row * length, length}, weightLimit));
+            {static_cast<const float *>(array.data) + row * length, length}, options.weightLimit));
       ops.setInsertionPointAfterValue(weight);
-      known = dequantized(quantizeWeight(ops, weight.getLoc(), array, grids));
+      known = dequantized(quantizeWeight(ops, weight.getLoc(), array, grids, options.weightLimit));
     }
     return known;
   }
 
   mlir::OpBuilder ops;
-  int weightLimit;
+  const LowerInt8PassOptions &options;
   llvm::DenseMap<std::pair<Value, mlir::Type>, Value> made;
 };
 
 } // namespace
 
 void insertQuantization(FuncOp function, const LowerInt8PassOptions &options) {
-  Inserter inserter(function, options.weightLimit);
+  Inserter inserter(function, options);
   inserter.chosen.insert_range(chooseLayers(function, options));
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(function.getOps()))) {
     if (auto concat = dyn_cast<nn::ConcatOp>(op))

@@ -4,6 +4,8 @@
 #include "passes/simplify/Match.h"
 #include "runtime/kernels/Linear.h"
 
+#include "mlir/Dialect/Quant/IR/Quant.h"
+
 namespace nncc {
 
 #define GEN_PASS_DEF_LOWERINT8PASS
@@ -116,15 +118,30 @@ static LogicalResult reshapeBeforeFactor(nn::ReshapeOp op, PatternRewriter &rewr
   return success();
 }
 
+/// The input's zero point is taken off the sums in float32. Whether its share of them, where it
+/// stands for `offset`, could be so many of the result's steps that this loses one.
+static bool zeroPointWouldBlur(nn::LinearOp layer, double offset) {
+  nn::DequantizeOp weight = nn::findDequantize(layer.getWeight());
+  if (!weight)
+    return false;
+  double largest =
+      128.0 * std::ranges::max(nn::gridsOf(weight.getInput()).each, {}, &nn::Grid::scale).scale;
+  double share = offset * largest * elementCount(Dims(shapeOf(layer.getWeight())).subspan(1));
+  return llvm::any_of(layer->getUsers(), [&](Operation *user) {
+    return isa<nn::QuantizeOp>(user) && share > 0x1p22 * nn::gridOf(user->getResult(0)).scale;
+  });
+}
+
 static LogicalResult lowerLayer(nn::LinearOp layer, PatternRewriter &rewriter) {
   Value input = layer.getInput(), factor;
   if (!findIntegers(input) && !matchMeasured(input, input, factor))
     return failure();
   nn::Grid grid = nn::gridOf(findIntegers(input));
-  if (isa<nn::ConvTransposeOp>(layer) &&
-      grid.zero != (typeOf(findIntegers(input)) == I8 ? -128 : 0))
+  int64_t zero = grid.zero + (typeOf(findIntegers(input)) == I8 ? 128 : 0);
+  if (isa<nn::ConvTransposeOp>(layer) && zero != 0)
     return failure();
-  Value weight = findIntegerWeight(layer, rewriter);
+  Value weight =
+      zeroPointWouldBlur(layer, grid.scale * zero) ? nullptr : findIntegerWeight(layer, rewriter);
   if (!weight)
     return failure();
 
@@ -150,9 +167,15 @@ static LogicalResult lowerMatmul(nn::MatmulOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+static bool takesIntegers(Operation *op) {
+  auto layer = dyn_cast<nn::LinearOp>(op);
+  return isa<nn::QuantizeOp>(op) ||
+         (layer && (nn::isQuantized(layer.getWeight()) || nn::findDequantize(layer.getWeight())));
+}
+
 /// Rounding keeps order, so the largest integer stands for the largest value.
 static LogicalResult lowerMaxPool(nn::MaxPoolOp op, PatternRewriter &rewriter) {
-  if (!findIntegers(op.getInput()))
+  if (!findIntegers(op.getInput()) || !int8::reaches(op, takesIntegers))
     return failure();
   Value integers = viewAsUnsigned(op.getInput(), rewriter);
   rewriter.replaceOpWithNewOp<nn::DequantizeOp>(op, op.getType(),

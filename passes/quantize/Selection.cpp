@@ -81,11 +81,23 @@ static bool wouldBeFaster(Operation *op, const llvm::SetVector<Operation *> &cho
          sumLength(op) * elementCount(shapeOf(layer.getResult())) >= fewestProducts;
 }
 
+bool reaches(Operation *op, llvm::function_ref<bool(Operation *)> isGoal) {
+  llvm::SetVector<Operation *> readers(op->user_begin(), op->user_end());
+  for (size_t i = 0; i < readers.size(); ++i)
+    if (isa<nn::ViewOp, nn::MaxPoolOp, nn::AvgPoolOp, nn::ReduceOp, nn::ConcatOp>(readers[i]))
+      readers.insert_range(readers[i]->getUsers());
+  return llvm::any_of(readers, isGoal);
+}
+
+bool isKeptFloat(Operation *op, const LowerInt8PassOptions &options) {
+  return llvm::any_of(nodeNames(op->getLoc()),
+                      [&](StringRef name) { return llvm::is_contained(options.keepFloat, name); });
+}
+
 SmallVector<Operation *> chooseLayers(FuncOp function, const LowerInt8PassOptions &options) {
   llvm::SetVector<Operation *> chosen;
   for (Operation &op : function.getOps()) {
-    auto isKept = [&](StringRef name) { return llvm::is_contained(options.keepFloat, name); };
-    if (!isCandidate(&op) || llvm::any_of(nodeNames(op.getLoc()), isKept))
+    if (!isCandidate(&op) || isKeptFloat(&op, options))
       continue;
     std::optional<Range> input = rangeOf(op.getOperand(0));
     // A transposed convolution's outputs see different parts of its weight, so no shift for each

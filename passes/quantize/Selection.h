@@ -22,6 +22,11 @@ SmallVector<Value> tensorsToCalibrate(FuncOp function);
 /// The float layers and matrix products to quantize, in order.
 SmallVector<Operation *> chooseLayers(FuncOp function, const LowerInt8PassOptions &options);
 
+/// Whether `op`'s result gets to a reader that `isGoal`, through ops that can work on integers.
+bool reaches(Operation *op, llvm::function_ref<bool(Operation *)> isGoal);
+/// Whether the user asked for `op` to stay in float.
+bool isKeptFloat(Operation *op, const LowerInt8PassOptions &options);
+
 /// The uint8 grid that covers `range` and has an exact zero.
 nn::Grid activationGrid(Range range);
 /// The grid of integers within +-`limit` that covers `values`.
@@ -30,8 +35,14 @@ nn::Grid symmetricGrid(std::span<const float> values, int limit);
 /// Puts quantize and dequantize ops around the chosen layers that have ranges.
 void insertQuantization(FuncOp function, const LowerInt8PassOptions &options);
 
-/// Rounds a weight to int8, with a grid for each output channel, and makes it a quantized constant.
+/// Rounds one output channel's weights, given in steps, to integers within +-`limit`. Neighbouring
+/// inputs are alike and few are negative, so errors that cancel matter more than small ones: those
+/// of each `kernelSize` weights, and then those of all, are made to sum to less than a step.
+void roundChannel(std::span<float> steps, size_t kernelSize, int limit);
+
+/// Makes a quantized constant of a weight, with one grid for each output channel. Without a `limit`
+/// the weight must lie on those already.
 Value quantizeWeight(mlir::OpBuilder &ops, Location location, const io::Array &weight,
-                     const nn::Grids &grids);
+                     const nn::Grids &grids, int limit = 128);
 
 } // namespace nncc::int8

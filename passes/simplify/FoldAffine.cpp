@@ -52,6 +52,12 @@ struct Affine {
     return count == 1 || (own >= 0 && shapeOf(constant)[own] == count);
   }
 
+  /// An infinity among a layer's weights would turn its sums into NaN.
+  bool isFinite() const {
+    return llvm::all_of(nn::evaluate(constant).values<float>(),
+                        [&](float x) { return std::isfinite(function == Div ? 1 / x : x); });
+  }
+
   /// The constant, with one element for each position along `axis`.
   Value asVector(nn::Builder &builder, int64_t axis) const {
     return builder.broadcast(builder.reshape(constant, {elementCount(shapeOf(constant))}),
@@ -74,7 +80,8 @@ static LogicalResult foldIntoProducer(nn::MapOp op, PatternRewriter &rewriter) {
   std::optional<Affine> affine = Affine::match(op);
   auto layer = affine ? affine->input.getDefiningOp<nn::LinearOp>() : nullptr;
   if (!layer || !layer->hasOneUse() || layer.getActivationAttr() || layer.getResidual() ||
-      !isFoldable(layer, affine->isScale()) || !affine->variesOnlyAlong(layer.getChannelAxis()))
+      !isFoldable(layer, affine->isScale()) || !affine->variesOnlyAlong(layer.getChannelAxis()) ||
+      !affine->isFinite())
     return failure();
 
   nn::Builder builder(rewriter, op.getLoc());
@@ -120,7 +127,7 @@ static LogicalResult foldIntoConsumer(nn::MapOp op, PatternRewriter &rewriter) {
   std::optional<Affine> affine = layer ? Affine::match(op) : std::nullopt;
   if (!affine || layer.getInput() != op || !isFoldable(layer, /*touchesWeight=*/true) ||
       !affine->variesOnlyAlong(layer.getChannelAxis()) ||
-      !(affine->isScale() || layer.appliesWholeWeight()))
+      !(affine->isScale() || layer.appliesWholeWeight()) || !affine->isFinite())
     return failure();
 
   rewriter.setInsertionPoint(layer);

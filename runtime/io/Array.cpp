@@ -62,7 +62,11 @@ Array Array::decode(StoredType stored, Shape shape, std::span<const std::byte> b
     return {type, std::move(shape), bytes.data(), std::move(owner)};
 
   auto [array, data] = allocate(type, std::move(shape));
-  auto cast = [](auto value) { return static_cast<float>(value); };
+  // A mask of the lowest double must stay finite, or multiplying it by zero would give NaN.
+  auto cast = [](double value) {
+    constexpr double highest = std::numeric_limits<float>::max();
+    return static_cast<float>(std::isinf(value) ? value : std::clamp(value, -highest, highest));
+  };
   if (isNative)
     std::ranges::copy(bytes, static_cast<std::byte *>(data));
   else if (stored.kind == StoredType::BFloat)

@@ -150,9 +150,9 @@ static std::string encodeNpy(const Array &array) {
 }
 
 void writeNpz(const std::string &path, std::span<const NamedArray> arrays) {
-  std::map<std::string, std::string> members;
+  std::vector<std::pair<std::string, std::string>> members;
   for (const auto &[name, array] : arrays)
-    members[name + std::string(suffix)] = encodeNpy(array);
+    members.emplace_back(name + std::string(suffix), encodeNpy(array));
   OutputFile file(path);
   writeZip(file, members);
   file.commit();

@@ -48,7 +48,7 @@ ZipReader::Stream ZipReader::open(const std::string &name) const {
   return {file, status.size};
 }
 
-void writeZip(OutputFile &file, const std::map<std::string, std::string> &members) {
+void writeZip(OutputFile &file, std::span<const std::pair<std::string, std::string>> members) {
   auto check = [](bool succeeded) { require(succeeded, "cannot build the .npz archive"); };
   std::unique_ptr<zip_source_t, void (*)(zip_source_t *)> memory(
       zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);

@@ -2,7 +2,6 @@
 
 #include "runtime/io/OutputFile.h"
 
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -35,7 +34,8 @@ private:
   std::unique_ptr<zip, void (*)(zip *)> archive;
 };
 
-/// Stores the members without compression and with a fixed date, so that files reproduce.
-void writeZip(OutputFile &file, const std::map<std::string, std::string> &members);
+/// Stores names and contents in order, without compression and with a fixed date, so that files
+/// reproduce.
+void writeZip(OutputFile &file, std::span<const std::pair<std::string, std::string>> members);
 
 } // namespace nncc::io

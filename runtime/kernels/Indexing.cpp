@@ -35,8 +35,8 @@ static void runGather(const Call &call, const Buffers &buffers) {
 }
 
 static Contract checkScatter(const Call &call) {
-  requireShape(call.inputs[2], indexedShape(call), "update");
-  requireType(call.inputs[2], call.inputs[0].type, "update");
+  requireShape(call.inputs[2], indexedShape(call), "tensor of updates");
+  requireType(call.inputs[2], call.inputs[0].type, "tensor of updates");
   Function combiner = functionAt(call.integer("combiner"));
   require(arityOf(combiner) <= 2 && isDefinedOnFloats(combiner) && isDefinedOnIntegers(combiner),
           "cannot combine updates with '{}'", nameOf(combiner));

@@ -57,7 +57,7 @@ func.func @gather_result(%x: tensor<5xf32>, %i: tensor<3xi64>) {
 
 // -----
 func.func @scatter_update_shape(%x: tensor<5xf32>, %i: tensor<3xi64>, %u: tensor<4xf32>) {
-  // expected-error @+1 {{update of shape 3, got 4}}
+  // expected-error @+1 {{updates of shape 3, got 4}}
   %y = nn.scatter %x, %i, %u {axis = 0, combiner = #nn.function<add>}
       : (tensor<5xf32>, tensor<3xi64>, tensor<4xf32>) -> tensor<5xf32>
   return
@@ -65,7 +65,7 @@ func.func @scatter_update_shape(%x: tensor<5xf32>, %i: tensor<3xi64>, %u: tensor
 
 // -----
 func.func @scatter_update_type(%x: tensor<5xf32>, %i: tensor<3xi64>, %u: tensor<3xi32>) {
-  // expected-error @+1 {{update of type float32, got int32}}
+  // expected-error @+1 {{updates of type float32, got int32}}
   %y = nn.scatter %x, %i, %u {axis = 0, combiner = #nn.function<add>}
       : (tensor<5xf32>, tensor<3xi64>, tensor<3xi32>) -> tensor<5xf32>
   return
