@@ -1,11 +1,9 @@
-# Everything that building, testing and linting nncc needs. `tools/dev` installs it.
+# Everything that building and testing nncc needs. `tools/dev` installs it.
 channels: [conda-forge]
 dependencies:
   - mlir=21.1.8
   - llvmdev=21.1.8
   - llvm-tools=21.1.8
-  - clang-tools=21.1.8
-  - clangxx=21.1.8
   - lld=21.1.8
   - gxx_linux-64=14.4.0
   - onednn=3.13.4=omp*

@@ -71,10 +71,14 @@ int8::Range Histogram::byEntropy() const {
   // Spiky distributions, such as a flat background's, can favour cutting off most of the signal.
   double mostClipped = std::reduce(magnitudes.begin(), magnitudes.end()) / 100, clipped = 0;
   double least = INFINITY;
-  for (size_t kept = bins; kept >= levels && clipped <= mostClipped; clipped += magnitudes[--kept])
+  for (size_t kept = bins; kept >= levels; --kept) {
     if (double measured = divergence(std::span(magnitudes).first(kept), clipped, levels);
         measured < least)
       std::tie(least, best) = std::pair(measured, kept);
+    clipped += magnitudes[kept - 1];
+    if (clipped > mostClipped)
+      break;
+  }
   return clippedTo(best, best);
 }
 

@@ -92,8 +92,8 @@ static Json parseAnyEncoding(std::string_view bytes) {
     return Json::parse(bytes, limitDepth);
   std::u16string wide;
   for (size_t at = 0; at + 1 < bytes.size(); at += 2)
-    wide += static_cast<uint8_t>(bytes[at + isLittleEndian]) << 8 |
-            static_cast<uint8_t>(bytes[at + !isLittleEndian]);
+    wide += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + isLittleEndian]) << 8 |
+                                  static_cast<uint8_t>(bytes[at + !isLittleEndian]));
   return Json::parse(wide, limitDepth);
 }
 

@@ -3,6 +3,7 @@
 #include "dialects/nn/Constants.h"
 #include "dialects/nn/Dialect.h"
 #include "runtime/kernels/Kernel.h"
+#include "runtime/kernels/Linear.h"
 
 using mlir::OpFoldResult;
 
@@ -151,6 +152,19 @@ OpFoldResult BroadcastOp::fold(FoldAdaptor) { return foldView(*this, skipTwin(*t
 //===----------------------------------------------------------------------===//
 // Kernels
 //===----------------------------------------------------------------------===//
+
+bool ConvOp::canReadImage(const Layout &layout) {
+  return layout.isChannelsLast() ||
+         (layout.isRowMajor() && LinearLayer(getCall(*this)).suitsPlanes());
+}
+
+bool ConvOp::canWriteImage(const Layout &layout, const Layout &input) {
+  if (input.isRowMajor() && LinearLayer(getCall(*this)).suitsPlanes())
+    return layout.isRowMajor();
+  // Floats from bytes are too large to transpose afterwards, so the kernel does it as it goes.
+  return layout.isChannelsLast() ||
+         (layout.isRowMajor() && layout.rank() == 4 && layout.type != input.type && !getResidual());
+}
 
 std::optional<Function> MapOp::getFunction() {
   const Program &program = getProgram().getValue();

@@ -77,10 +77,9 @@ defvar NN_OutputGrid = !con(NN_OutputScale, (ins OptionalAttr<F32Attr>:$output_z
 defvar NN_IntegerLayer = !con(NN_OutputGrid, (ins OptionalAttr<F32Attr>:$pad_value,
     OptionalAttr<F32Attr>:$residual_scale, UnitAttr:$narrow_weight));
 
-class NN_Linear<string mnemonic, string arrangement, dag attributes, code alsoWrites = "false">
-    : NN_Kernel<mnemonic,
-                "operand == 1 || operand == 2 ? layout.isRowMajor() : layout." # arrangement # "()",
-                "layout." # arrangement # "() || " # alsoWrites, [NN_LinearOp]> {
+class NN_Linear<string mnemonic, code reads, code writes, dag attributes>
+    : NN_Kernel<mnemonic, "operand == 1 || operand == 2 ? layout.isRowMajor() : " # reads, writes,
+                [NN_LinearOp]> {
   let arguments = !con((ins NN_Tensor:$input, NN_Tensor:$weight, NN_Tensor:$bias,
                             Optional<NN_Tensor>:$residual, OptionalAttr<NN_ProgramAttr>:$activation),
                        attributes, NN_IntegerLayer);
@@ -90,20 +89,20 @@ class NN_Linear<string mnemonic, string arrangement, dag attributes, code alsoWr
 defvar NN_Window = (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
                         DenseI64ArrayAttr:$pads);
 
-def NN_ConvOp : NN_Linear<"conv", "isChannelsLast", !con(NN_Window, (ins I64Attr:$groups)),
-    "(layout.isRowMajor() && layout.rank() == 4 && layout.type != input.type && !getResidual())"> {
+def NN_ConvOp : NN_Linear<"conv", "canReadImage(layout)", "canWriteImage(layout, input)",
+                          !con(NN_Window, (ins I64Attr:$groups))> {
   let summary = "Convolution in 1 to 3 dimensions";
-  let description = [{
-    The weight is out x (in / groups) x kernel. Sizes round down. An int8 one that gives floats can
-    also write them row-major, which saves a pass over a result four times the size of its input.
-  }];
+  let description = "The weight is out x (in / groups) x kernel. Sizes round down.";
   let extraClassDeclaration = layoutRules # [{
+    bool canReadImage(const Layout &layout);
+    bool canWriteImage(const Layout &layout, const Layout &input);
     int64_t getChannelAxis() { return 1; }
     bool appliesWholeWeight() { return llvm::all_of(getPads(), [](int64_t pad) { return !pad; }); }
   }];
 }
 
-def NN_ConvTransposeOp : NN_Linear<"conv_transpose", "isChannelsLast",
+def NN_ConvTransposeOp : NN_Linear<"conv_transpose",
+    "layout.isChannelsLast()", "layout.isChannelsLast()",
     !con(NN_Window, (ins I64Attr:$groups, DenseI64ArrayAttr:$output_padding))> {
   let summary = "Transposed convolution in 1 to 3 dimensions";
   let description = [{
@@ -116,7 +115,7 @@ def NN_ConvTransposeOp : NN_Linear<"conv_transpose", "isChannelsLast",
   }];
 }
 
-def NN_DenseOp : NN_Linear<"dense", "isRowMajor", (ins)> {
+def NN_DenseOp : NN_Linear<"dense", "layout.isRowMajor()", "layout.isRowMajor()", (ins)> {
   let summary = "Fully connected layer on the last axis, with an out x in weight";
   let extraClassDeclaration = layoutRules # [{
     int64_t getChannelAxis() { return getInput().getType().getRank() - 1; }

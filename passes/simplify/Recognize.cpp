@@ -128,8 +128,9 @@ static LogicalResult recognizeClamp(nn::MapOp op, PatternRewriter &rewriter) {
 
   float low = 0, high = 0;
   auto relu = [&](Value value) { return low = 0, map(Relu, any(x))(value); };
-  if (!map(Min, either(map(Max, any(x), anyScalar(low)), relu), anyScalar(high))(op) &&
-      !(map(Max, map(Min, any(x), anyScalar(high)), anyScalar(low))(op) && low <= high))
+  bool isClamp = map(Min, either(map(Max, any(x), anyScalar(low)), relu), anyScalar(high))(op) ||
+                 (map(Max, map(Min, any(x), anyScalar(high)), anyScalar(low))(op) && low <= high);
+  if (!isClamp)
     return failure();
   return replaceIfSameType(op, x, rewriter,
                            [&](nn::Builder &builder) { return builder.map(Clip, {x, low, high}); });

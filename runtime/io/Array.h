@@ -9,8 +9,8 @@ namespace nncc::io {
 /// The element types that files hold: the runtime's, and some that are converted to those.
 struct StoredType {
   enum Kind : char { Float = 'f', BFloat = 'B', Signed = 'i', Unsigned = 'u', Bool = 'b' };
-  Kind kind;
-  int bytes;
+  Kind kind = Float;
+  int bytes = 4;
 
   static StoredType of(ElementType type);
   /// The type that such values are computed in. Throws if there is none.

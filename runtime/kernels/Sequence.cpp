@@ -36,8 +36,8 @@ static void runTopK(const Call &call, const Buffers &buffers) {
       // NaN ranks above every number.
       auto key = [&](int64_t i) {
         T value = line[i * input.strides[axis]];
-        return value == value ? std::pair(false, value)
-                              : std::pair(true, T{}); // NOLINT(misc-redundant-expression)
+        bool isNan = std::isnan(convert<float>(value));
+        return std::pair(isNan, isNan ? T{} : value);
       };
       std::iota(ranking.begin(), ranking.end(), 0);
       std::ranges::partial_sort(

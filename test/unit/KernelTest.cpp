@@ -319,7 +319,7 @@ TEST(Kernels, AnIndexOutOfRangeIsAnError) {
 
 TEST(Kernels, Detection) {
   auto coordinate = [](size_t input, int64_t i) {
-    return input == 2 ? i % 3 - 1 : i * 7919 % 101 / 8.0 - 2 + i % 4 / 2 * 6;
+    return input == 2 ? i % 3 - 1 : i * 7919 % 101 / 8.0 - 2 + (i % 4 < 2 ? 0 : 6);
   };
   for (int64_t samples : {0, 2})
     check({"roi_align",
@@ -328,7 +328,7 @@ TEST(Kernels, Detection) {
            {},
            coordinate});
   auto row = [](size_t, int64_t i) {
-    return i % 6 == 0 ? i % 5 : i * 7919 % 101 / 10.0 + i % 6 / 4 * 8;
+    return i % 6 == 0 ? i % 5 : i * 7919 % 101 / 10.0 + (i % 6 < 4 ? 0 : 8);
   };
   check({"box_nms",
          {plain({2, 300, 6})},
@@ -370,7 +370,7 @@ void checkInt8(Case test, int limit) {
     like.type = result;
     test.like = like;
     check(test, 1e-5, result == U8 ? 1 : 0);
-    if (!like.isChannelsLast())
+    if (!like.isChannelsLast() || !completeCall(test).outputs[0].isChannelsLast())
       continue;
     Case fused = test;
     fused.inputs.push_back(completeCall(test).outputs[0]);
@@ -415,6 +415,23 @@ TEST(Kernels, Int8ConvolutionInBands) {
            window(2, stride, 1, stride - 1, 0, {{"groups", ints({1})}, {"pad_value", reals({7})}}),
            plain({2, 2, 2, 2})},
           127);
+}
+
+TEST(Kernels, Int8ConvolutionOnPlanes) {
+  for (auto [channels, filters, width] :
+       {std::array<int64_t, 3>{1, 1, 9}, {3, 6, 700}, {64, 4, 40}})
+    for (int64_t pad : {0, 2}) {
+      Case test{
+          "conv",
+          {plain({2, channels, 7, width}, U8), plain({filters, channels, 3, 3}, I8)},
+          window(2, 1, pad / 2 + 1, pad, 0, {{"groups", ints({1})}, {"pad_value", reals({7})}})};
+      checkInt8(test, 127);
+      test.attributes["strides"] = ints({2, 1});
+      test.attributes.insert({{"output_scale", reals({0.7})},
+                              {"output_zero", reals({9})},
+                              {"activation", Program::of(Function::Relu).encode()}});
+      checkInt8(test, 127);
+    }
 }
 
 TEST(Kernels, Int8MatrixProductsAndPooling) {

@@ -46,7 +46,7 @@ def clang_tidy_passes(pattern: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev lint", description=__doc__)
     parser.add_argument("--fix", action="store_true", help="reformat instead of complaining")
-    parser.add_argument("--tidy", default="", metavar="PATTERN", help="run clang-tidy on these only")
+    parser.add_argument("--tidy", default="", metavar="PATTERN", help="limit clang-tidy to these")
     options = parser.parse_args()
     format_flags = ["-i"] if options.fix else ["--dry-run", "-Werror"]
     results = {

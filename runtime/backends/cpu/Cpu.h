@@ -17,6 +17,7 @@ Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch);
 Selection selectMap(const Call &call);
 Selection selectMatmul(const Call &call);
 Selection selectNormalize(const Call &call);
+Selection selectPlanarConvolution(const Call &call);
 Selection selectPool(const Call &call);
 Selection selectReduce(const Call &call);
 Selection selectResample(const Call &call);

@@ -197,6 +197,8 @@ private:
 } // namespace
 
 Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch) {
+  if (Selection planar = selectPlanarConvolution(call))
+    return planar;
   LinearLayer layer(call);
   const Layout &weight = call.inputs[Weight], &result = call.outputs[0];
   auto suits = layer.kind == LinearLayer::Dense ? &Layout::isRowMajor : &Layout::isChannelsLast;

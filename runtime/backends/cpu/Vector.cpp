@@ -240,6 +240,38 @@ void normalize(float *out, const float *x, float epsilon, int64_t count) {
                 [=](auto at) HWY_ATTR { at.store((at.load(x) - splat(mean)) * scale, out); });
 }
 
+void applyFilters(const FilterBank &bank, int64_t count) {
+  // A few taps at a time along the whole run: planes are often a power of two apart, and more of
+  // them would evict each other from the cache. Floats hold such short sums exactly,
+  // and the totals wait in the outputs as integers.
+  constexpr size_t tapsAtOnce = 27;
+  constexpr int rows = FilterBank::rows, filters = FilterBank::filters;
+  for (size_t first = 0; first < bank.taps.size(); first += tapsAtOnce) {
+    size_t end = std::min(first + tapsAtOnce, bank.taps.size());
+    forEachVector(count, [&](auto at) HWY_ATTR {
+      Floats sums[rows * filters] = {};
+      for (size_t tap = first; tap < end; ++tap) {
+#pragma GCC unroll 8
+        for (int i = 0; i < rows * filters; ++i) {
+          auto pixels = at.loadAs(bytes, bank.inputs[i / filters] + bank.taps[tap]);
+          sums[i] = hn::MulAdd(hn::ConvertTo(d, hn::PromoteTo(integers, pixels)),
+                               splat(bank.weights[tap][i % filters]), sums[i]);
+        }
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < rows * filters; ++i) {
+        float *out = bank.outputs[i / filters][i % filters];
+        auto total = hn::ConvertInRangeTo(integers, sums[i]);
+        if (first > 0)
+          total = total + hn::BitCast(integers, at.load(out));
+        Floats result = hn::MulAdd(hn::ConvertTo(d, total), splat(bank.multipliers[i % filters]),
+                                   splat(bank.shifts[i % filters]));
+        at.store(end == bank.taps.size() ? result : hn::BitCast(d, total), out);
+      }
+    });
+  }
+}
+
 bool overlapsAny(const BoxFields &box, const float *others, int64_t stride, float threshold,
                  int64_t count) {
   enum Field : uint8_t { Left, Top, Right, Bottom, Area, Kind };
@@ -308,6 +340,7 @@ void normalize(float *out, const float *x, float epsilon, int64_t count) {
   DISPATCH(normalize, out, x, epsilon, count);
 }
 
+void applyFilters(const FilterBank &bank, int64_t count) { DISPATCH(applyFilters, bank, count); }
 bool overlapsAny(const BoxFields &box, const float *others, int64_t stride, float threshold,
                  int64_t count) {
   DISPATCH(overlapsAny, box, others, stride, threshold, count);

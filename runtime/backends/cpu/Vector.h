@@ -39,6 +39,22 @@ void blendRows(float *out, std::span<const float *const> rows, const float *weig
 void softmax(float *out, const float *x, bool takeLog, int64_t count);
 void normalize(float *out, const float *x, float epsilon, int64_t count);
 
+/// A few filters of a convolution, applied to a few rows of a row-major image of bytes.
+struct FilterBank {
+  static constexpr int64_t filters = 4, rows = 2;
+  using Values = std::array<float, filters>;
+
+  std::span<const int64_t> taps;
+  /// One for each tap.
+  const Values *weights;
+  Values multipliers, shifts;
+  std::array<const uint8_t *, rows> inputs;
+  std::array<std::array<float *, filters>, rows> outputs;
+};
+/// outputs[r][f][i] = shifts[f] + multipliers[f] * the sum of weights[t][f] * inputs[r][taps[t] +
+/// i].
+void applyFilters(const FilterBank &bank, int64_t count);
+
 /// Left, top, right, bottom, area and kind.
 using BoxFields = std::array<float, 6>;
 /// Whether `box` has an intersection over union above `threshold` with any of `count` boxes of its

@@ -76,13 +76,13 @@ func.func @not_when_a_reader_needs_int8(%x: !in, %w: !weight, %b: !b) -> (!x, !x
   return %1, %3 : !x, !x
 }
 
-// CHECK-LABEL: func @not_when_maps_lead_back_to_int8
+// CHECK-LABEL: func @not_when_an_addition_leads_back_to_int8
 // CHECK-NEXT:    nn.dense {{.+}} -> tensor<1x2x!quant
 // CHECK-NEXT:    nn.dequantize
-func.func @not_when_maps_lead_back_to_int8(%x: !in, %w: !weight, %b: !b) -> !in {
+func.func @not_when_an_addition_leads_back_to_int8(%x: !in, %w: !weight, %b: !b) -> !in {
   %0 = nn.dense %x, %w, %b : (!in, !weight, !b) -> !out
   %1 = nn.dequantize %0 : (!out) -> !x
-  %2 = nn.map <sin(x0)> %1 : (!x) -> !x
+  %2 = nn.map <add(x0, x1)> %1, %1 : (!x, !x) -> !x
   %3 = nn.quantize %2 : (!x) -> !in
   return %3 : !in
 }
