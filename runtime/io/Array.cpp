@@ -64,8 +64,9 @@ Array Array::decode(StoredType stored, Shape shape, std::span<const std::byte> b
   auto [array, data] = allocate(type, std::move(shape));
   // A mask of the lowest double must stay finite, or multiplying it by zero would give NaN.
   auto cast = [](double value) {
-    constexpr double highest = std::numeric_limits<float>::max();
-    return static_cast<float>(std::isinf(value) ? value : std::clamp(value, -highest, highest));
+    bool isExtreme = std::abs(value) == std::numeric_limits<double>::max();
+    return static_cast<float>(isExtreme ? std::copysign(std::numeric_limits<float>::max(), value)
+                                        : value);
   };
   if (isNative)
     std::ranges::copy(bytes, static_cast<std::byte *>(data));
