@@ -15,6 +15,8 @@ struct Contract {
   std::vector<size_t> overwritable = {};
   /// The reference kernel's. A backend's own kernel may ask for another amount.
   int64_t scratchBytes = 0;
+  /// The multiplications behind its sums of products, for cost models.
+  double products = 0;
 };
 
 /// The definition of one operation, which the dialects, the planner and the loader all consult.

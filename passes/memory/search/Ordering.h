@@ -14,6 +14,10 @@ struct Step {
   std::vector<int> mayOverwrite;
   /// Live during this step only.
   int64_t scratch = 0;
+  /// The time that it takes, in any one unit.
+  int64_t cost = 0;
+  /// Whether it may run again, to write its buffers anew.
+  bool isRepeatable = false;
 };
 
 /// Each buffer is written by one step, and is live from there to its last reader.
