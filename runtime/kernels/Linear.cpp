@@ -96,6 +96,12 @@ static Contract checkLinear(const Call &call) {
           "it cannot be padded with {}", layer.padValue);
   Contract contract{
       {{layer.isInteger ? call.outputs[0].type : ElementType::F32, layer.outputShape}}};
+  // A transposed convolution applies its weight once for each input position.
+  const Shape &weight = call.inputs[LinearLayer::Weight].shape;
+  Shape positions = layer.kind == LinearLayer::Transposed ? call.inputs[LinearLayer::Data].shape
+                                                          : layer.outputShape;
+  (layer.kind == LinearLayer::Dense ? positions.back() : positions[1]) = 1;
+  contract.products = static_cast<double>(elementCount(positions)) * elementCount(weight);
   if (layer.hasResidual)
     contract.overwritable = {LinearLayer::Residual};
   return contract;

@@ -45,6 +45,24 @@ struct LinearLayer {
   Shape outputShape;
 };
 
+/// `conv_weight_gradient`, of an image and of the gradient of a convolution's result. Each weight
+/// gets the sum, over the batch and over the gradient's positions, of the gradient times the
+/// element that the weight's tap reads there. The gradient's spatial sizes are free.
+struct WeightGradient {
+  enum Input : uint8_t { Image, Gradient };
+
+  /// Throws unless the call's inputs and attributes are well formed.
+  explicit WeightGradient(const Call &call);
+
+  int64_t groups;
+  Window window;
+  Shape weightShape;
+};
+
+/// The order in which `conv_weight_gradient` is fast at storing its result: taps, channels,
+/// filters.
+Shape weightGradientOrder(size_t rank);
+
 /// Whether `function` may be an activation, with literals for all arguments but its first.
 bool isActivation(Function function);
 

@@ -20,7 +20,8 @@ static Contract checkMatmul(const Call &call) {
           "its sums could overflow 32 bits");
   Shape shape = a;
   shape.back() = b.back();
-  return {{{ElementType::F32, shape}}};
+  return {.results = {{ElementType::F32, shape}},
+          .products = static_cast<double>(elementCount(shape)) * a.back()};
 }
 
 static void runMatmul(const Call &call, const Buffers &buffers) {
