@@ -35,11 +35,11 @@ size_t Call::axis(std::string_view name) const {
   return value;
 }
 
-const Shape &Call::axes() const {
+const Shape &Call::axes(size_t rank) const {
   int64_t previous = -1;
   for (int64_t axis : integers("axes")) {
-    require(axis > previous && axis < std::ssize(inputs[0].shape),
-            "axes must ascend and be below the rank, {}", inputs[0].rank());
+    require(axis > previous && static_cast<size_t>(axis) < rank,
+            "axes must ascend and be below the rank, {}", rank);
     previous = axis;
   }
   return integers("axes");

@@ -34,7 +34,9 @@ struct Call {
   /// An axis of the first input.
   size_t axis(std::string_view name = "axis") const;
   /// Ascending axes of the first input.
-  const Shape &axes() const;
+  const Shape &axes() const { return axes(inputs[0].rank()); }
+  /// Ascending axes of a tensor of this rank.
+  const Shape &axes(size_t rank) const;
 };
 
 /// The addresses of a call's operands: of each one's first element, with its offset applied.

@@ -1,21 +1,26 @@
+#include "runtime/kernels/Concat.h"
+
 #include "runtime/core/Copy.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc {
 
-static Contract checkConcat(const Call &call) {
-  size_t axis = call.axis();
-  Shape shape = call.inputs[0].shape;
+Shape joinedShape(std::span<const Layout> pieces, size_t axis) {
+  Shape shape = pieces[0].shape;
   int64_t total = 0;
-  for (const Layout &input : call.inputs) {
-    requireType(input, call.inputs[0].type, "piece");
-    if (input.rank() == shape.size())
-      shape[axis] = input.shape[axis];
-    requireShape(input, shape, "piece");
+  for (const Layout &piece : pieces) {
+    requireType(piece, pieces[0].type, "piece");
+    if (piece.rank() == shape.size())
+      shape[axis] = piece.shape[axis];
+    requireShape(piece, shape, "piece");
     total = checkedAdd(total, shape[axis]);
   }
   shape[axis] = total;
-  return {{{call.inputs[0].type, shape}}};
+  return shape;
+}
+
+static Contract checkConcat(const Call &call) {
+  return {{{call.inputs[0].type, joinedShape(call.inputs, call.axis())}}};
 }
 
 static void runConcat(const Call &call, const Buffers &buffers) {

@@ -5,23 +5,27 @@
 
 namespace nncc {
 
-Pooling::Pooling(const Call &call)
-    : input(call.inputs[0]), window(Window::of(call, call.sizes("kernel", spatialRank(call), 1))),
-      isAverage(call.kernel == kernels::avgPool.name), inputZero(call.real("input_zero", 0)),
-      outputScale(call.real("output_scale", 1)), outputZero(call.real("output_zero", 0)) {
+Pooling::Pooling(const Call &call, Layout input)
+    : input(std::move(input)), window(Window::of(call, call.sizes("kernel", spatialRank(call), 1))),
+      isAverage(call.kernel == kernels::avgPool.name ||
+                call.kernel == kernels::avgPoolGradient.name),
+      inputZero(call.real("input_zero", 0)), outputScale(call.real("output_scale", 1)),
+      outputZero(call.real("output_zero", 0)) {
   elementCount(window.kernel);
   if (isAverage)
     countedPads = call.sizes("counted_pads", 2 * window.rank(), 0);
 }
 
+int64_t Pooling::countedTaps(size_t axis, int64_t position) const {
+  auto [first, end] = window.tapsWithin(axis, position, -countedPads[axis],
+                                        input.shape[axis + 2] + countedPads[window.rank() + axis]);
+  return end - first;
+}
+
 int64_t Pooling::divisor(Dims position) const {
   int64_t count = 1;
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    auto [first, end] =
-        window.tapsWithin(axis, position[axis], -countedPads[axis],
-                          input.shape[axis + 2] + countedPads[window.rank() + axis]);
-    count *= end - first;
-  }
+  for (size_t axis = 0; axis < window.rank(); ++axis)
+    count *= countedTaps(axis, position[axis]);
   return count;
 }
 

@@ -1,35 +1,11 @@
-// The kernels that combine the elements along some axes: reduce, softmax and normalize.
+// The kernels that combine the elements along some axes: reduce, softmax, moments and normalize.
+
+#include "runtime/kernels/Reduce.h"
 
 #include "runtime/core/Function.h"
-#include "runtime/core/Index.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc {
-
-static Shape reducedShape(const Call &call) {
-  Shape shape = call.inputs[0].shape;
-  for (int64_t axis : call.axes())
-    shape[axis] = 1;
-  return shape;
-}
-
-/// Calls `visitor(first, forEachMember)` for each set of elements that differ only along the axes.
-/// `forEachMember` in turn visits the position of each one.
-template <typename Visitor>
-static void forEachGroup(const Call &call, Visitor &&visitor) {
-  const Shape &axes = call.axes();
-  Shape sizes = permuted(call.inputs[0].shape, axes);
-  forEachIndex(reducedShape(call), [&](const Index &first) {
-    visitor(first, [&](auto &&visitMember) {
-      Index member = first;
-      forEachIndex(sizes, [&](const Index &along) {
-        for (size_t i = 0; i < axes.size(); ++i)
-          member[axes[i]] = along[i];
-        visitMember(member);
-      });
-    });
-  });
-}
 
 static Contract checkReduce(const Call &call) {
   using enum Function;
@@ -37,7 +13,7 @@ static Contract checkReduce(const Call &call) {
   require(combiner == Add || combiner == Mul || combiner == Min || combiner == Max,
           "cannot reduce with '{}'", nameOf(combiner));
   require(!call.has("average") || combiner == Add, "only a sum can be averaged");
-  return {{{call.inputs[0].type, reducedShape(call)}}};
+  return {{{call.inputs[0].type, reducedShape(call.inputs[0].shape, call.axes())}}};
 }
 
 static void runReduce(const Call &call, const Buffers &buffers) {
@@ -49,7 +25,7 @@ static void runReduce(const Call &call, const Buffers &buffers) {
                    : combiner == Mul ? 1
                    : combiner == Min ? INFINITY
                                      : -INFINITY;
-  forEachGroup(call, [&](const Index &first, auto forEachMember) {
+  forEachGroup(call.inputs[0].shape, call.axes(), [&](const Index &first, auto forEachMember) {
     int64_t place = output.offsetOf(first);
     if (input.type == ElementType::F32) {
       double total = identity;
@@ -81,7 +57,7 @@ static Contract checkSoftmax(const Call &call) {
 static void runSoftmax(const Call &call, const Buffers &buffers) {
   auto x = [&](Dims index) -> double { return buffers.input()[call.inputs[0].offsetOf(index)]; };
   bool takeLog = call.has("log");
-  forEachGroup(call, [&](Dims, auto forEachMember) {
+  forEachGroup(call.inputs[0].shape, call.axes(), [&](Dims, auto forEachMember) {
     double largest = -INFINITY, sum = 0;
     forEachMember([&](Dims member) { largest = std::max(largest, x(member)); });
     forEachMember([&](Dims member) { sum += std::exp(x(member) - largest); });
@@ -92,27 +68,52 @@ static void runSoftmax(const Call &call, const Buffers &buffers) {
   });
 }
 
+/// Calls `visitor(first, forEachMember, mean, variance)` for each group of the input.
+template <typename Visitor>
+static void forEachGroupWithMoments(const Call &call, const Buffers &buffers, Visitor &&visitor) {
+  const Layout &input = call.inputs[0];
+  auto x = [&](Dims index) -> double { return buffers.input()[input.offsetOf(index)]; };
+  double count = elementCount(permuted(input.shape, call.axes()));
+  forEachGroup(input.shape, call.axes(), [&](Dims first, auto forEachMember) {
+    double sum = 0, squares = 0;
+    forEachMember([&](Dims member) { sum += x(member); });
+    forEachMember([&](Dims member) { squares += std::pow(x(member) - sum / count, 2); });
+    visitor(first, forEachMember, sum / count, squares / count);
+  });
+}
+
+static Contract checkMoments(const Call &call) {
+  requireType(call.inputs[0], ElementType::F32, "tensor");
+  Contract::Result result{ElementType::F32, reducedShape(call.inputs[0].shape, call.axes())};
+  return {{result, result}};
+}
+
+static void runMoments(const Call &call, const Buffers &buffers) {
+  forEachGroupWithMoments(call, buffers, [&](Dims first, auto, double mean, double variance) {
+    buffers.output(0)[call.outputs[0].offsetOf(first)] = mean;
+    buffers.output(1)[call.outputs[1].offsetOf(first)] = variance;
+  });
+}
+
 static Contract checkNormalize(const Call &call) {
   require(call.real("epsilon") >= 0, "epsilon must not be negative, got {}", call.real("epsilon"));
   return checkSoftmax(call);
 }
 
 static void runNormalize(const Call &call, const Buffers &buffers) {
-  auto x = [&](Dims index) -> double { return buffers.input()[call.inputs[0].offsetOf(index)]; };
-  double count = elementCount(permuted(call.inputs[0].shape, call.axes()));
-  forEachGroup(call, [&](Dims, auto forEachMember) {
-    double mean = 0, variance = 0;
-    forEachMember([&](Dims member) { mean += x(member) / count; });
-    forEachMember([&](Dims member) { variance += std::pow(x(member) - mean, 2) / count; });
+  auto normalize = [&](Dims, auto forEachMember, double mean, double variance) {
     double deviation = std::sqrt(variance + call.real("epsilon"));
     forEachMember([&](Dims member) {
-      buffers.output()[call.outputs[0].offsetOf(member)] = (x(member) - mean) / deviation;
+      buffers.output()[call.outputs[0].offsetOf(member)] =
+          (buffers.input()[call.inputs[0].offsetOf(member)] - mean) / deviation;
     });
-  });
+  };
+  forEachGroupWithMoments(call, buffers, normalize);
 }
 
 const Kernel kernels::reduce = {"reduce", 1, 1, checkReduce, runReduce};
 const Kernel kernels::softmax = {"softmax", 1, 1, checkSoftmax, runSoftmax};
+const Kernel kernels::moments = {"moments", 1, 1, checkMoments, runMoments};
 const Kernel kernels::normalize = {"normalize", 1, 1, checkNormalize, runNormalize};
 
 } // namespace nncc

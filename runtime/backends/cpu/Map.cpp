@@ -202,9 +202,11 @@ Selection selectCopy(const Layout &source, const Layout &destination) {
 Selection selectMap(const Call &call) {
   if (isCopy(call))
     return selectCopy(call.inputs[0], call.outputs[0]);
-  if (!computesInFloat(call))
+  if (!computesInFloat(call) || pieceCount(call) > 1)
     return nullptr;
-  Tiling tiling(coalescedOperands(call, 2), tileElements);
+  std::vector<Layout> layouts = broadcastOperands(call);
+  coalesce(layouts, 2);
+  Tiling tiling(layouts, tileElements);
   return implement("simd:map", [tiling, program = mapProgram(call)](const Buffers &buffers) {
     tiling.forEachTile([&] { return Interpreter(program, tiling, buffers); });
   });

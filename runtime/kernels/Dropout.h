@@ -1,0 +1,37 @@
+#pragma once
+
+#include "runtime/core/Call.h"
+
+#include <bit>
+
+namespace nncc {
+
+/// One run of `dropout`. It decides by hashing, so elements may be taken in any order, and the
+/// backward pass can decide again instead of storing a mask.
+class Dropout {
+public:
+  Dropout(const Call &call, const Buffers &buffers);
+
+  /// What becomes of the element whose row-major position has these two halves. It has no branch
+  /// and no wide arithmetic, so that a loop over it vectorizes.
+  float operator()(float value, uint32_t low, uint32_t high) const {
+    uint32_t hash = scramble(scramble(low + keys[0]) ^ keys[1] ^ high);
+    uint32_t kept = hash >> (32 - drawBits) >= threshold;
+    return std::bit_cast<float>(std::bit_cast<uint32_t>(value * scale) & -kept);
+  }
+
+private:
+  static constexpr int drawBits = 24;
+
+  /// Chris Wellons's "lowbias32" permutation.
+  static uint32_t scramble(uint32_t x) {
+    x = (x ^ x >> 16) * 0x7feb352d;
+    x = (x ^ x >> 15) * 0x846ca68b;
+    return x ^ x >> 16;
+  }
+
+  uint32_t keys[2], threshold;
+  float scale;
+};
+
+} // namespace nncc
