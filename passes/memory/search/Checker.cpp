@@ -3,6 +3,7 @@
 #include "runtime/core/Error.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace nncc::memory {
 
@@ -55,6 +56,50 @@ std::optional<std::string> findOrderFault(const Schedule &schedule, std::span<co
     }
   }
   return std::nullopt;
+}
+
+std::optional<std::string> findSequenceFault(const Schedule &schedule,
+                                             std::span<const int> sequence) {
+  std::vector<bool> ran(schedule.steps.size());
+  std::vector<bool> written(schedule.sizes.size());
+  for (int step : sequence) {
+    if (step < 0 || step >= std::ssize(ran))
+      return text("there is no step {}", step);
+    if (ran[step] && !schedule.steps[step].isRepeatable)
+      return text("step {} runs twice", step);
+    ran[step] = true;
+    for (int buffer : schedule.steps[step].reads)
+      if (!written.at(buffer))
+        return text("step {} reads buffer {} before it is written", step, buffer);
+    for (int buffer : schedule.steps[step].writes)
+      written.at(buffer) = true;
+  }
+  if (auto missing = std::find(ran.begin(), ran.end(), false); missing != ran.end())
+    return text("step {} never runs", missing - ran.begin());
+  return std::nullopt;
+}
+
+int64_t sequencePeak(const Schedule &schedule, std::span<const int> sequence) {
+  // Seen from the end, a buffer comes to life at a read and dies at a write.
+  std::vector<bool> isLive(schedule.sizes.size());
+  int64_t live = 0;
+  auto setLive = [&](const std::vector<int> &buffers, bool value) {
+    for (int buffer : buffers)
+      if (isLive[buffer] != value) {
+        isLive[buffer] = value;
+        live += value ? schedule.sizes[buffer] : -schedule.sizes[buffer];
+      }
+  };
+  int64_t peak = 0;
+  for (int index : std::views::reverse(sequence)) {
+    const Step &step = schedule.steps[index];
+    bool isInPlace = std::ranges::any_of(step.mayOverwrite, [&](int b) { return !isLive[b]; });
+    setLive(step.reads, true);
+    setLive(step.writes, true);
+    peak = std::max(peak, live + step.scratch - (isInPlace ? schedule.sizes[step.writes[0]] : 0));
+    setLive(step.writes, false);
+  }
+  return peak;
 }
 
 } // namespace nncc::memory

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 namespace nncc::memory {
 
@@ -16,6 +17,13 @@ public:
 
   /// A number in [0, limit).
   int below(int limit) { return static_cast<int>(next() % limit); }
+
+  bool oneIn(int count) { return below(count) == 0; }
+
+  template <typename T>
+  const T &pick(const std::vector<T> &values) {
+    return values[next() % values.size()];
+  }
 
 private:
   uint64_t state = 0;

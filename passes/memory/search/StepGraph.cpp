@@ -41,18 +41,9 @@ StepGraph::StepGraph(const Schedule &schedule)
 }
 
 StepGraph::Effect StepGraph::effect(int step, const std::vector<bool> &done) const {
-  const std::vector<int> &mayOverwrite = schedule.steps[step].mayOverwrite;
-  int64_t freed = 0;
-  int64_t reused = 0;
-  for (int buffer : nodes[step].inputs) {
-    if (!std::ranges::all_of(readers[buffer], [&](int r) { return r == step || done[r]; }))
-      continue;
-    freed += schedule.sizes[buffer];
-    if (std::ranges::find(mayOverwrite, buffer) != mayOverwrite.end())
-      reused = schedule.sizes[buffer];
-  }
-  return {.during = nodes[step].writtenBytes + schedule.steps[step].scratch - reused,
-          .after = nodes[step].keptBytes - freed};
+  return effect(step, nodes[step].keptBytes, [&](int buffer) {
+    return std::ranges::any_of(readers[buffer], [&](int r) { return r != step && !done[r]; });
+  });
 }
 
 int64_t StepGraph::peakBytes(std::span<const int> order) const {

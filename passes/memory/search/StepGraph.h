@@ -2,6 +2,8 @@
 
 #include "passes/memory/search/Ordering.h"
 
+#include <algorithm>
+
 namespace nncc::memory {
 
 /// The dependences between the steps of a schedule, and what each step does to memory.
@@ -29,6 +31,23 @@ public:
 
   /// The effect of running `step` next, when `done` marks the steps that have run.
   Effect effect(int step, const std::vector<bool> &done) const;
+
+  /// The effect of running `step`, when `keptBytes` of its results will be read and `isReadLater`
+  /// tells which of its inputs will be.
+  Effect effect(int step, int64_t keptBytes, auto isReadLater) const {
+    const std::vector<int> &mayOverwrite = schedule.steps[step].mayOverwrite;
+    int64_t freed = 0;
+    int64_t reused = 0;
+    for (int buffer : nodes[step].inputs) {
+      if (isReadLater(buffer))
+        continue;
+      freed += schedule.sizes[buffer];
+      if (std::ranges::find(mayOverwrite, buffer) != mayOverwrite.end())
+        reused = schedule.sizes[buffer];
+    }
+    return {.during = nodes[step].writtenBytes + schedule.steps[step].scratch - reused,
+            .after = keptBytes - freed};
+  }
 
   int64_t peakBytes(std::span<const int> order) const;
 
