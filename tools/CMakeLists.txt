@@ -1,12 +1,13 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
-add_library(nncc_tool_support STATIC common/Report.cpp)
+add_library(nncc_tool_support STATIC common/Report.cpp common/Training.cpp)
 target_compile_definitions(nncc_tool_support PUBLIC NNCC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nncc_tool_support
   PUBLIC nncc_io nncc_loader CLI11::CLI11 nlohmann_json::nlohmann_json)
 
-add_executable(nncc-run nncc-run/nncc-run.cpp nncc-run/Inputs.cpp)
+file(GLOB run_sources CONFIGURE_DEPENDS nncc-run/*.cpp)
+add_executable(nncc-run ${run_sources})
 target_link_libraries(nncc-run PRIVATE nncc_tool_support)
 
 add_executable(nncc-inspect nncc-inspect/nncc-inspect.cpp)

@@ -2,7 +2,7 @@
 
 #include "runtime/core/Copy.h"
 #include "runtime/core/MappedFile.h"
-#include "runtime/io/OutputFile.h"
+#include "runtime/io/ZipWriter.h"
 
 #include <charconv>
 
@@ -133,7 +133,7 @@ Array NpzReader::read(const std::string &name) const {
   }
 }
 
-static std::string encodeNpy(const Array &array) {
+static std::string encodeHeader(const Array &array) {
   StoredType type = StoredType::of(array.type);
   std::string shape;
   for (int64_t size : array.shape)
@@ -146,16 +146,16 @@ static std::string encodeNpy(const Array &array) {
   std::string contents(npyMagic);
   contents +=
       {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
-  return contents.append(header).append(asText(array.bytes()));
+  return contents + header;
 }
 
-void writeNpz(const std::string &path, std::span<const NamedArray> arrays) {
-  std::vector<std::pair<std::string, std::string>> members;
-  for (const auto &[name, array] : arrays)
-    members.emplace_back(name + std::string(suffix), encodeNpy(array));
-  OutputFile file(path);
-  writeZip(file, members);
-  file.commit();
+void writeNpz(OutputFile &file, std::span<const NamedArray> arrays) {
+  ZipWriter archive(file);
+  for (const auto &[name, array] : arrays) {
+    std::string header = encodeHeader(array);
+    archive.add(name + std::string(suffix), {std::as_bytes(std::span(header)), array.bytes()});
+  }
+  archive.finish();
 }
 
 } // namespace nncc::io

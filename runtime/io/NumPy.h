@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/io/Array.h"
+#include "runtime/io/OutputFile.h"
 #include "runtime/io/Zip.h"
 
 /// NumPy's .npy and .npz files. Failures throw `Error`, naming the file.
@@ -49,6 +50,7 @@ private:
   ZipReader archive;
 };
 
-void writeNpz(const std::string &path, std::span<const NamedArray> arrays);
+/// Writes the arrays from where they are, without copies.
+void writeNpz(OutputFile &file, std::span<const NamedArray> arrays);
 
 } // namespace nncc::io

@@ -36,10 +36,11 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
+  written += bytes.size();
   while (!bytes.empty()) {
-    ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
-    if (written >= 0)
-      bytes = bytes.subspan(written);
+    ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
+    if (count >= 0)
+      bytes = bytes.subspan(count);
     else if (errno != EINTR)
       failWithErrno();
   }
@@ -54,6 +55,12 @@ void OutputFile::commit() {
 }
 
 void OutputFile::failWithErrno() const { fail("cannot write '{}': {}", path, strerror(errno)); }
+
+void requireWritable(const std::string &path) {
+  // Opening a pipe and closing it again would end it.
+  if (std::error_code ignored; !std::filesystem::is_other(path, ignored))
+    OutputFile neverCommitted(path);
+}
 
 void requireDistinct(const std::string &source, const std::string &output) {
   if (std::error_code ignored; std::filesystem::equivalent(source, output, ignored))

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -20,6 +21,15 @@ public:
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view characters) { write(std::as_bytes(std::span(characters))); }
+  /// Writes integers as they are in memory: little-endian, each at its own width.
+  template <std::integral... Integers>
+  void writeIntegers(Integers... values) {
+    std::string bytes;
+    (bytes.append(reinterpret_cast<const char *>(&values), sizeof values), ...);
+    write(bytes);
+  }
+  /// How many bytes have been written.
+  uint64_t size() const { return written; }
   void commit();
 
 private:
@@ -29,7 +39,11 @@ private:
   /// Empty when writing straight to a device or a pipe, which must not be replaced.
   std::string temporaryPath;
   int descriptor = -1;
+  uint64_t written = 0;
 };
+
+/// Throws now, before a long computation, if an `OutputFile` could not be created at `path` later.
+void requireWritable(const std::string &path);
 
 /// Throws `UsageError` if writing `output` would replace `source`.
 void requireDistinct(const std::string &source, const std::string &output);

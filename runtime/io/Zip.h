@@ -1,8 +1,8 @@
 #pragma once
 
-#include "runtime/io/OutputFile.h"
-
+#include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 struct zip;
@@ -16,13 +16,18 @@ public:
   /// Must not outlive its reader.
   class Stream {
   public:
-    Stream(zip_file *file, uint64_t bytes);
+    Stream(zip_file *file, uint64_t bytes, bool isCompressed);
     /// Exactly the member's next `count` bytes.
     std::vector<std::byte> read(uint64_t count);
+    /// Goes to `offset` from the member's start. In a compressed one, that must be where it is.
+    void seek(uint64_t offset);
+    uint64_t remaining() const { return size - position; }
+    bool isCompressed() const { return compressed; }
 
   private:
     std::unique_ptr<zip_file, int (*)(zip_file *)> file;
-    uint64_t remaining;
+    uint64_t size, position = 0;
+    bool compressed;
   };
 
   explicit ZipReader(const std::string &path);
@@ -33,9 +38,5 @@ public:
 private:
   std::unique_ptr<zip, void (*)(zip *)> archive;
 };
-
-/// Stores names and contents in order, without compression and with a fixed date, so that files
-/// reproduce.
-void writeZip(OutputFile &file, std::span<const std::pair<std::string, std::string>> members);
 
 } // namespace nncc::io

@@ -6,6 +6,7 @@
 using namespace nncc;
 
 static_assert(NNCC_ALIGNMENT == alignment && NNCC_INT64 == static_cast<int>(lastElementType));
+static_assert(NNCC_ROLE_SEED == static_cast<int>(schema::Role::MAX));
 
 struct nncc_plan {
   using TensorTable = std::vector<std::vector<nncc_tensor_info>>;
@@ -16,15 +17,21 @@ struct nncc_plan {
       inputs.push_back(describe(entry.inputs));
       outputs.push_back(describe(entry.outputs));
     }
+    for (const Variable &variable : plan.variables)
+      variables.push_back(
+          {describe(variable), static_cast<nncc_role>(variable.role), variable.isMutable()});
+  }
+
+  static nncc_tensor_info describe(const TensorInfo &tensor) {
+    return {tensor.name.c_str(), static_cast<nncc_dtype>(tensor.type), tensor.shape.size(),
+            tensor.shape.data(), static_cast<size_t>(tensor.bytes())};
   }
 
   static std::vector<nncc_tensor_info> describe(const std::vector<TensorInfo> &tensors) {
     std::vector<nncc_tensor_info> infos;
     infos.reserve(tensors.size());
     for (const TensorInfo &tensor : tensors)
-      infos.push_back({tensor.name.c_str(), static_cast<nncc_dtype>(tensor.type),
-                       tensor.shape.size(), tensor.shape.data(),
-                       static_cast<size_t>(tensor.bytes())});
+      infos.push_back(describe(tensor));
     return infos;
   }
 
@@ -37,6 +44,7 @@ struct nncc_plan {
 
   Plan plan;
   TensorTable inputs, outputs;
+  std::vector<nncc_variable_info> variables;
   mutable std::mutex mutex;
   mutable std::map<int, Executable> executables;
 };
@@ -120,6 +128,30 @@ const nncc_tensor_info *nncc_plan_output(const nncc_plan *plan, size_t entry, si
   return index < nncc_plan_output_count(plan, entry) ? &plan->outputs[entry][index] : nullptr;
 }
 
+size_t nncc_plan_variable_count(const nncc_plan *plan) { return plan ? plan->variables.size() : 0; }
+
+const nncc_variable_info *nncc_plan_variable(const nncc_plan *plan, size_t variable) {
+  return variable < nncc_plan_variable_count(plan) ? &plan->variables[variable] : nullptr;
+}
+
+nncc_status nncc_plan_find_entry(const nncc_plan *plan, const char *name, size_t *out_entry,
+                                 nncc_error *out_error) {
+  return guard(out_error, {plan, name, out_entry}, NNCC_INVALID_ARGUMENT, [&] {
+    std::optional<size_t> found = plan->plan.findEntry(name);
+    require(found.has_value(), "the plan has no entry point '{}'", name);
+    *out_entry = *found;
+  });
+}
+
+nncc_status nncc_plan_find_variable(const nncc_plan *plan, const char *name, size_t *out_variable,
+                                    nncc_error *out_error) {
+  return guard(out_error, {plan, name, out_variable}, NNCC_INVALID_ARGUMENT, [&] {
+    std::optional<size_t> found = plan->plan.findVariable(name);
+    require(found.has_value(), "the plan has no variable '{}'", name);
+    *out_variable = *found;
+  });
+}
+
 nncc_status nncc_plan_requirements(const nncc_plan *plan, int threads,
                                    nncc_requirements *out_requirements, nncc_error *out_error) {
   return guard(out_error, {plan, out_requirements}, NNCC_INVALID_ARGUMENT, [&] {
@@ -162,9 +194,25 @@ nncc_status nncc_instance_bind_output(nncc_instance *instance, size_t entry, siz
                [&] { instance->bindOutput(entry, index, bytesAt(data, bytes)); });
 }
 
+nncc_status nncc_instance_variable(const nncc_instance *instance, size_t variable,
+                                   const void **out_data, nncc_error *out_error) {
+  clear(out_data);
+  return guard(out_error, {instance, static_cast<void *>(out_data)}, NNCC_INVALID_ARGUMENT,
+               [&] { *out_data = instance->variable(variable).data(); });
+}
+
+nncc_status nncc_instance_mutable_variable(nncc_instance *instance, size_t variable,
+                                           void **out_data, nncc_error *out_error) {
+  clear(out_data);
+  return guard(out_error, {instance, static_cast<void *>(out_data)}, NNCC_INVALID_ARGUMENT,
+               [&] { *out_data = instance->mutableVariable(variable).data(); });
+}
+
 nncc_status nncc_instance_run(nncc_instance *instance, size_t entry, nncc_error *out_error) {
   nncc_status status =
       guard(out_error, {instance}, NNCC_INVALID_ARGUMENT, [&] { instance->checkBindings(entry); });
+  if (status == NNCC_OK)
+    status = guard(out_error, {}, NNCC_OUT_OF_ORDER, [&] { instance->checkOrder(entry); });
   if (status != NNCC_OK)
     return status;
   return guard(out_error, {}, NNCC_INVALID_DATA, [&] { instance->run(entry); });

@@ -84,6 +84,35 @@ void Instance::checkBindings(size_t entry) const {
     check(described.outputs[i], out[i]);
 }
 
+void Instance::checkOrder(size_t entry) const {
+  const Entry &described = entryAt(entry);
+  require(isInitialized || described.name == initEntryName,
+          "the variables have no values yet; run '{}' before '{}'", initEntryName, described.name);
+  if (described.resumes && resumable != entry)
+    fail("'{0}' needs the values that '{1}' leaves in the arena, and they are not there; run '{1}' "
+         "before each '{0}'",
+         described.name, entryAt(entry - 1).name);
+}
+
+const Variable &Instance::variableAt(size_t index) const {
+  require(index < executable.plan.variables.size(), "the plan has no variable {}", index);
+  return executable.plan.variables[index];
+}
+
+Bytes Instance::variable(size_t index) const {
+  const Variable &variable = variableAt(index);
+  const std::byte *base =
+      variable.isMutable() ? arena : executable.plan.weight(variable.place.index);
+  return {base + variable.offset, static_cast<size_t>(variable.bytes())};
+}
+
+std::span<std::byte> Instance::mutableVariable(size_t index) {
+  const Variable &variable = variableAt(index);
+  require(variable.isMutable(), "'{}' is a constant of the plan, and cannot be changed",
+          variable.name);
+  return {arena + variable.offset, static_cast<size_t>(variable.bytes())};
+}
+
 std::byte *Instance::addressOf(const Bindings &bound, Place place, const Layout &layout) const {
   using enum schema::Space;
   const std::byte *base = place.space == Arena     ? arena
@@ -108,6 +137,19 @@ Buffers Instance::buffersFor(const Step &step, const Executable::Choice &choice,
 }
 
 void Instance::run(size_t entry, Observer *observer) {
+  checkOrder(entry);
+  const std::vector<Entry> &entries = executable.plan.entries;
+  const Entry &described = entries[entry];
+  bool isResumed = entry + 1 < entries.size() && entries[entry + 1].resumes;
+  if (described.writesBeyondState || described.resumes || isResumed)
+    resumable.reset();
+  runSteps(entry, observer);
+  if (isResumed)
+    resumable = entry + 1;
+  isInitialized = true;
+}
+
+void Instance::runSteps(size_t entry, Observer *observer) {
   WorkerScope workers(executable.threads);
   FloatModeScope floatMode;
   const std::vector<Step> &steps = executable.plan.entries[entry].steps;

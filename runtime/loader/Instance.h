@@ -17,6 +17,12 @@ public:
 
   /// Throws unless all of the entry point's buffers are bound, and its outputs overlap nothing.
   void checkBindings(size_t entry) const;
+  /// Throws unless the arena holds what the entry point reads from it.
+  void checkOrder(size_t entry) const;
+
+  std::span<const std::byte> variable(size_t index) const;
+  /// Throws if the variable is a constant of the plan.
+  std::span<std::byte> mutableVariable(size_t index);
 
   /// Lets a tool see each step's operands before and after it runs.
   struct Observer {
@@ -25,7 +31,7 @@ public:
     virtual void after(size_t step, const Buffers &buffers) {}
   };
 
-  /// Expects sound bindings.
+  /// Expects sound bindings, and checks the order.
   void run(size_t entry, Observer *observer = nullptr);
 
 private:
@@ -34,6 +40,8 @@ private:
   };
 
   const Entry &entryAt(size_t entry) const;
+  const Variable &variableAt(size_t index) const;
+  void runSteps(size_t entry, Observer *observer);
   std::byte *addressOf(const Bindings &bound, Place place, const Layout &layout) const;
   Buffers buffersFor(const Step &step, const Executable::Choice &choice, const Bindings &bound);
 
@@ -41,6 +49,9 @@ private:
   AlignedBuffer ownArena, ownExtra;
   std::byte *arena, *extra;
   std::vector<Bindings> bindings;
+  bool isInitialized = executable.plan.stateBytes == 0;
+  /// The entry point that can resume from what is now in the arena.
+  std::optional<size_t> resumable;
   /// The current step's operands, with room for any step's.
   std::vector<const void *> inputs;
   std::vector<void *> outputs;

@@ -11,22 +11,32 @@ static ElementType readType(uint8_t number) {
   return static_cast<ElementType>(number);
 }
 
+static Layout readLayout(const schema::OperandT &operand) {
+  require(operand.strides.size() == operand.shape.size(), "an operand lacks strides");
+  Layout layout{readType(operand.type), operand.shape, operand.strides, operand.offset, {}};
+  if (const auto &packing = operand.packing)
+    layout.packing = {packing->shape, packing->strides, packing->block_axes, packing->block_sizes};
+  return layout;
+}
+
 static void readOperands(const std::vector<std::unique_ptr<schema::OperandT>> &operands,
                          std::vector<Layout> &layouts, std::vector<Place> &places) {
   for (const auto &operand : operands) {
-    require(operand->strides.size() == operand->shape.size(), "an operand lacks strides");
-    layouts.push_back(
-        {readType(operand->type), operand->shape, operand->strides, operand->offset, {}});
-    if (const auto &packing = operand->packing)
-      layouts.back().packing = {packing->shape, packing->strides, packing->block_axes,
-                                packing->block_sizes};
+    layouts.push_back(readLayout(*operand));
     places.push_back({operand->space, operand->index});
   }
 }
 
 static Step readStep(const schema::StepT &stored) {
-  Step step{stored.name, {stored.kernel, {}, {}, {}}, {},
-            {},          stored.scratch_offset,       stored.scratch_bytes};
+  require(stored.microseconds >= 0 && std::isfinite(stored.microseconds),
+          "its predicted time is not a time");
+  Step step;
+  step.name = stored.name;
+  step.call.kernel = stored.kernel;
+  step.scratchOffset = stored.scratch_offset;
+  step.scratchBytes = stored.scratch_bytes;
+  step.recomputes = stored.recomputes;
+  step.microseconds = stored.microseconds;
   readOperands(stored.inputs, step.call.inputs, step.inputs);
   readOperands(stored.outputs, step.call.outputs, step.outputs);
   for (const auto &attribute : stored.attributes)
@@ -45,19 +55,49 @@ readTensors(const std::vector<std::unique_ptr<schema::TensorT>> &stored) {
   return tensors;
 }
 
+static Variable readVariable(const schema::VariableT &stored) {
+  try {
+    require(stored.role <= schema::Role::MAX, "its role is unknown");
+    require(stored.place != nullptr, "it has no place");
+    Layout layout = readLayout(*stored.place);
+    elementCount(layout.shape);
+    require(!layout.packing && layout.isRowMajor(), "it is not row-major");
+    return {{stored.name, layout.type, layout.shape},
+            stored.role,
+            {stored.place->space, stored.place->index},
+            checkedMul(layout.offset, sizeOf(layout.type))};
+  } catch (const Error &error) {
+    fail("the variable '{}' is invalid: {}", stored.name, error.what());
+  }
+}
+
+static bool writesBeyondState(const Plan &plan, const Step &step) {
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    auto [first, end] = step.call.outputs[i].byteRange();
+    if (step.outputs[i].space == schema::Space::Arena && end > std::max(first, plan.stateBytes))
+      return true;
+  }
+  return step.scratchBytes > 0;
+}
+
 static Entry readEntry(const Plan &plan, const schema::EntryT &stored) {
   Entry entry{stored.name, readTensors(stored.inputs), readTensors(stored.outputs), {}, {}};
+  entry.resumes = stored.resumes;
+  require(!entry.resumes || !plan.entries.empty(), "the entry point '{}' has nothing to resume",
+          entry.name);
   for (const auto &step : stored.steps) {
     try {
       entry.steps.push_back(readStep(*step));
       verifyStep(plan, entry, entry.steps.back());
+      entry.writesBeyondState |= writesBeyondState(plan, entry.steps.back());
     } catch (const Error &error) {
       fail("step '{}' is invalid: {}", step->name, error.what());
     }
   }
   for (const auto &allocation : stored.allocations) {
     require(allocation->first_step <= allocation->last_step &&
-                allocation->last_step < entry.steps.size() && allocation->offset >= 0 &&
+                allocation->last_step < entry.steps.size() &&
+                allocation->offset >= (allocation->bytes > 0 ? plan.stateBytes : 0) &&
                 allocation->bytes >= 0 && allocation->bytes <= plan.arenaBytes - allocation->offset,
             "the allocation '{}' is invalid", allocation->name);
     entry.allocations.push_back(*allocation);
@@ -110,6 +150,7 @@ void Plan::read(const schema::PlanT &stored) {
   require(stored.backend <= static_cast<uint8_t>(Backend::Cpu),
           "it is for a backend that this runtime lacks");
   require(stored.threads >= 1 && stored.threads <= maxThreads && stored.arena_bytes >= 0 &&
+              stored.state_bytes >= 0 && stored.state_bytes <= stored.arena_bytes &&
               !stored.entries.empty(),
           "its header is invalid");
   require(stored.arena_bytes <= maxElements, "an arena of {} bytes is beyond any machine",
@@ -120,14 +161,34 @@ void Plan::read(const schema::PlanT &stored) {
   threads = stored.threads;
   arenaBytes = stored.arena_bytes;
   weightBytes = stored.weight_bytes;
+  stateBytes = stored.state_bytes;
   for (const schema::Segment &segment : stored.segments) {
     require(segment.offset() >= 0 && segment.offset() % alignment == 0 && segment.bytes() >= 0 &&
                 segment.bytes() <= weightBytes - segment.offset(),
             "a weight lies outside the file");
     segments.push_back(segment);
   }
+  for (const auto &variable : stored.variables)
+    variables.push_back(readVariable(*variable));
+  verifyVariables(*this);
   for (const auto &entry : stored.entries)
     entries.push_back(readEntry(*this, *entry));
+  require(stateBytes == 0 || findEntry(initEntryName), "it has state, but no entry point '{}'",
+          initEntryName);
+}
+
+template <typename Named>
+static std::optional<size_t> findByName(const std::vector<Named> &all, std::string_view name) {
+  auto found = std::ranges::find(all, name, &Named::name);
+  return found == all.end() ? std::nullopt : std::optional<size_t>(found - all.begin());
+}
+
+std::optional<size_t> Plan::findEntry(std::string_view name) const {
+  return findByName(entries, name);
+}
+
+std::optional<size_t> Plan::findVariable(std::string_view name) const {
+  return findByName(variables, name);
 }
 
 Plan::Plan(const std::string &path) : file(path) {

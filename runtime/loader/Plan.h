@@ -2,6 +2,7 @@
 
 #include "runtime/backends/Backend.h"
 #include "runtime/core/MappedFile.h"
+#include "runtime/core/TensorInfo.h"
 #include "runtime/schema/plan_generated.h"
 
 namespace nncc {
@@ -20,14 +21,11 @@ struct Step {
   std::string name;
   Call call;
   std::vector<Place> inputs, outputs;
-  int64_t scratchOffset, scratchBytes;
-};
-
-struct TensorInfo {
-  std::string name;
-  ElementType type;
-  Shape shape;
-  int64_t bytes() const { return elementCount(shape) * sizeOf(type); }
+  int64_t scratchOffset = 0, scratchBytes = 0;
+  /// Whether an earlier step computed the same values.
+  bool recomputes = false;
+  /// The compiler's prediction.
+  float microseconds = 0;
 };
 
 struct Entry {
@@ -35,7 +33,28 @@ struct Entry {
   std::vector<TensorInfo> inputs, outputs;
   std::vector<Step> steps;
   std::vector<schema::AllocationT> allocations;
+  /// Whether it reads what the entry point before it has left in the arena.
+  bool resumes = false;
+  /// Whether it writes the arena beyond the state, where such values are left.
+  bool writesBeyondState = false;
 };
+
+/// A tensor of a training plan that outlasts a run.
+struct Variable : TensorInfo {
+  schema::Role role;
+  Place place;
+  /// In bytes.
+  int64_t offset;
+
+  bool isMutable() const { return place.space == schema::Space::Arena; }
+  /// Whether the source model has it too.
+  bool isWeightOrStatistic() const {
+    return role == schema::Role::Weight || role == schema::Role::Statistic;
+  }
+};
+
+/// The entry point that sets the state, and so must run before any other.
+inline constexpr std::string_view initEntryName = "init";
 
 /// A plan that has been checked in full: running it touches only the memory that it declares.
 class Plan {
@@ -48,13 +67,18 @@ public:
   explicit Plan(const schema::PlanT &description) { read(description); }
 
   const std::byte *weight(size_t segment) const { return weights + segments[segment].offset(); }
+  std::optional<size_t> findEntry(std::string_view name) const;
+  std::optional<size_t> findVariable(std::string_view name) const;
 
   uint32_t version;
   Backend backend;
   std::string isa;
   int threads;
   int64_t arenaBytes, weightBytes;
+  /// The start of the arena, which keeps its contents from run to run.
+  int64_t stateBytes;
   std::vector<schema::Segment> segments;
+  std::vector<Variable> variables;
   std::vector<Entry> entries;
 
 private:
@@ -68,5 +92,9 @@ private:
 /// Throws unless the step is a valid call that stays within its buffers and overlaps them only as
 /// its kernel allows.
 void verifyStep(const Plan &plan, const Entry &entry, const Step &step);
+
+/// Throws unless the variables have names of their own and lie within a weight segment, or apart
+/// from each other within the state.
+void verifyVariables(const Plan &plan);
 
 } // namespace nncc

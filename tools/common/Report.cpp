@@ -1,5 +1,7 @@
 #include "tools/common/Report.h"
 
+#include "tools/common/Training.h"
+
 #include <cstdio>
 
 namespace nncc {
@@ -20,8 +22,22 @@ std::string describe(const TensorInfo &tensor) {
   return text("{}: {} {}", tensor.name, nameOf(tensor.type), formatShape(tensor.shape));
 }
 
-std::vector<int64_t> liveBytes(const Entry &entry) {
-  std::vector<int64_t> live(entry.steps.size());
+Json toJson(const TensorInfo &tensor) {
+  return {{"name", tensor.name}, {"dtype", nameOf(tensor.type)}, {"shape", tensor.shape}};
+}
+
+std::string nodeLabel(const std::string &name, bool recomputes) {
+  return recomputes ? name + " (recomputed)" : name;
+}
+
+std::string describeState(const Plan &plan) {
+  StateBytes state(plan);
+  return text("{} of weights, {} of gradients, {} of optimizer state", formatBytes(state.weights),
+              formatBytes(state.gradients), formatBytes(state.optimizer));
+}
+
+std::vector<int64_t> liveBytes(const Plan &plan, const Entry &entry) {
+  std::vector<int64_t> live(entry.steps.size(), plan.stateBytes);
   for (const schema::AllocationT &allocation : entry.allocations)
     for (uint32_t step = allocation.first_step; step <= allocation.last_step; ++step)
       live[step] = checkedAdd(live[step], allocation.bytes);
@@ -29,9 +45,9 @@ std::vector<int64_t> liveBytes(const Entry &entry) {
 }
 
 int64_t liveBound(const Plan &plan) {
-  int64_t bound = 0;
+  int64_t bound = plan.stateBytes;
   for (const Entry &entry : plan.entries)
-    for (int64_t live : liveBytes(entry))
+    for (int64_t live : liveBytes(plan, entry))
       bound = std::max(bound, live);
   return bound;
 }
@@ -47,27 +63,56 @@ static int64_t runtimeOverhead(const Plan &plan) {
   return bytes;
 }
 
+static void row(const char *label, const std::string &value) {
+  std::puts(text("{:<9}{}", label, value).c_str());
+}
+
+static std::string countSteps(int64_t count) {
+  return text("{} step{}", count, count == 1 ? "" : "s");
+}
+
+/// Leaves out the first `repeatedInputs`. Returns the size of the tensors that it lists.
+static int64_t printEntry(const Entry &entry, size_t repeatedInputs = 0) {
+  row("entry", text("{}, {}", entry.name, countSteps(entry.steps.size())));
+  int64_t bytes = 0;
+  for (const auto &[label, tensors] :
+       {std::pair("input", std::span(entry.inputs).subspan(repeatedInputs)),
+        {"output", entry.outputs}})
+    for (const TensorInfo &tensor : tensors) {
+      row(label, describe(tensor));
+      bytes += tensor.bytes();
+    }
+  return bytes;
+}
+
+/// Returns the size of the caller's buffers for one step.
+static int64_t printTrainingEntries(const Plan &plan, const TrainingEntries &training) {
+  const Entry &forward = plan.entries[training.forward];
+  int64_t bytes = printEntry(forward);
+  bytes += printEntry(plan.entries[training.backward], forward.inputs.size());
+  std::string others;
+  for (size_t entry = 0; entry < plan.entries.size(); ++entry)
+    if (entry != training.forward && entry != training.backward)
+      others += (others.empty() ? "" : ", ") + plan.entries[entry].name;
+  row("entries", others);
+  Recomputation recomputation(plan);
+  row("remat", text("{} recomputed, for a predicted {:.1f}% extra time",
+                    countSteps(recomputation.steps), 100 * recomputation.extraTime));
+  row("state", describeState(plan) + ", in the arena");
+  return bytes;
+}
+
 void printSummary(const Plan &plan) {
-  auto row = [](const char *label, const std::string &value) {
-    std::puts(text("{:<9}{}", label, value).c_str());
-  };
   row("target", plan.backend == Backend::Reference
                     ? nameOf(plan.backend)
                     : text("{}, {}, {} thread{}", nameOf(plan.backend), plan.isa, plan.threads,
                            plan.threads == 1 ? "" : "s"));
   int64_t callerBytes = 0;
-  for (const Entry &entry : plan.entries) {
-    row("entry",
-        text("{}, {} step{}", entry.name, entry.steps.size(), entry.steps.size() == 1 ? "" : "s"));
-    int64_t bytes = 0;
-    for (const auto &[label, tensors] :
-         {std::pair("input", &entry.inputs), {"output", &entry.outputs}})
-      for (const TensorInfo &tensor : *tensors) {
-        row(label, describe(tensor));
-        bytes += tensor.bytes();
-      }
-    callerBytes = std::max(callerBytes, bytes);
-  }
+  if (std::optional<TrainingEntries> training = TrainingEntries::of(plan))
+    callerBytes = printTrainingEntries(plan, *training);
+  else
+    for (const Entry &entry : plan.entries)
+      callerBytes = std::max(callerBytes, printEntry(entry));
   int64_t overhead = runtimeOverhead(plan);
   row("arena", text("{} bytes ({})", plan.arenaBytes, formatBytes(plan.arenaBytes)));
   row("weights", text("{}, mapped from the plan", formatBytes(plan.weightBytes)));

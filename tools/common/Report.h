@@ -15,9 +15,15 @@ void printJson(const Json &value);
 std::string formatBytes(int64_t bytes);
 /// "data: float32 1x3x224x224".
 std::string describe(const TensorInfo &tensor);
+/// {name, dtype, shape}.
+Json toJson(const TensorInfo &tensor);
+/// What a table calls a step.
+std::string nodeLabel(const std::string &name, bool recomputes);
+/// "1.00 MB of weights, 1.00 MB of gradients, 0 B of optimizer state".
+std::string describeState(const Plan &plan);
 
-/// The arena bytes in use during each step.
-std::vector<int64_t> liveBytes(const Entry &entry);
+/// The arena bytes in use during each step, the state included.
+std::vector<int64_t> liveBytes(const Plan &plan, const Entry &entry);
 /// The largest of those in any entry point.
 int64_t liveBound(const Plan &plan);
 

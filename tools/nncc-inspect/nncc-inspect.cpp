@@ -2,6 +2,7 @@
 
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
+#include "tools/common/Training.h"
 
 using namespace nncc;
 
@@ -9,13 +10,17 @@ namespace {
 
 struct Peak {
   size_t step = 0;
+  /// Those of `allocations`, which are all but the state.
+  int64_t activationBytes = 0;
   /// The largest first.
   std::vector<schema::AllocationT> allocations;
 };
 
-Peak findPeak(const Entry &entry) {
-  std::vector<int64_t> live = liveBytes(entry);
-  Peak peak{static_cast<size_t>(std::ranges::max_element(live) - live.begin()), {}};
+Peak findPeak(const Plan &plan, const Entry &entry) {
+  std::vector<int64_t> live = liveBytes(plan, entry);
+  Peak peak{static_cast<size_t>(std::ranges::max_element(live) - live.begin()), 0, {}};
+  if (!live.empty())
+    peak.activationBytes = live[peak.step] - plan.stateBytes;
   for (const schema::AllocationT &allocation : entry.allocations)
     if (allocation.first_step <= peak.step && peak.step <= allocation.last_step)
       peak.allocations.push_back(allocation);
@@ -23,23 +28,28 @@ Peak findPeak(const Entry &entry) {
   return peak;
 }
 
-void printEntry(const Entry &entry) {
-  std::vector<int64_t> live = liveBytes(entry);
-  std::puts(text("\nSteps of {}\n{:>5}  {:<15}{:<22}{:>12}{:>10}  node", entry.name, "step",
+void printEntry(const Plan &plan, const Entry &entry) {
+  std::vector<int64_t> live = liveBytes(plan, entry);
+  std::puts(text("\nSteps of {}\n{:>5}  {:<22}{:<22}{:>12}{:>10}  node", entry.name, "step",
                  "kernel", "result", "live bytes", "scratch")
                 .c_str());
   for (size_t i = 0; i < entry.steps.size(); ++i) {
     const Step &step = entry.steps[i];
-    std::puts(text("{:>5}  {:<15}{:<22}{:>12}{:>10}  {}", i, step.call.kernel,
-                   formatShape(step.call.outputs[0].shape), live[i], step.scratchBytes, step.name)
+    std::puts(text("{:>5}  {:<22}{:<22}{:>12}{:>10}  {}", i, step.call.kernel,
+                   formatShape(step.call.outputs[0].shape), live[i], step.scratchBytes,
+                   nodeLabel(step.name, step.recomputes))
                   .c_str());
   }
-  Peak peak = findPeak(entry);
+  Peak peak = findPeak(plan, entry);
   if (peak.allocations.empty())
     return;
-  std::puts(text("\nLive at the peak: {} in step {}\n{:>12}{:>12}{:>12}  node",
-                 formatBytes(live[peak.step]), peak.step, "bytes", "offset", "steps")
-                .c_str());
+  std::puts(
+      text("\nLive at the peak: {} in step {}", formatBytes(live[peak.step]), peak.step).c_str());
+  if (plan.stateBytes > 0)
+    std::puts(text("{}, and {} of these activations:", describeState(plan),
+                   formatBytes(peak.activationBytes))
+                  .c_str());
+  std::puts(text("{:>12}{:>12}{:>12}  node", "bytes", "offset", "steps").c_str());
   for (const schema::AllocationT &allocation : peak.allocations)
     std::puts(text("{:>12}{:>12}{:>12}  {}", allocation.bytes, allocation.offset,
                    text("{}-{}", allocation.first_step, allocation.last_step), allocation.name)
@@ -49,13 +59,24 @@ void printEntry(const Entry &entry) {
 Json toJson(const std::vector<TensorInfo> &tensors) {
   Json list = Json::array();
   for (const TensorInfo &tensor : tensors)
-    list.push_back(
-        {{"name", tensor.name}, {"dtype", nameOf(tensor.type)}, {"shape", tensor.shape}});
+    list.push_back(toJson(tensor));
   return list;
 }
 
-Json toJson(const Entry &entry) {
-  std::vector<int64_t> live = liveBytes(entry);
+Json describeVariables(const Plan &plan) {
+  constexpr const char *roleNames[] = {"weight", "statistic", "gradient", "optimizer", "seed"};
+  static_assert(std::size(roleNames) == static_cast<size_t>(schema::Role::MAX) + 1);
+  Json list = Json::array();
+  for (const Variable &variable : plan.variables) {
+    list.push_back(toJson(variable));
+    list.back()["role"] = roleNames[static_cast<int>(variable.role)];
+    list.back()["trainable"] = isTrainable(plan, variable);
+  }
+  return list;
+}
+
+Json toJson(const Plan &plan, const Entry &entry) {
+  std::vector<int64_t> live = liveBytes(plan, entry);
   Json steps = Json::array(), atPeak = Json::array();
   for (size_t i = 0; i < entry.steps.size(); ++i) {
     const Step &step = entry.steps[i];
@@ -68,21 +89,40 @@ Json toJson(const Entry &entry) {
                      {"dtype", nameOf(step.call.outputs[0].type)},
                      {"shape", step.call.outputs[0].shape},
                      {"live_bytes", live[i]},
-                     {"scratch_bytes", step.scratchBytes}});
+                     {"scratch_bytes", step.scratchBytes},
+                     {"recomputes", step.recomputes},
+                     {"predicted_ms", step.microseconds / 1e3}});
   }
-  Peak peak = findPeak(entry);
+  Peak peak = findPeak(plan, entry);
   for (const schema::AllocationT &allocation : peak.allocations)
     atPeak.push_back(
         {{"name", allocation.name}, {"bytes", allocation.bytes}, {"offset", allocation.offset}});
-  return {
-      {"name", entry.name}, {"inputs", toJson(entry.inputs)}, {"outputs", toJson(entry.outputs)},
-      {"steps", steps},     {"peak_step", peak.step},         {"live_at_peak", atPeak}};
+  StateBytes state(plan);
+  Json byKind = {{"weights", state.weights},
+                 {"gradients", state.gradients},
+                 {"optimizer_state", state.optimizer},
+                 {"other_state", state.rest},
+                 {"activations", peak.activationBytes}};
+  return {{"name", entry.name},
+          {"inputs", toJson(entry.inputs)},
+          {"outputs", toJson(entry.outputs)},
+          {"steps", steps},
+          {"peak_step", peak.step},
+          {"live_at_peak", atPeak},
+          {"bytes_at_peak", byKind}};
 }
 
 Json toJson(const Plan &plan) {
   Json entries = Json::array();
   for (const Entry &entry : plan.entries)
-    entries.push_back(toJson(entry));
+    entries.push_back(toJson(plan, entry));
+  Json inputs = entries[0]["inputs"], outputs = entries[0]["outputs"];
+  if (std::optional<TrainingEntries> training = TrainingEntries::of(plan)) {
+    const Json &backward = entries[training->backward];
+    inputs = backward["inputs"];
+    outputs = entries[training->forward]["outputs"];
+    std::ranges::copy(backward["outputs"], std::back_inserter(outputs));
+  }
   return {{"format_version", plan.version},
           {"target", nameOf(plan.backend)},
           {"isa", plan.isa},
@@ -90,8 +130,11 @@ Json toJson(const Plan &plan) {
           {"arena_bytes", plan.arenaBytes},
           {"weight_bytes", plan.weightBytes},
           {"live_bound_bytes", liveBound(plan)},
-          {"inputs", entries[0]["inputs"]},
-          {"outputs", entries[0]["outputs"]},
+          {"state_bytes", plan.stateBytes},
+          {"predicted_extra_time", Recomputation(plan).extraTime},
+          {"inputs", inputs},
+          {"outputs", outputs},
+          {"variables", describeVariables(plan)},
           {"entries", entries}};
 }
 
@@ -110,7 +153,8 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if 
       return 0;
     }
     printSummary(plan);
-    std::ranges::for_each(plan.entries, printEntry);
+    for (const Entry &entry : plan.entries)
+      printEntry(plan, entry);
     return 0;
   });
 }

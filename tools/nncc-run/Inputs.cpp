@@ -10,15 +10,29 @@ namespace nncc {
 
 using Given = std::map<std::string, io::Array>;
 
-static Given readFiles(const Entry &entry, const std::vector<std::string> &arguments) {
+static void requireKnown(const std::string &name, const std::vector<TensorInfo> &known) {
+  if (std::ranges::count(known, name, &TensorInfo::name) > 0)
+    return;
+  std::string list;
+  for (const TensorInfo &input : known)
+    list += "\n  " + describe(input);
+  fail("the plan has no input '{}'; its inputs are:{}", name, list);
+}
+
+void requireKnownInputs(const io::DataFiles &files, const std::vector<TensorInfo> &known) {
+  for (const auto &[name, path] : files) {
+    if (!name.empty())
+      requireKnown(name, known);
+    else if (files.size() > 1 && io::isNpy(MappedFile(path).bytes()))
+      throw UsageError(text("there are several data files; write --data NAME={}", path));
+  }
+}
+
+static Given readFiles(const Entry &entry, const std::vector<TensorInfo> &known,
+                       const std::vector<std::string> &arguments) {
   Given given;
   auto add = [&](const std::string &name, io::Array array) {
-    if (std::ranges::count(entry.inputs, name, &TensorInfo::name) == 0) {
-      std::string known;
-      for (const TensorInfo &input : entry.inputs)
-        known += "\n  " + describe(input);
-      fail("the plan has no input '{}'; its inputs are:{}", name, known);
-    }
+    requireKnown(name, known);
     if (!given.emplace(name, std::move(array)).second)
       throw UsageError(text("the input '{}' is given twice", name));
   };
@@ -38,10 +52,10 @@ static Given readFiles(const Entry &entry, const std::vector<std::string> &argum
   return given;
 }
 
-static size_t findEntry(const Plan &plan, const Given &given) {
+static size_t findEntry(std::span<const Entry> candidates, const Given &given) {
   std::string problems;
-  for (size_t entry = 0; entry < plan.entries.size(); ++entry) {
-    const auto &inputs = plan.entries[entry].inputs;
+  for (size_t entry = 0; entry < candidates.size(); ++entry) {
+    const auto &inputs = candidates[entry].inputs;
     auto mismatch = std::ranges::find_if(inputs, [&](const TensorInfo &input) {
       return given.contains(input.name) && given.at(input.name).shape != input.shape;
     });
@@ -49,7 +63,7 @@ static size_t findEntry(const Plan &plan, const Given &given) {
       return entry;
     problems += text("{}the input '{}' has shape {}, but '{}' takes {}", entry ? ", and " : "",
                      mismatch->name, formatShape(given.at(mismatch->name).shape),
-                     plan.entries[entry].name, formatShape(mismatch->shape));
+                     candidates[entry].name, formatShape(mismatch->shape));
   }
   fail("{}; reshape the data, or compile with that --shape", problems);
 }
@@ -64,11 +78,11 @@ static io::Array invent(const TensorInfo &input) {
   return array;
 }
 
-Invocation readInputs(const Plan &plan, const std::vector<std::string> &arguments,
-                      bool inventMissing) {
-  Given given = readFiles(plan.entries[0], arguments);
-  Invocation invocation{findEntry(plan, given), {}};
-  for (const TensorInfo &input : plan.entries[invocation.entry].inputs) {
+Invocation readInputs(std::span<const Entry> candidates, const std::vector<TensorInfo> &known,
+                      const std::vector<std::string> &arguments, bool inventMissing) {
+  Given given = readFiles(candidates[0], known, arguments);
+  Invocation invocation{findEntry(candidates, given), {}};
+  for (const TensorInfo &input : candidates[invocation.entry].inputs) {
     auto found = given.find(input.name);
     require(found != given.end() || inventMissing,
             "no value for the input {}; pass --input {}=FILE.npy", describe(input), input.name);

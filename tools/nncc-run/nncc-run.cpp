@@ -1,203 +1,138 @@
-// Runs, times or profiles a plan.
+// Runs, trains, times or profiles a plan.
 
-#include "runtime/io/NumPy.h"
-#include "runtime/loader/Instance.h"
-#include "tools/common/Report.h"
 #include "tools/common/Tool.h"
+#include "tools/nncc-run/Epochs.h"
+#include "tools/nncc-run/Evaluation.h"
 #include "tools/nncc-run/Inputs.h"
-
-#include <chrono>
-#include <fstream>
-#include <numeric>
+#include "tools/nncc-run/Measure.h"
+#include "tools/nncc-run/Results.h"
 
 using namespace nncc;
 
 namespace {
 
-struct Options {
-  std::string plan, output;
-  std::vector<std::string> inputs;
-  int threads = 0;
-  double seconds = 2;
-  bool bench = false, profile = false, json = false;
-};
-
-class Stopwatch {
-public:
-  double milliseconds() const {
-    return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-  }
-
-private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start = Clock::now();
-};
-
-struct Profiler final : Instance::Observer {
-  void before(size_t, const Buffers &) override { stopwatch = {}; }
-  void after(size_t step, const Buffers &) override {
-    milliseconds[step] += stopwatch.milliseconds();
-  }
-
-  Stopwatch stopwatch;
-  std::vector<double> milliseconds;
-};
-
-/// Unlike getrusage's figure, this one does not count the process that started ours.
-int64_t peakResidentBytes() {
-  std::ifstream status("/proc/self/status");
-  int64_t kibibytes = 0;
-  for (std::string word; status >> word;)
-    if (word == "VmHWM:")
-      status >> kibibytes;
-  return kibibytes * 1024;
+/// Runs an entry point that changes no variable.
+void infer(const Options &options, Session &session, size_t entry, const io::Batch &inputs,
+           Json &report) {
+  session.bindInputs(entry, inputs);
+  NamedArrays outputs = session.bindOutputs(entry);
+  session.instance.run(entry);
+  if (options.measures())
+    measure(options, session, {entry}, report);
+  report["entry"] = session.plan.entries[entry].name;
+  report["outputs"] = describeOutputs(outputs);
+  if (!options.output.empty())
+    io::writeNpz(session.createFile(options.output), outputs);
 }
 
-/// The row-major positions and the values of an output's largest few elements.
-Json largestElements(const io::Array &array) {
-  constexpr size_t shown = 5;
-  std::vector<std::pair<double, int64_t>> best;
-  for (int64_t i = 0, count = array.elements(); i < count; ++i) {
-    auto value = load<double>(array.type, array.data, i);
-    auto place = std::ranges::find_if(best, [&](auto other) { return value > other.first; });
-    best.insert(place, {value, i});
-    best.resize(std::min(best.size(), shown));
-  }
-  Json list = Json::array();
-  for (auto [value, index] : best)
-    list.push_back({{"index", index}, {"value", value}});
-  return list;
+void runInferencePlan(const Options &options, Session &session, Json &report) {
+  const std::vector<Entry> &entries = session.plan.entries;
+  auto [entry, inputs] = readInputs(entries, entries[0].inputs, options.inputs, options.measures());
+  infer(options, session, entry, inputs, report);
 }
 
-/// Runs the entry point over and over, and adds the times to `report`.
-void measure(const Options &options, const Executable &executable, Instance &instance, size_t entry,
-             Json &report) {
-  constexpr size_t fewestRuns = 3, mostRuns = 100'000;
-  const std::vector<Step> &steps = executable.plan.entries[entry].steps;
-  std::vector<double> times;
-  Profiler profiler;
-  profiler.milliseconds.resize(options.profile ? steps.size() : 0);
-  for (Stopwatch total;
-       times.size() < fewestRuns ||
-       (times.size() < mostRuns && total.milliseconds() < 1000 * options.seconds);) {
-    Stopwatch run;
-    instance.run(entry, options.profile ? &profiler : nullptr);
-    times.push_back(run.milliseconds());
-  }
-  std::ranges::sort(times);
-  report["runs"] = times.size();
-  report["median_ms"] = times[times.size() / 2];
-  report["min_ms"] = times.front();
-  for (size_t i = 0; i < profiler.milliseconds.size(); ++i)
-    report["steps"].push_back(
-        {{"name", steps[i].name},
-         {"kernel", steps[i].call.kernel},
-         {"implementation", executable.choices[entry][i].implementation->name},
-         {"shape", steps[i].call.outputs[0].shape},
-         {"ms", profiler.milliseconds[i] / times.size()}});
+/// The inputs of one entry point of a training plan. Those of the others are allowed and ignored.
+io::Batch readBatch(const Options &options, const Plan &plan, const TrainingEntries &entries,
+                    size_t entry) {
+  return readInputs({&plan.entries[entry], 1}, plan.entries[entries.backward].inputs,
+                    options.inputs, options.measures())
+      .inputs;
 }
 
-void printProfile(const Json &steps) {
-  double total = 0;
-  for (const Json &step : steps)
-    total += step["ms"].get<double>();
-  std::puts(text("{:>9}{:>7}  {:<15}{:<32}{:<20}node", "ms", "share", "kernel", "implementation",
-                 "result")
-                .c_str());
-  for (const Json &step : steps) {
-    double ms = step["ms"];
-    std::puts(text("{:>9.3f}{:>6.1f}%  {:<15}{:<31} {:<19} {}", ms, 100 * ms / total,
-                   step["kernel"].get<std::string>(), step["implementation"].get<std::string>(),
-                   formatShape(step["shape"].get<Shape>()), step["name"].get<std::string>())
-                  .c_str());
+void takeStep(const Options &options, Session &session, const TrainingEntries &entries,
+              Json &report) {
+  io::Batch inputs = readBatch(options, session.plan, entries, entries.backward);
+  Trainer trainer(session, entries);
+  double loss = trainer.addGradients(inputs);
+  require(options.measures() || !std::isnan(loss),
+          "the loss is NaN, so nothing was saved; check the inputs and the weights");
+  report["entry"] = session.plan.entries[entries.forward].name;
+  report["outputs"] = describeOutputs(trainer.outputs);
+  if (!options.output.empty()) {
+    NamedArrays results = trainer.outputs;
+    std::ranges::move(trainer.gradients(), std::back_inserter(results));
+    io::writeNpz(session.createFile(options.output), results);
+  }
+
+  std::vector<size_t> step = {entries.forward, entries.backward};
+  if (options.learningRate) {
+    trainer.update(*options.learningRate, options.gradientScale);
+    step.push_back(*entries.update);
+  }
+  if (options.measures()) {
+    measure(options, session, step, report);
+  } else if (options.learningRate) {
+    trainer.requireSoundWeights();
+    options.warnIfNothingIsSaved();
   }
 }
 
-void printReport(const Json &report, const Entry &entry) {
-  if (report.contains("steps"))
-    printProfile(report["steps"]);
-  for (size_t i = 0; i < entry.outputs.size(); ++i) {
-    std::string largest;
-    for (const Json &element : report["outputs"][i]["largest"])
-      largest +=
-          text("  [{}] {:.6g}", element["index"].get<int64_t>(), element["value"].get<double>());
-    std::puts(text("{}\n  largest:{}", describe(entry.outputs[i]), largest).c_str());
+History initialize(const Options &options, Session &session, const TrainingEntries &entries) {
+  session.instance.run(entries.init);
+  History history;
+  if (!options.resumedState.empty())
+    history = resumeState(session, options.resumedState);
+  // Repeating a resumed run's seed must not take dropout back to its first mask.
+  if (options.seed && *options.seed != history.seed) {
+    history.seed = *options.seed;
+    seedDropout(session, history.seed);
   }
-  std::puts(text("arena: {} bytes", report["arena_bytes"].get<int64_t>()).c_str());
-  if (int64_t extra = report["extra_bytes"]; extra > 0)
-    std::puts(text("extra: {}, because the plan was made for another target", formatBytes(extra))
-                  .c_str());
-  if (report.contains("median_ms"))
-    std::puts(
-        text("median {:.3f} ms over {} runs on {} threads; loaded in {:.1f} ms; peak resident {}",
-             report["median_ms"].get<double>(), report["runs"].get<int>(),
-             report["threads"].get<int>(), report["load_ms"].get<double>(),
-             formatBytes(report["peak_rss_bytes"]))
-            .c_str());
+  return history;
 }
 
-int run(const Options &options) {
-  io::requireDistinct(options.plan, options.output);
-  for (const std::string &input : options.inputs)
-    io::requireDistinct(splitAssignment(input).second, options.output);
+void runTrainingPlan(const Options &options, Session &session, const TrainingEntries &entries,
+                     Json &report) {
+  requireKnownInputs(options.dataFiles(), session.plan.entries[entries.backward].inputs);
+  History history = initialize(options, session, entries);
+  if (options.trainsOnData()) {
+    Trainer trainer(session, entries);
+    trainOnData(options, trainer, history, report);
+    trainer.requireSoundWeights();
+  } else if (!options.evaluate && !options.onlySaves()) {
+    takeStep(options, session, entries, report);
+  }
 
+  if (options.evaluate && options.data.empty())
+    infer(options, session, entries.evaluate,
+          readBatch(options, session.plan, entries, entries.evaluate), report);
+  else if (options.evaluate)
+    evaluateOnData(options, session, entries, report);
+
+  if (!options.savedWeights.empty())
+    saveWeights(session, options.savedWeights);
+  if (!options.savedState.empty())
+    saveState(session, history, options.savedState);
+}
+
+int run(const CLI::App &app, const Options &options) {
   Stopwatch loading;
   Plan plan(options.plan);
-  Executable executable(plan, options.threads);
-  Instance instance(executable);
+  std::optional<TrainingEntries> training = TrainingEntries::of(plan);
+  options.check(app, training);
+  options.checkFiles();
+  Session session(plan, options.threads);
   Json report = {{"load_ms", loading.milliseconds()},
-                 {"threads", executable.threads},
+                 {"threads", session.executable.threads},
                  {"arena_bytes", plan.arenaBytes},
-                 {"extra_bytes", executable.extraBytes}};
-
-  bool measures = options.bench || options.profile;
-  auto [entry, inputs] = readInputs(plan, options.inputs, measures);
-  for (size_t i = 0; i < inputs.size(); ++i)
-    instance.bindInput(entry, i, inputs[i].bytes());
-  std::vector<io::NamedArray> outputs;
-  for (const TensorInfo &output : plan.entries[entry].outputs) {
-    auto [array, data] = io::Array::allocate(output.type, output.shape);
-    instance.bindOutput(entry, outputs.size(),
-                        {static_cast<std::byte *>(data), array.bytes().size()});
-    outputs.push_back({output.name, array});
-  }
-
-  instance.run(entry);
-  if (measures)
-    measure(options, executable, instance, entry, report);
+                 {"extra_bytes", session.executable.extraBytes}};
+  if (training)
+    runTrainingPlan(options, session, *training, report);
+  else
+    runInferencePlan(options, session, report);
+  session.commitFiles();
   report["peak_rss_bytes"] = peakResidentBytes();
-  report["entry"] = plan.entries[entry].name;
-  for (const auto &[name, array] : outputs)
-    report["outputs"].push_back({{"name", name},
-                                 {"dtype", nameOf(array.type)},
-                                 {"shape", array.shape},
-                                 {"largest", largestElements(array)}});
-  if (!options.output.empty())
-    io::writeNpz(options.output, outputs);
   if (options.json)
     printJson(report);
   else
-    printReport(report, plan.entries[entry]);
+    printReport(report);
   return 0;
 }
 
 } // namespace
 
 int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if options clash.
-  CLI::App app("Runs a plan.", "nncc-run");
+  CLI::App app("Runs a plan, or trains with one.", "nncc-run");
   Options options;
-  app.add_option("PLAN", options.plan, "A plan written by nncc")->required();
-  app.add_option("--input", options.inputs, "An input's value; or a .npz with several, by name")
-      ->type_name("NAME=FILE.npy")
-      ->allow_extra_args(false);
-  app.add_option("-o", options.output, "Save the outputs")->type_name("OUT.npz");
-  app.add_option("--threads", options.threads, "Use fewer workers than the plan allows")
-      ->check(CLI::PositiveNumber);
-  app.add_flag("--bench", options.bench, "Time repeated runs, making up any input not given");
-  app.add_flag("--profile", options.profile, "As --bench, with the time of each step");
-  app.add_option("--seconds", options.seconds, "How long to measure")
-      ->check(CLI::NonNegativeNumber)
-      ->capture_default_str();
-  app.add_flag("--json", options.json, "Print JSON");
-  return runTool(app, argc, argv, [&] { return run(options); });
+  options.addTo(app);
+  return runTool(app, argc, argv, [&] { return run(app, options); });
 }

@@ -3,8 +3,16 @@
  * A function that can fail returns a status and, unless `out_error` is NULL, writes the reason to
  * that storage of the caller's. Nothing throws, prints or aborts.
  *
- * A plan has one entry point for each set of input shapes that it was compiled for, numbered from
- * 0. They share the weights and the arena. */
+ * A plan's entry points are numbered from 0, and share the weights and the arena. An inference plan
+ * has one for each set of input shapes that it was compiled for. A training plan has these:
+ *
+ *   init       Sets every mutable variable. It must run before any other.
+ *   forward    Computes the outputs and the loss, and updates the running statistics.
+ *   backward   Adds to the gradients. Its first inputs are forward's, with the same contents. It
+ *              uses up what forward left in the arena, which evaluate and update may overwrite.
+ *   update     Applies the gradients and zeroes them. It exists only with an optimizer.
+ *   zero_grad  Zeroes the gradients.
+ *   evaluate   Computes the outputs with the running statistics and without dropout. */
 #ifndef NNCC_RUNTIME_H
 #define NNCC_RUNTIME_H
 
@@ -25,11 +33,12 @@ typedef struct nncc_instance nncc_instance;
 
 typedef enum nncc_status {
   NNCC_OK = 0,
-  NNCC_INVALID_ARGUMENT = 1, /* A pointer, index, size or alignment is wrong. */
+  NNCC_INVALID_ARGUMENT = 1, /* A pointer, index, name, size or alignment is wrong. */
   NNCC_INVALID_PLAN = 2,     /* The plan cannot be read, or is damaged or too new. */
   NNCC_INVALID_DATA = 3,     /* An input holds a value that the model forbids. */
   NNCC_OUT_OF_MEMORY = 4,
-  NNCC_BACKEND_FAILURE = 5
+  NNCC_BACKEND_FAILURE = 5,
+  NNCC_OUT_OF_ORDER = 6 /* Another entry point must run first. */
 } nncc_status;
 
 typedef struct nncc_error {
@@ -56,6 +65,21 @@ typedef struct nncc_tensor_info {
   const int64_t *shape;
   size_t bytes;
 } nncc_tensor_info;
+
+typedef enum nncc_role {
+  NNCC_ROLE_WEIGHT = 0,    /* Under the source model's name. */
+  NNCC_ROLE_STATISTIC = 1, /* A running mean or variance, under the source model's name. */
+  NNCC_ROLE_GRADIENT = 2,  /* "grad:" and the weight's name. */
+  NNCC_ROLE_OPTIMIZER = 3,
+  NNCC_ROLE_SEED = 4
+} nncc_role;
+
+/* A tensor of a training plan that keeps its value from run to run. */
+typedef struct nncc_variable_info {
+  nncc_tensor_info tensor;
+  nncc_role role;
+  int is_mutable; /* 1: each instance has its own, in its arena. 0: a constant of the plan. */
+} nncc_variable_info;
 
 typedef struct nncc_requirements {
   size_t arena_bytes;  /* The size that the compiler printed. */
@@ -96,6 +120,15 @@ NNCC_API size_t nncc_plan_output_count(const nncc_plan *plan, size_t entry);
 NNCC_API const nncc_tensor_info *nncc_plan_input(const nncc_plan *plan, size_t entry, size_t index);
 NNCC_API const nncc_tensor_info *nncc_plan_output(const nncc_plan *plan, size_t entry,
                                                   size_t index);
+NNCC_API size_t nncc_plan_variable_count(const nncc_plan *plan);
+NNCC_API const nncc_variable_info *nncc_plan_variable(const nncc_plan *plan, size_t variable);
+
+/* These find the number of an entry point or a variable.
+ * Failure: NNCC_INVALID_ARGUMENT if the plan has none of that name. The result is not written. */
+NNCC_API nncc_status nncc_plan_find_entry(const nncc_plan *plan, const char *name,
+                                          size_t *out_entry, nncc_error *out_error);
+NNCC_API nncc_status nncc_plan_find_variable(const nncc_plan *plan, const char *name,
+                                             size_t *out_variable, nncc_error *out_error);
 
 /* Reports the memory that an instance needs on this machine, before any of it is allocated.
  * `threads` is an upper bound on the workers, and 0 stands for OpenMP's default. No more are used
@@ -104,8 +137,9 @@ NNCC_API nncc_status nncc_plan_requirements(const nncc_plan *plan, int threads,
                                             nncc_requirements *out_requirements,
                                             nncc_error *out_error);
 
-/* Prepares `plan` to run in `arena`, or in an arena of the instance's own if that is NULL. The
- * arena's contents matter only during a run, so instances that take turns may share one.
+/* Prepares `plan` to run in `arena`, or in an arena of the instance's own if that is NULL. For
+ * inference the arena's contents matter only during a run, so instances that take turns may share
+ * one. A training plan keeps its variables there, so each instance needs an arena to itself.
  * Ownership: `plan` and `arena` are borrowed and must outlive the instance. The caller ends
  *   `*out_instance` with nncc_instance_destroy(), which frees neither.
  * Failure: `*out_instance` is NULL and nothing needs releasing.
@@ -131,9 +165,23 @@ NNCC_API nncc_status nncc_instance_bind_input(nncc_instance *instance, size_t en
 NNCC_API nncc_status nncc_instance_bind_output(nncc_instance *instance, size_t entry, size_t index,
                                                void *data, size_t bytes, nncc_error *out_error);
 
+/* Gives the address of a variable's elements. A mutable one has no value until init has run.
+ * Ownership: the memory is the arena's or the plan's. The address holds while the instance lives.
+ * Failure: `*out_data` is NULL.
+ * Threads: do not touch a mutable variable while the instance runs. */
+NNCC_API nncc_status nncc_instance_variable(const nncc_instance *instance, size_t variable,
+                                            const void **out_data, nncc_error *out_error);
+
+/* As nncc_instance_variable(), for writing too, and so it refuses a constant. Later runs use what
+ * is written. Change no weight between forward and backward, which may recompute from it. */
+NNCC_API nncc_status nncc_instance_mutable_variable(nncc_instance *instance, size_t variable,
+                                                    void **out_data, nncc_error *out_error);
+
 /* Runs an entry point whose inputs and outputs are all bound. It flushes denormals, and leaves the
  * caller's floating-point mode and OpenMP settings as it found them.
- * Failure: the outputs' contents are unspecified, and the instance can run again. */
+ * Failure: the instance can run again. After NNCC_INVALID_ARGUMENT or NNCC_OUT_OF_ORDER nothing has
+ *   changed. Otherwise the outputs, and the variables that the entry point writes, are unspecified.
+ */
 NNCC_API nncc_status nncc_instance_run(nncc_instance *instance, size_t entry,
                                        nncc_error *out_error);
 

@@ -1,6 +1,8 @@
 #include "runtime/kernels/Kernel.h"
 #include "runtime/loader/Plan.h"
 
+#include <set>
+
 namespace nncc {
 namespace {
 
@@ -27,6 +29,16 @@ int64_t capacityOf(const Plan &plan, const Entry &entry, Place place) {
   if (place.space == Space::Output && place.index < entry.outputs.size())
     return entry.outputs[place.index].bytes();
   fail("an operand's buffer does not exist");
+}
+
+bool liesInItsBuffer(const Plan &plan, const Variable &variable) {
+  auto [space, index] = variable.place;
+  auto fits = [&](int64_t capacity) {
+    return variable.offset >= 0 && variable.offset <= capacity - variable.bytes();
+  };
+  if (space == Space::Weights)
+    return index < plan.segments.size() && fits(plan.segments[index].bytes());
+  return space == Space::Arena && index == 0 && fits(plan.stateBytes);
 }
 
 } // namespace
@@ -57,6 +69,8 @@ void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
     writes.push_back(extentOf(step.outputs[i], step.call.outputs[i]));
   }
   require(step.scratchOffset % alignment == 0, "its scratch is not aligned");
+  require(step.scratchBytes == 0 || step.scratchOffset >= plan.stateBytes,
+          "its scratch lies in the state");
   writes.push_back(bounded(
       {Space::Arena, 0}, {step.scratchOffset, checkedAdd(step.scratchOffset, step.scratchBytes)}));
 
@@ -70,6 +84,28 @@ void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
       require(inPlace || !writes[write].overlaps(reads[read]), "it overwrites its input {}", read);
     }
   }
+}
+
+void verifyVariables(const Plan &plan) {
+  std::set<std::string_view> names;
+  std::vector<const Variable *> inState;
+  for (const Variable &variable : plan.variables) {
+    require(names.insert(variable.name).second, "two variables are named '{}'", variable.name);
+    require(liesInItsBuffer(plan, variable),
+            "the variable '{}' lies outside the state and the weights", variable.name);
+    require(variable.isMutable() || variable.isWeightOrStatistic(),
+            "the variable '{}' lies in read-only memory", variable.name);
+    require(variable.role != schema::Role::Seed ||
+                (variable.type == ElementType::I64 && elementCount(variable.shape) == 1),
+            "the seed '{}' is not one int64", variable.name);
+    // Equal constants may share a segment.
+    if (variable.isMutable() && variable.bytes() > 0)
+      inState.push_back(&variable);
+  }
+  std::ranges::sort(inState, {}, &Variable::offset);
+  for (size_t i = 1; i < inState.size(); ++i)
+    require(inState[i - 1]->offset + inState[i - 1]->bytes() <= inState[i]->offset,
+            "the variables '{}' and '{}' overlap", inState[i - 1]->name, inState[i]->name);
 }
 
 } // namespace nncc

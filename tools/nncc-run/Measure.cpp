@@ -1,0 +1,67 @@
+#include "tools/nncc-run/Measure.h"
+
+#include <fstream>
+
+namespace nncc {
+namespace {
+
+struct Profiler final : Instance::Observer {
+  void before(size_t, const Buffers &) override { stopwatch = {}; }
+  void after(size_t step, const Buffers &) override {
+    milliseconds[step] += stopwatch.milliseconds();
+  }
+
+  Stopwatch stopwatch;
+  std::vector<double> milliseconds;
+};
+
+Json describeStep(const Session &session, size_t entry, size_t index, double milliseconds) {
+  const Step &step = session.plan.entries[entry].steps[index];
+  return {{"name", step.name},
+          {"entry", session.plan.entries[entry].name},
+          {"kernel", step.call.kernel},
+          {"implementation", session.executable.choices[entry][index].implementation->name},
+          {"shape", step.call.outputs[0].shape},
+          {"recomputes", step.recomputes},
+          {"predicted_ms", step.microseconds / 1e3},
+          {"ms", milliseconds}};
+}
+
+} // namespace
+
+int64_t peakResidentBytes() {
+  // Unlike getrusage's figure, this one does not count the process that started ours.
+  std::ifstream status("/proc/self/status");
+  int64_t kibibytes = 0;
+  for (std::string word; status >> word;)
+    if (word == "VmHWM:")
+      status >> kibibytes;
+  return kibibytes * 1024;
+}
+
+void measure(const Options &options, Session &session, const std::vector<size_t> &entries,
+             Json &report) {
+  constexpr size_t fewestRuns = 3, mostRuns = 100'000;
+  std::vector<Profiler> profilers(session.plan.entries.size());
+  if (options.profile)
+    for (size_t entry : entries)
+      profilers[entry].milliseconds.resize(session.plan.entries[entry].steps.size());
+  std::vector<double> times;
+  for (Stopwatch total;
+       times.size() < fewestRuns ||
+       (times.size() < mostRuns && total.milliseconds() < 1000 * options.seconds);) {
+    Stopwatch run;
+    for (size_t entry : entries)
+      session.instance.run(entry, options.profile ? &profilers[entry] : nullptr);
+    times.push_back(run.milliseconds());
+  }
+  std::ranges::sort(times);
+  report["runs"] = times.size();
+  report["median_ms"] = times[times.size() / 2];
+  report["min_ms"] = times.front();
+  for (size_t entry : entries)
+    for (size_t step = 0; double total : profilers[entry].milliseconds)
+      report["steps"].push_back(describeStep(session, entry, step++, total / times.size()));
+}
+
+} // namespace nncc

@@ -1,0 +1,37 @@
+#include "tools/nncc-run/Session.h"
+
+namespace nncc {
+
+void Session::bindInputs(size_t entry, std::span<const io::Array> inputs) {
+  require(plan.entries[entry].inputs.size() <= inputs.size(),
+          "the plan's '{}' takes unknown inputs; compile it again", plan.entries[entry].name);
+  for (size_t i = 0; i < plan.entries[entry].inputs.size(); ++i)
+    instance.bindInput(entry, i, inputs[i].bytes());
+}
+
+NamedArrays Session::bindOutputs(size_t entry) {
+  NamedArrays outputs;
+  for (const TensorInfo &output : plan.entries[entry].outputs) {
+    auto [array, data] = io::Array::allocate(output.type, output.shape);
+    instance.bindOutput(entry, outputs.size(),
+                        {static_cast<std::byte *>(data), array.bytes().size()});
+    outputs.push_back({output.name, array});
+  }
+  return outputs;
+}
+
+NamedArrays Session::variables(const std::function<bool(const Variable &)> &isWanted) const {
+  NamedArrays views;
+  for (size_t i = 0; i < plan.variables.size(); ++i)
+    if (const Variable &variable = plan.variables[i]; isWanted(variable))
+      views.push_back(
+          {variable.name, {variable.type, variable.shape, instance.variable(i).data(), {}}});
+  return views;
+}
+
+void Session::commitFiles() {
+  for (io::OutputFile &file : files)
+    file.commit();
+}
+
+} // namespace nncc

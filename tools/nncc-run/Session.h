@@ -1,0 +1,37 @@
+#pragma once
+
+#include "runtime/io/DataSet.h"
+#include "runtime/loader/Instance.h"
+
+#include <list>
+
+namespace nncc {
+
+using NamedArrays = std::vector<io::NamedArray>;
+
+/// A plan that is ready to run, and the files that the run has written so far.
+class Session {
+public:
+  Session(const Plan &plan, int threads)
+      : plan(plan), executable(plan, threads), instance(executable) {}
+
+  /// Borrows as many of the first `inputs` as the entry point takes.
+  void bindInputs(size_t entry, std::span<const io::Array> inputs);
+  /// Allocates the outputs, which each run then overwrites.
+  NamedArrays bindOutputs(size_t entry);
+  /// Views of some variables, where they lie.
+  NamedArrays variables(const std::function<bool(const Variable &)> &isWanted) const;
+
+  /// A file that appears at `commitFiles`, so that a run that fails overwrites nothing.
+  io::OutputFile &createFile(const std::string &path) { return files.emplace_back(path); }
+  void commitFiles();
+
+  const Plan &plan;
+  Executable executable;
+  Instance instance;
+
+private:
+  std::list<io::OutputFile> files;
+};
+
+} // namespace nncc
