@@ -6,11 +6,13 @@ import re
 import shlex
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
+from tools.bench import training
 from tools.bench.int8 import fusion, latency, memory
-from tools.bench.int8.report import print_verdicts
 from tools.bench.measure import Figures, Settings, measure
+from tools.bench.report import print_verdicts
 from tools.bench.subjects import find_subjects
 from tools.bench.table import Table
 from tools.frameworks import mxnet_zoo
@@ -31,22 +33,32 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     add = parser.add_argument
     add("--models", type=Path, metavar="DIR", help="MXNet models, one a subfolder")
-    add("--int8", choices=INT8_BENCHMARKS, help="run one of the int8 benchmarks instead")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--int8", choices=INT8_BENCHMARKS, help="run one of the int8 benchmarks instead")
+    instead("--train", action="store_true", help="measure training under memory budgets instead")
+    instead("--prepare", action="store_true", help="fill the cache, and measure nothing")
     add("--only", type=re.compile, metavar="PATTERN", help="a regular expression for row names")
     add("--threads", type=positive, default=2, help="for every runtime (default: %(default)s)")
-    add("--rounds", type=positive, default=3, help="turns for each runtime (default: %(default)s)")
-    add("--seconds", type=float, help="length of a turn (default: 0.4; 0.03 for --int8 fusion)")
+    add("--rounds", type=positive, help="turns for each runtime (default: 3; 1 for --train)")
+    add(
+        "--seconds",
+        type=float,
+        help="length of a turn (default: 0.4; --int8 fusion 0.03; --train 8)",
+    )
+    add("--batch", type=positive, help="with --train, another batch size, for a quick trial")
     add("--openvino", action="store_true", help="also measure OpenVINO")
     add("--no-mxnet", action="store_true", help="leave out MXNet, which is slow to start")
+    add("--no-pytorch", action="store_true", help="with --train, leave out PyTorch")
     add("--nncc", type=shlex.split, metavar="OPTIONS", help="as in --nncc='--prefer memory'")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
-    add("--prepare", action="store_true", help="fill the cache, and measure nothing")
     parser.set_defaults(models=mxnet_zoo.DEFAULT_FOLDER, only=re.compile(""), nncc=[])
     arguments = parser.parse_args()
     if arguments.seconds is None:
-        arguments.seconds = 0.03 if arguments.int8 == "fusion" else 0.4
-    if arguments.int8 and arguments.prepare:
-        parser.error("--prepare does not apply to --int8")
+        arguments.seconds = 8 if arguments.train else 0.03 if arguments.int8 == "fusion" else 0.4
+    if arguments.rounds is None:
+        arguments.rounds = 1 if arguments.train else 3
+    if arguments.batch and not arguments.train:
+        parser.error("--batch needs --train")
     return arguments
 
 
@@ -57,11 +69,15 @@ def main() -> int:
         rounds=arguments.rounds,
         seconds=arguments.seconds,
         mxnet=not arguments.no_mxnet,
+        pytorch=not arguments.no_pytorch,
         openvino=arguments.openvino,
         compiler_options=tuple(arguments.nncc),
     )
-    if arguments.int8:
-        report = INT8_BENCHMARKS[arguments.int8](settings, arguments.only)
+    if arguments.int8 or arguments.train:
+        benchmark = INT8_BENCHMARKS.get(
+            arguments.int8, partial(training.run, batch=arguments.batch)
+        )
+        report = benchmark(settings, arguments.only)
         print_verdicts(report.verdicts)
         figures, status = asdict(report), int(not all(report.verdicts.values()))
     else:

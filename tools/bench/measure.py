@@ -22,6 +22,7 @@ class Settings:
     rounds: int
     seconds: float
     mxnet: bool
+    pytorch: bool
     openvino: bool
     # Passed on to nncc.
     compiler_options: tuple[str, ...]

@@ -17,6 +17,8 @@ from tools.compare.suites import (
     mxnet_operators,
     onnx_backend,
     pytorch_models,
+    train_mxnet,
+    train_pytorch,
 )
 from tools.frameworks import mxnet_zoo
 from tools.frameworks.environments import SetupError
@@ -29,6 +31,8 @@ SUITES: dict[str, Callable[[Options], Iterator[Outcome]]] = {
     "int8-accuracy": int8_accuracy.run,
     "int8-mxnet": int8_mxnet.run,
     "int8-onnx": int8_onnx.run,
+    "train-mxnet": train_mxnet.run,
+    "train-pytorch": train_pytorch.run,
 }
 
 

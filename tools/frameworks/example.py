@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tools.frameworks.nncc import shape_options
 from tools.frameworks.workers.protocol import Arrays, load_arrays
 
 
@@ -26,8 +27,7 @@ class Example:
     def compiler_options(self) -> list[str]:
         options = ["--params", str(self.params)] if self.params else []
         if self.needs_shapes:
-            for name, value in self.inputs().items():
-                options += ["--shape", f"{name}={'x'.join(map(str, value.shape))}"]
+            options += shape_options({name: value.shape for name, value in self.inputs().items()})
         for name in self.cut_at:
             options += ["--output", name]
         return options

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tools.frameworks.environments import MXNET, ONNX_RUNTIME_QUANTIZER
+from tools.frameworks.environments import ONNX_RUNTIME_QUANTIZER
 from tools.frameworks.jobs import Product, Worker
 from tools.frameworks.nncc import Plan
 from tools.frameworks.pytorch_zoo import Network
@@ -67,13 +67,6 @@ def photographs(purpose: Literal["calibration", "test"]) -> Path:
 def small_onnx_models(names: list[str]) -> dict[str, Product]:
     worker = Worker("onnx_small_networks", ONNX_RUNTIME_QUANTIZER)
     return worker.produce({name: {"name": name} for name in names})
-
-
-def mxnet_workload(network: str, shape: tuple[int, ...]) -> tuple[Path, Path]:
-    """The symbol and seeded weights of a network in Gluon's zoo, or of one `convolution`."""
-    job = {"network": network, "shape": shape}
-    folder = Worker("mxnet_workloads", MXNET).produce_one(f"{network}-{shape[1]}", job).folder
-    return folder / "model.json", folder / "model.params"
 
 
 def calibrated_on(samples: Path) -> list[str]:

@@ -99,6 +99,14 @@ def prepare(models: list[Model]) -> list[PreparedModel]:
     return [PreparedModel(model, products[model.name]) for model in models]
 
 
+def workload(network: str, shape: tuple[int, ...], **sizes: Any) -> tuple[Path, Path]:
+    """The symbol and seeded weights of a network that workers/mxnet_networks.py builds."""
+    job = {"network": network, "shape": (1, *shape[1:]), "sizes": sizes}
+    name = f"{network}-{'x'.join(map(str, shape[1:]))}"
+    folder = Worker("mxnet_workloads", MXNET).produce_one(name, job).folder
+    return folder / "model.json", folder / "model.params"
+
+
 def mnist_digits() -> Path:
     """A folder with 5,000 digits as inputs, and their labels."""
     return Worker("mnist_digits", MXNET).produce_one("mnist", {"input": "data"}).folder

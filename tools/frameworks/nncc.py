@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,10 +50,11 @@ class Plan:
     def path(self) -> Path:
         return self.folder / "model.plan"
 
-    def compile(self, model: Path, options: Sequence[str], constants: Arrays | None = None) -> None:
+    def compile(self, model: Path, options: Sequence[str], constants: Arrays | None = None) -> str:
+        """Returns the compiler's warnings."""
         fixed = self._array_options("--constant", constants or {})
         try:
-            self._call(["nncc", model, "-o", self.path, *options, *fixed])
+            return self._call(["nncc", model, "-o", self.path, *options, *fixed]).stderr
         except ProgramError as error:
             if error.status == 1 and "error:" in error.stderr and not self.path.exists():
                 raise Refusal(error.command, error.status, error.stderr) from None
@@ -63,11 +64,16 @@ class Plan:
         """Compiles, and returns the compiler's seconds and peak resident bytes."""
         launcher = [sys.executable, "-I", "-S", peak_memory.__file__]
         output = self._call([*launcher, "nncc", model, "-o", self.path, *options])
-        seconds, peak_bytes = output.split()[-2:]
+        seconds, peak_bytes = output.stdout.split()[-2:]
         return float(seconds), int(peak_bytes)
 
     def inspect(self) -> dict[str, Any]:
-        return json.loads(self._call(["nncc-inspect", self.path, "--json"]))
+        return json.loads(self._call(["nncc-inspect", self.path, "--json"]).stdout)
+
+    def interface(self, *entries: str) -> dict[str, dict[str, Any]]:
+        """The inputs and outputs of some entry points, by name."""
+        chosen = [entry for entry in self.inspect()["entries"] if entry["name"] in entries]
+        return {t["name"]: t for entry in chosen for t in entry["inputs"] + entry["outputs"]}
 
     def run(
         self, inputs: Arrays, options: Sequence[str] = (), variables: dict[str, str] | None = None
@@ -77,9 +83,13 @@ class Plan:
         self._call([*self._run_command(inputs), "-o", outputs, *options], variables)
         return load_arrays(outputs)
 
+    def stream(self, data: Arrays, options: Sequence[str]) -> None:
+        """Runs a training plan on a data set."""
+        self._call(["nncc-run", self.path, *self._array_options("--data", data), *options])
+
     def report(self, inputs: Arrays, options: Sequence[str]) -> dict[str, Any]:
         """What nncc-run prints for `--bench` or `--profile`."""
-        return json.loads(self._call([*self._run_command(inputs), *options, "--json"]))
+        return json.loads(self._call([*self._run_command(inputs), *options, "--json"]).stdout)
 
     def _run_command(self, inputs: Arrays) -> list[str | Path]:
         return ["nncc-run", self.path, *self._array_options("--input", inputs)]
@@ -92,7 +102,9 @@ class Plan:
             options += [flag, f"{name}={file}"]
         return options
 
-    def _call(self, command: Sequence[str | Path], variables: dict[str, str] | None = None) -> str:
+    def _call(
+        self, command: Sequence[str | Path], variables: dict[str, str] | None = None
+    ) -> subprocess.CompletedProcess[str]:
         variables = variables or {}
         shown = shlex.join([*(f"{n}={v}" for n, v in variables.items()), *map(str, command)])
         try:
@@ -109,7 +121,11 @@ class Plan:
             raise ProgramError(shown, None, f"stopped after {self.timeout_seconds} s") from None
         if process.returncode:
             raise ProgramError(shown, process.returncode, process.stderr)
-        return process.stdout
+        return process
+
+
+def shape_options(shapes: Mapping[str, Sequence[int]]) -> list[str]:
+    return [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in shapes.items()]
 
 
 @contextmanager

@@ -2,12 +2,15 @@
 
 from dataclasses import asdict, dataclass
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from tools.frameworks.environments import ONNX_RUNTIME, PYTORCH
 from tools.frameworks.example import Example
 from tools.frameworks.jobs import Product, Worker
+from tools.frameworks.pytorch_layers import Layer
 from tools.frameworks.workers.protocol import EXPECTED_FILE, INPUTS_FILE
+from tools.frameworks.workers.training_oracle import STATE_FILE
 
 Source = Literal["torchvision", "timm", "transformers", "onnx-file", "small"]
 
@@ -104,3 +107,12 @@ def export(networks: list[Network]) -> dict[Network, Product]:
             }
         )
     return {network: products[network.name] for network in networks}
+
+
+def export_module(
+    name: str, module: Layer, shape: tuple[int, ...], exporter: str = "training"
+) -> tuple[Path, Path]:
+    """The ONNX file and the state of a module. An export for training takes any batch size."""
+    job = {"module": module, "shape": (1, *shape[1:]), "exporter": exporter}
+    folder = Worker("pytorch_training_export", PYTORCH).produce_one(name, job).folder
+    return folder / "model.onnx", folder / STATE_FILE

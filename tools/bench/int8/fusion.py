@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.bench.int8.report import Report
 from tools.bench.measure import Settings, Timing, interleave, ratio, time_peer
+from tools.bench.report import Report
 from tools.bench.table import print_line
-from tools.frameworks import int8
+from tools.frameworks import int8, mxnet_zoo
 from tools.frameworks.accuracy import distance
 from tools.frameworks.environments import MXNET, SetupError
 from tools.frameworks.nncc import Plan, temporary_plan
@@ -65,7 +65,7 @@ def run(settings: Settings, only: re.Pattern[str]) -> Report:
 
 def _measure_model(shapes: list[Shape], settings: Settings) -> Iterator[tuple[Shape, _Row]]:
     """Shapes with one channel count share their weights, and one MXNet process."""
-    model, params = int8.mxnet_workload("convolution", (1, shapes[0][1], 3, 3))
+    model, params = mxnet_zoo.workload("convolution", (1, shapes[0][1], 3, 3))
     mxnet_ms = {}
     if settings.mxnet:
         job = settings.peer_job(model=model, params=params, shapes=shapes)

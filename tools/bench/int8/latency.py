@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 
-from tools.bench.int8.report import Report
 from tools.bench.measure import Figures, Settings, Timing, interleave, ratio, time_peer
+from tools.bench.report import Report
 from tools.bench.table import print_line
 from tools.frameworks import int8, pytorch_zoo
 from tools.frameworks.environments import ONNX_RUNTIME, OPENVINO, OPENVINO_QUANTIZER, SetupError

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from tools.bench.int8.report import Report
 from tools.bench.measure import Settings, time_peer
+from tools.bench.report import Report
 from tools.bench.table import print_line
-from tools.frameworks import int8
+from tools.frameworks import int8, mxnet_zoo
 from tools.frameworks.environments import MXNET
 from tools.frameworks.nncc import temporary_plan
 from tools.frameworks.workers.protocol import save_arrays
@@ -17,7 +17,7 @@ _TARGETS_MB = {"plan file": 27, "arena": 2, "nncc-run peak": 60, "nncc --int8 pe
 
 
 def run(settings: Settings, only: re.Pattern[str]) -> Report:
-    model, params = int8.mxnet_workload("resnet50_v1", _SHAPE)
+    model, params = mxnet_zoo.workload("resnet50_v1", _SHAPE)
     inputs = {"data": np.random.default_rng(0).standard_normal(_SHAPE, np.float32)}
     with temporary_plan() as plan:
         samples = plan.folder / "calibration.npz"

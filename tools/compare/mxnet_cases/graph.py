@@ -6,10 +6,12 @@ can be read without MXNet.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from tools.frameworks.recipe import Recipe
 from tools.frameworks.workers.protocol import Job
 
 Draw = Callable[[np.random.Generator], np.ndarray]
@@ -126,6 +128,7 @@ class Model:
     cut_at: dict[str, str] = field(default_factory=dict)
     # nncc has to refuse the model with a message that holds this text.
     refusal: str | None = None
+    recipe: Recipe = field(default_factory=Recipe)
 
     def job(self) -> Job:
         heads = self.outputs if isinstance(self.outputs, list) else [self.outputs]
@@ -177,6 +180,17 @@ class Model:
 
 Entry = Tensor | list[Tensor] | Model
 Group = dict[str, Entry]
+
+
+def models_of(*tables: ModuleType) -> dict[str, Model]:
+    """The entries of each table's `GROUPS`, named `group/entry`."""
+    return {
+        f"{group}/{name}": entry if isinstance(entry, Model) else Model(entry)
+        for table in tables
+        for group, entries in table.GROUPS.items()
+        for name, entry in entries.items()
+    }
+
 
 _TYPE_FLAGS = ["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"]
 

@@ -15,7 +15,7 @@ from tools.compare.mxnet_cases import (
     recurrent,
     windows,
 )
-from tools.compare.mxnet_cases.graph import Model
+from tools.compare.mxnet_cases.graph import Model, models_of
 from tools.frameworks.accuracy import Mismatch, check_outputs
 from tools.frameworks.environments import MXNET
 from tools.frameworks.example import Example
@@ -29,13 +29,7 @@ _TIMEOUT_SECONDS = 30
 
 
 def run(options: Options) -> Iterator[Outcome]:
-    models = {
-        f"{group}/{name}": entry if isinstance(entry, Model) else Model(entry)
-        for table in _TABLES
-        for group, entries in table.GROUPS.items()
-        for name, entry in entries.items()
-        if options.selects(f"{group}/{name}")
-    }
+    models = {name: model for name, model in models_of(*_TABLES).items() if options.selects(name)}
     products: dict[str, Product] = {}
     for onednn in (False, True):
         worker = Worker("mxnet_operator", MXNET, () if onednn else PLAIN_KERNELS)

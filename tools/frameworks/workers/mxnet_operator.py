@@ -9,28 +9,41 @@ import numpy as np
 from tools.frameworks.workers import mxnet_params
 from tools.frameworks.workers.mxnet_graph import Graph
 from tools.frameworks.workers.mxnet_seeding import seeded_weights
-from tools.frameworks.workers.protocol import EXPECTED_FILE, INPUTS_FILE, Job, save_arrays, serve
+from tools.frameworks.workers.protocol import (
+    EXPECTED_FILE,
+    INPUTS_FILE,
+    Arrays,
+    Job,
+    save_arrays,
+    serve,
+)
+
+
+def write_case(job: Job, folder: Path) -> tuple[Graph, Arrays, Arrays]:
+    """Writes the model, and returns it with its inputs and its weights."""
+    text = json.dumps(job["symbol"], indent=1)
+    graph = Graph(mx.sym.load_json(text))
+    saved = graph.symbol.tojson(remove_amp_cast=False)
+    (folder / "model.json").write_text(text if job["verbatim"] else saved)
+
+    values = {name: np.array(*value) for name, value in job["values"].items()}
+    shapes = graph.variable_shapes({name: value.shape for name, value in values.items()})
+    missing = {n: s for n, s in shapes.items() if not (n in values or graph.is_label(n))}
+    values |= seeded_weights(graph, missing, np.random.default_rng(0))
+    inputs = {name: values.pop(name) for name in job["inputs"]}
+    if values:
+        mxnet_params.save(folder / "model.params", graph, values, job["params_form"])
+    return graph, inputs, values
 
 
 def run_case(job: Job, folder: Path) -> None:
     with mx.np_shape(job["numpy_shapes"]):
-        text = json.dumps(job["symbol"], indent=1)
-        graph = Graph(mx.sym.load_json(text))
-        saved = graph.symbol.tojson(remove_amp_cast=False)
-        (folder / "model.json").write_text(text if job["verbatim"] else saved)
-
-        values = {name: np.array(*value) for name, value in job["values"].items()}
-        shapes = graph.variable_shapes({name: value.shape for name, value in values.items()})
-        missing = {n: s for n, s in shapes.items() if not (n in values or graph.is_label(n))}
-        values |= seeded_weights(graph, missing, np.random.default_rng(0))
-        save_arrays(folder / INPUTS_FILE, {name: values[name] for name in job["inputs"]})
-        if weights := {n: value for n, value in values.items() if n not in job["inputs"]}:
-            mxnet_params.save(folder / "model.params", graph, weights, job["params_form"])
-
+        graph, inputs, weights = write_case(job, folder)
+        save_arrays(folder / INPUTS_FILE, inputs)
         if job["outputs"]:
             internals = graph.symbol.get_internals()
             graph = Graph(mx.sym.Group([internals[name] for name in job["outputs"]]))
-        save_arrays(folder / EXPECTED_FILE, graph.run(values))
+        save_arrays(folder / EXPECTED_FILE, graph.run(inputs | weights))
 
 
 if __name__ == "__main__":

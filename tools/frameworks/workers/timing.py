@@ -24,9 +24,26 @@ def serve_timing(load: Callable[[Job, Arrays], Callable[[], object]]) -> None:
     figures = {
         "median_ms": median_ms(run, job["seconds"]),
         "load_ms": 1e3 * load_seconds,
-        "peak_rss_bytes": _peak_resident_bytes(),
+        "peak_rss_bytes": _status_bytes("VmHWM"),
     }
     print(json.dumps(figures))
+
+
+def serve_step_timing(load: Callable[[Job], Callable[[], object]]) -> None:
+    """Times training steps. They are too long to spend one on warming up, so the fastest counts.
+
+    The peak leaves out what the process held before it loaded the model: Python and the framework.
+    """
+    job = json.load(sys.stdin)
+    idle_bytes = _status_bytes("VmRSS")
+    step = load(job)
+    durations: list[float] = []
+    while not durations or sum(durations) < job["seconds"]:
+        start = time.perf_counter()
+        step()
+        durations.append(time.perf_counter() - start)
+    peak_bytes = _status_bytes("VmHWM") - idle_bytes
+    print(json.dumps({"step_ms": 1e3 * min(durations), "peak_bytes": peak_bytes}))
 
 
 def median_ms(run: Callable[[], object], seconds: float) -> float:
@@ -41,6 +58,6 @@ def median_ms(run: Callable[[], object], seconds: float) -> float:
     return 1e3 * statistics.median(durations)
 
 
-def _peak_resident_bytes() -> int:
+def _status_bytes(field: str) -> int:
     # getrusage would report the parent's peak where that is higher.
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])

@@ -1,4 +1,4 @@
-"""What an int8 benchmark finds."""
+"""What a benchmark with targets finds."""
 
 from dataclasses import dataclass
 
