@@ -12,6 +12,7 @@ add_library(nncc_memory_search STATIC
   SequenceEditor.cpp
   Skyline.cpp
   StepGraph.cpp
+  Tidying.cpp
   Timeline.cpp
 )
 target_link_libraries(nncc_memory_search PUBLIC nncc_core)

@@ -1,7 +1,6 @@
 #include "passes/memory/search/Moves.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 namespace nncc::memory {
@@ -9,7 +8,8 @@ namespace nncc::memory {
 Moves::Moves(const Schedule &schedule, const StepGraph &graph, Sequence &sequence, Random &random)
     : schedule(schedule), sequence(sequence), editor(schedule, graph, sequence), random(random) {
   const std::vector<int64_t> &sizes = schedule.sizes;
-  int64_t bytesPerTicket = std::reduce(sizes.begin(), sizes.end()) / (8 * sizes.size() + 1) + 1;
+  int64_t bytesPerTicket =
+      std::reduce(sizes.begin(), sizes.end()) / (8 * std::ssize(sizes) + 1) + 1;
   for (int buffer = 0; buffer < std::ssize(sizes); ++buffer)
     tickets.insert(tickets.end(), (sizes[buffer] + bytesPerTicket - 1) / bytesPerTicket, buffer);
 }

@@ -25,7 +25,7 @@ public:
   /// An empty profile, with room for about `length` runs.
   explicit Profile(int length);
 
-  /// The times at which `length` runs are spread evenly.
+  /// The time of a run when all are spread evenly.
   static Time evenTime(int index) { return (index + 1) * spacing; }
 
   void insert(Run run);

@@ -1,6 +1,7 @@
 #include "passes/memory/search/Rematerialization.h"
 
 #include "passes/memory/search/Moves.h"
+#include "passes/memory/search/Tidying.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,34 +11,46 @@
 namespace nncc::memory {
 namespace {
 
+/// Lower is better.
+auto rankOf(int64_t peak, int64_t cost, int64_t length, int64_t budget) {
+  return std::tuple(std::max(peak, budget), cost, length);
+}
+
+struct Solution {
+  std::vector<int> steps;
+  int64_t peak, cost;
+
+  auto rank(int64_t budget) const { return rankOf(peak, cost, std::ssize(steps), budget); }
+};
+
 /// Simulated annealing of `cost + price * excess`, where the excess is the bytes over a target,
 /// summed over the runs. The price rises while the sequence is over the target and falls while it
 /// is not, which keeps the search at the edge of what fits.
 class Annealer {
 public:
   Annealer(const Schedule &schedule, const StepGraph &graph, std::span<const int> start,
-           int64_t budget);
+           int64_t budget, Random &random);
 
   /// Lowers the target in stages, until the budget is met or the peak will fall no further.
   void descend(int64_t moveCount);
   /// Lowers the cost, within the budget or else near the peak reached.
   void refine(int64_t moveCount);
 
-  const std::vector<int> &result() const { return best.steps; }
+  const Solution &result() const { return best; }
 
 private:
-  struct Solution {
-    std::vector<int> steps;
-    int64_t peak, cost;
-  };
-
   bool runRound(int64_t target, int64_t moveCount);
   void keepIfBest();
   double randomAllowance();
 
   static constexpr int64_t unlimited = int64_t{1} << 60;
+  /// Each phase is divided into rounds, between which the price changes.
+  static constexpr int rounds = 1000;
+  static constexpr double priceFactor = 1.25;
+  /// How many rounds may pass over the target before the search returns to its best sequence.
+  static constexpr int patience = 55;
 
-  Random random;
+  Random &random;
   Sequence sequence;
   Moves moves;
   int64_t budget;
@@ -53,9 +66,9 @@ private:
 } // namespace
 
 Annealer::Annealer(const Schedule &schedule, const StepGraph &graph, std::span<const int> start,
-                   int64_t budget)
-    : sequence(schedule, graph, start), moves(schedule, graph, sequence, random), budget(budget),
-      maxLength(8 * graph.size() + 1000),
+                   int64_t budget, Random &random)
+    : random(random), sequence(schedule, graph, start), moves(schedule, graph, sequence, random),
+      budget(budget), maxLength(8 * graph.size() + 1000),
       best{sequence.steps(), sequence.memory().peak(), sequence.cost()} {
   int64_t cost = 1;
   int count = 1;
@@ -75,8 +88,7 @@ double Annealer::randomAllowance() {
 
 void Annealer::keepIfBest() {
   int64_t peak = sequence.memory().peak();
-  if (std::tuple(std::max(peak, budget), sequence.cost(), sequence.length()) <
-      std::tuple(std::max(best.peak, budget), best.cost, std::ssize(best.steps)))
+  if (rankOf(peak, sequence.cost(), sequence.length(), budget) < best.rank(budget))
     best = {sequence.steps(), peak, sequence.cost()};
 }
 
@@ -107,43 +119,45 @@ bool Annealer::runRound(int64_t target, int64_t moveCount) {
 }
 
 void Annealer::descend(int64_t moveCount) {
-  constexpr int rounds = 1000;
-  constexpr int patience = 40;
-  temperature = typicalCost * 0.02;
+  constexpr int maxStalls = 8;
+  temperature = typicalCost / 10;
   int stalls = 0;
-  for (int round = 0; round < rounds && best.peak > budget && stalls < 6;) {
-    int64_t startPeak = best.peak;
+  for (int round = 0; round < rounds && best.peak > budget && stalls < maxStalls;) {
+    // After a stall, ask for less, and start at a price low enough to undo earlier choices.
+    int64_t target = std::max(budget, best.peak - 1 - (best.peak >> (4 + stalls % 4)));
     double startPrice = price;
-    int64_t target = std::max(budget, startPeak - 1 - (startPeak >> (4 + stalls)));
+    if (stalls > 0)
+      price /= 100;
     for (int tries = 0; tries < patience && best.peak > target; ++tries, ++round) {
       runRound(target, moveCount / rounds);
-      price *= 1.25;
+      price *= priceFactor;
     }
     if (best.peak <= target) {
-      price /= 4;
+      price = std::min(price / 4, startPrice * 2);
+      stalls = 0;
     } else {
-      ++stalls;
       price = startPrice;
+      ++stalls;
       sequence.assign(best.steps);
     }
   }
 }
 
 void Annealer::refine(int64_t moveCount) {
-  constexpr int rounds = 1000;
-  constexpr int patience = 60;
+  constexpr double cooling = 0.996;
+  // The last few bytes can cost as much as all the rest.
   if (best.peak > budget)
     budget = best.peak + best.peak / 1024;
   sequence.assign(best.steps);
-  temperature = typicalCost * 0.3;
+  temperature = typicalCost;
   int roundsOver = 0;
   for (int round = 0; round < rounds; ++round) {
-    temperature *= 0.996;
+    temperature *= cooling;
     if (runRound(budget, moveCount / rounds)) {
-      price /= 1.2;
+      price /= priceFactor;
       roundsOver = 0;
     } else if (++roundsOver < patience) {
-      price *= 1.2;
+      price *= priceFactor;
     } else {
       sequence.assign(best.steps);
     }
@@ -158,11 +172,24 @@ std::vector<int> rematerialize(const Schedule &schedule, const Rematerialization
   if (graph.peakBytes(given) <= budget)
     return given;
 
-  int64_t moveCount = std::min<int64_t>(options.maxMoves, 20'000 + 500 * graph.size());
-  Annealer annealer(schedule, graph, given, budget);
-  annealer.descend(moveCount / 2);
-  annealer.refine(moveCount / 2);
-  return annealer.result();
+  // A small graph gains more from fresh starts than from one long search.
+  constexpr int64_t leastMoves = 80'000;
+  int64_t moveCount = std::min(options.maxMoves, 6000 + int64_t{600} * graph.size());
+  int64_t movesLeft = std::min(options.maxMoves, leastMoves);
+  Random random;
+  std::optional<Solution> best;
+  do {
+    Annealer annealer(schedule, graph, given, budget, random);
+    annealer.descend(moveCount / 2);
+    annealer.refine(moveCount / 2);
+    if (!best || annealer.result().rank(budget) < best->rank(budget))
+      best = annealer.result();
+    movesLeft -= moveCount;
+  } while (movesLeft > 0);
+
+  Sequence sequence(schedule, graph, best->steps);
+  tidy(schedule, graph, sequence, std::max(budget, best->peak));
+  return sequence.steps();
 }
 
 } // namespace nncc::memory
