@@ -149,16 +149,19 @@ RECIPE = {
 
 _deep = partial(Module, is_deep=True)
 _encoder = nn.TransformerEncoderLayer(32, 4, 64, 0.0, "gelu", batch_first=True)
+# At full depth, random weights amplify rounding until only a gross fault would show.
+_stages = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 2, 2)]
+_mobilenet = nn.mobilenet_v2(num_classes=10, inverted_residual_setting=_stages)
 NETWORK = {
     "resnet18": _deep(nn.resnet18(num_classes=10), (4, 3, 64, 64), _classify),
-    "mobilenet-v2": _deep(nn.mobilenet_v2(num_classes=10, width_mult=0.5), (4, 3, 64, 64)),
+    "mobilenet-v2": _deep(_mobilenet, (4, 3, 32, 32)),
     "densenet3d": _deep(nn.DenseNet3d((8, 16), (4, 2), 8), (4, 3, 8, 24, 24), _classify),
     "unet": _deep(nn.UNet((8, 16, 32, 32, 32)), (2, 3, 64, 64), Recipe(loss="mse")),
     "decoder": _deep(nn.Decoder(), (2, 3, 16, 20)),
     "transformer": _deep(nn.Sequential(_encoder), (4, 24, 32)),
     **{
         name: _deep(getattr(nn, name)(num_classes=10), (4, 3, 96, 96), _classify, slow=True)
-        for name in ("resnet50", "densenet121", "mobilenet_v3_small", "shufflenet_v2_x0_5")
+        for name in ("resnet50", "densenet121", "mobilenet_v2", "mobilenet_v3_small")
     },
 }
 

@@ -25,15 +25,21 @@ def _densenet3d(
     stem: Sequence[int] = (64, 64, 128),
     blocks: Sequence[int] = (6, 8, 8),
     growth: int = 32,
+    flat_norms: bool = False,
 ) -> Symbol:
-    """The video classifier of apache/mxnet#10382, with its marks for memonger."""
+    """The video classifier of apache/mxnet#10382, with its marks for memonger.
+
+    `flat_norms` gives the batch norms the same values as 2-D images.
+    """
 
     def conv(x: Symbol, filters: int, side: int, stride: int = 1) -> Symbol:
         window = {"kernel": (side,) * 3, "stride": (stride,) * 3, "pad": (side // 2,) * 3}
         return mx.sym.Convolution(x, num_filter=filters, **window)
 
     def activate(x: Symbol) -> Symbol:
-        return mx.sym.Activation(mx.sym.BatchNorm(x, fix_gamma=False), act_type="relu")
+        y = mx.sym.BatchNorm(x.reshape((0, 0, -3, 0)) if flat_norms else x, fix_gamma=False)
+        y = mx.sym.Activation(y, act_type="relu")
+        return y.reshape_like(x) if flat_norms else y
 
     def pool(x: Symbol, pad: int = 0) -> Symbol:
         return mx.sym.Pooling(x, kernel=(2,) * 3, stride=(2,) * 3, pad=(pad,) * 3, pool_type="max")

@@ -16,7 +16,13 @@ from tools.frameworks.workers.mxnet_operator import write_case
 from tools.frameworks.workers.mxnet_seeding import seeded_inputs
 from tools.frameworks.workers.protocol import Arrays, Job, save_arrays, serve
 
-_ONLY_FLOAT32 = {"InstanceNorm", "LRN", "Crop", "_contrib_interleaved_matmul_selfatt_qk"}
+_ONLY_FLOAT32 = {
+    "InstanceNorm",
+    "LRN",
+    "Crop",
+    "SoftmaxActivation",
+    "_contrib_interleaved_matmul_selfatt_qk",
+}
 
 
 def record(job: Job, folder: Path) -> None:

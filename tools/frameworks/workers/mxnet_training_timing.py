@@ -12,9 +12,9 @@ from tools.frameworks.workers.timing import serve_step_timing
 
 def load(job: Job) -> Callable[[], object]:
     os.environ["MXNET_BACKWARD_DO_MIRROR"] = str(int(job["recompute"]))
-    if len(job["shape"]) == 5:  # With oneDNN, the backward pass of a 3-D batch norm fails.
-        os.environ["MXNET_MKLDNN_ENABLED"] = "0"
-    symbol = mxnet_networks.build(job["network"])
+    # With oneDNN the backward pass of a 3-D batch norm fails, and without it a step takes minutes.
+    options = {"flat_norms": True} if len(job["shape"]) == 5 else {}
+    symbol = mxnet_networks.build(job["network"], **options)
     requests = dict.fromkeys(symbol.list_arguments(), "write")
     if not job["input_gradient"]:
         requests["data"] = "null"
