@@ -1,6 +1,10 @@
 // Convolutions, dense layers and their int8 forms, compared with the reference kernels.
 
+#include "runtime/backends/Workers.h"
+#include "runtime/kernels/Linear.h"
 #include "test/unit/KernelCheck.h"
+
+#include <random>
 
 namespace nncc::test {
 namespace {
@@ -19,13 +23,163 @@ TEST(Kernels, Convolutions) {
         test.inputs.push_back(completeCall(test).outputs[0]);
         test.attributes["activation"] = Program::of(Function::Relu).encode();
         check(test);
-        if (groups < 16)
-          check({"conv_transpose",
-                 {image(input), plain(weight), plain({16})},
-                 window(rank, stride, 1, 1, 1,
-                        {{"groups", ints({groups})},
-                         {"output_padding", ints(Shape(rank, stride - 1))}})});
+        check({"conv_transpose",
+               {image(input), plain(weight), plain({16})},
+               window(rank, stride, 1, 1, 1,
+                      {{"groups", ints({groups})},
+                       {"output_padding", ints(Shape(rank, stride - 1))}})});
       }
+}
+
+/// Draws layers of every kind, small enough for the reference kernels.
+class RandomLayers {
+public:
+  Case layer(bool isTransposed) {
+    Case test = drawWindow();
+    test.kernel = isTransposed ? "conv_transpose" : "conv";
+    if (isTransposed) {
+      Shape extra = test.attributes["strides"].integers;
+      for (int64_t &size : extra)
+        size = below(size);
+      test.attributes["output_padding"] = ints(extra);
+    }
+    Shape order = rowMajorOrder(weight.size());
+    if (below(2))
+      std::ranges::shuffle(order, generator);
+    test.inputs.push_back(Layout::dense(F32, weight, order));
+    test.inputs.push_back(below(4) ? plain({weight[0]}) : plain({}).broadcastTo(Shape{weight[0]}));
+    test.like = image(Shape(weight.size(), 2));
+    test.constantWeight = below(4) == 0;
+    if (below(2)) {
+      Layout result = completeCall(test).outputs[0];
+      test.inputs.push_back(below(4) ? result : plain(result.shape));
+    }
+    if (below(2))
+      test.attributes["activation"] =
+          Program::of(below(2) ? Function::Relu : Function::HardSwish).encode();
+    return test;
+  }
+
+  Case weightGradient() {
+    Case test = drawWindow();
+    test.kernel = "conv_weight_gradient";
+    test.attributes["kernel"] = ints({weight.begin() + 2, weight.end()});
+    Shape gradient = test.inputs[0].shape;
+    gradient[1] = weight[0];
+    for (size_t axis = 2; axis < gradient.size(); ++axis)
+      gradient[axis] = 1 + below(gradient[axis] + 2);
+    test.inputs.push_back(image(gradient));
+    test.like = Layout::dense(F32, Shape(weight.size(), 2), weightGradientOrder(weight.size()));
+    return test;
+  }
+
+private:
+  int64_t below(int64_t bound) { return generator() % bound; }
+  int64_t oneOf(const Shape &choices) { return choices[below(std::ssize(choices))]; }
+
+  /// A case with an image and a window. It also sets `weight`.
+  Case drawWindow() {
+    int64_t rank = 1 + below(3), groups = oneOf({1, 1, 1, 2, 3});
+    const Shape counts = rank == 1 ? Shape{1, 3, 16, 24, 40, 64, 70, 144} : Shape{1, 3, 8, 19};
+    weight = {groups * oneOf(counts), oneOf(counts)};
+    if (below(3) == 0)
+      weight = {groups = oneOf({2, 16, 35}), 1};
+    Shape input = {1 + below(2), groups * weight[1]}, strides, dilations, pads(2 * rank);
+    for (int64_t axis = 0; axis < rank; ++axis) {
+      bool isLast = axis + 1 == rank;
+      weight.push_back(isLast ? oneOf({1, 2, 3, 3, 4, 5, 5}) : 1 + below(3));
+      strides.push_back(oneOf({1, 1, 2, 2, 3}));
+      dilations.push_back(oneOf({1, 1, 1, 2, 3}));
+      int64_t extent = (weight.back() - 1) * dilations.back() + 1;
+      pads[axis] = below(extent / 2 + 2);
+      pads[axis + rank] = below(extent / 2 + 2);
+      // There must be a result, whether the padding is added or trimmed.
+      int64_t padding = pads[axis] + pads[axis + rank];
+      input.push_back(std::abs(extent - padding) + 1 + padding / extent +
+                      below(isLast ? 60 / rank / rank + 8 : 2));
+    }
+    return {{},
+            {below(5) ? image(input) : plain(input)},
+            {{"strides", ints(strides)},
+             {"dilations", ints(dilations)},
+             {"pads", ints(pads)},
+             {"groups", ints({groups})}}};
+  }
+
+  std::mt19937 generator{1};
+  Shape weight;
+};
+
+TEST(Kernels, RandomConvolutions) {
+  RandomLayers random;
+  for (int i = 0; i < 200 && !HasFailure(); ++i) {
+    SCOPED_TRACE(i);
+    check(random.layer(/*isTransposed=*/i % 2));
+  }
+}
+
+TEST(Kernels, RandomWeightGradients) {
+  RandomLayers random;
+  for (int i = 0; i < 150 && !HasFailure(); ++i) {
+    SCOPED_TRACE(i);
+    check(random.weightGradient());
+  }
+}
+
+Case weightGradientOf(const Shape &input, int64_t filters, int64_t size, int64_t groups) {
+  Shape gradient = input;
+  gradient[1] = filters;
+  return {"conv_weight_gradient",
+          {image(input), image(gradient)},
+          window(2, 1, 1, size / 2, size / 2,
+                 {{"groups", ints({groups})}, {"kernel", ints({size, size})}}),
+          Layout::dense(F32, Shape(4, 2), weightGradientOrder(4))};
+}
+
+TEST(Kernels, LayersThatAreCutIntoParts) {
+  // Several panels along channels and along filters, more taps than a tile takes, and many pixels.
+  for (const auto &[input, weight] : {std::pair<Shape, Shape>{{1, 300, 3, 3}, {130, 300, 3, 3}},
+                                      {{2, 1300, 2, 2}, {200, 1300, 1, 1}},
+                                      {{1, 5, 12, 12}, {7, 5, 9, 9}},
+                                      {{2, 2, 90, 80}, {5, 2, 2, 2}}})
+    for (bool constantWeight : {false, true})
+      for (int64_t stride : {1, 2}) {
+        Case test{stride == 1 ? "conv" : "conv_transpose",
+                  {image(input), plain(weight), plain({weight[0]})},
+                  window(2, stride, 1, 1, 0,
+                         {{"groups", ints({1})},
+                          {"output_padding", ints({1, 0})},
+                          {"activation", Program::of(Function::Relu).encode()}})};
+        test.constantWeight = constantWeight;
+        test.inputs.push_back(completeCall(test).outputs[0]);
+        check(test, 3e-4);
+      }
+  check(weightGradientOf({1, 250, 12, 11}, 530, 1, 1));
+  check(weightGradientOf({2, 20, 30, 31}, 9, 3, 1), 3e-4);
+  check(weightGradientOf({2, 20, 70, 61}, 20, 3, 20), 3e-4);
+}
+
+TEST(Kernels, WeightGradientsOverAMillionPixelsStayAccurate) {
+  for (int64_t groups : {1, 2}) {
+    Case test = weightGradientOf({4, 2, 512, 512}, 2, 1, groups);
+    test.value = [](size_t, int64_t i) { return 0.3 + i % 7 * 0.1; };
+    check(test, 1e-4);
+  }
+}
+
+TEST(Kernels, TrainingLayersNeedNoMoreScratchOnFewerThreads) {
+  RandomLayers random;
+  for (int i = 0; i < 100; ++i) {
+    Case test = i % 2 ? random.weightGradient() : random.layer(i % 4);
+    test.constantWeight = false;
+    int64_t previous = 0;
+    for (int threads : {1, 2, 3, 8}) {
+      WorkerScope workers(threads);
+      int64_t bytes = selectImplementation(Backend::Cpu, completeCall(test))->scratchBytes;
+      EXPECT_GE(bytes, previous);
+      previous = bytes;
+    }
+  }
 }
 
 TEST(Kernels, DenseWithEveryActivation) {
@@ -37,9 +191,13 @@ TEST(Kernels, DenseWithEveryActivation) {
     while (std::ssize(arguments) < arityOf(each))
       arguments.push_back(activation.addLiteral(0.3f * arguments.size()));
     activation.append(each, arguments);
-    check({"dense",
-           {plain({2, 5, 19}), plain({23, 19}), plain({23}), plain({2, 5, 23})},
-           {{"activation", activation.encode()}}});
+    Case test{"dense",
+              {plain({2, 5, 19}), plain({23, 19}), plain({23}), plain({2, 5, 23})},
+              {{"activation", activation.encode()}}};
+    check(test);
+    test.constantWeight = false;
+    test.inputs[1] = plain({19, 23}).transposed(Shape{1, 0});
+    check(test);
   }
 }
 

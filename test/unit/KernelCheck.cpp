@@ -28,7 +28,7 @@ struct Operand {
 
 Call completeCall(const Case &test) {
   Layout like = test.like.value_or(test.inputs[0]);
-  Call call{test.kernel, test.inputs, {like}, test.attributes, /*constantWeight=*/true};
+  Call call{test.kernel, test.inputs, {like}, test.attributes, test.constantWeight};
   Contract contract = inferResults(call);
   call.outputs.clear();
   for (const auto &[type, shape] : contract.results)

@@ -32,6 +32,7 @@ struct Case {
   std::optional<Layout> like = {};
   /// Fills the inputs. By default floats lie in [-2, 2] and integers in [0, 3].
   std::function<double(size_t input, int64_t position)> value = {};
+  bool constantWeight = true;
 };
 
 /// `more`, and the attributes of a window that is the same along each of `rank` axes.

@@ -1,5 +1,6 @@
 #include "runtime/backends/cpu/Cpu.h"
 
+#include "runtime/backends/cpu/Isa.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc::cpu {
@@ -18,6 +19,7 @@ std::optional<AxisSplit> splitAlongAxis(const Call &call) {
 }
 
 Selection select(const Call &call, std::optional<int64_t> plannedScratch) {
+  limitOwnKernels();
   auto isEmpty = [](const Layout &operand) { return operand.elements() == 0; };
   if (std::ranges::any_of(call.inputs, isEmpty) || std::ranges::any_of(call.outputs, isEmpty))
     return nullptr;
@@ -40,6 +42,7 @@ Selection select(const Call &call, std::optional<int64_t> plannedScratch) {
       {&kernels::matmul, selectMatmul},
       {&kernels::roiAlign, selectRoiAlign},
       {&kernels::topK, selectTopK},
+      {&kernels::convWeightGradient, selectWeightGradient},
   };
   for (auto [candidate, selector] : selectors)
     if (candidate == &kernel)

@@ -12,6 +12,7 @@ Selection select(const Call &call, std::optional<int64_t> plannedScratch);
 // The same, for each family of kernels.
 Selection selectBoxNms(const Call &call);
 Selection selectConcat(const Call &call);
+Selection selectFloatLayer(const Call &call);
 Selection selectGather(const Call &call);
 Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch);
 Selection selectMap(const Call &call);
@@ -24,6 +25,7 @@ Selection selectResample(const Call &call);
 Selection selectRoiAlign(const Call &call);
 Selection selectSoftmax(const Call &call);
 Selection selectTopK(const Call &call);
+Selection selectWeightGradient(const Call &call);
 
 /// How a call's first input splits around its `axis`. Nothing unless that input and the first
 /// output, which differ in size only there, are dense in one order.

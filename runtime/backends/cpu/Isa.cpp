@@ -3,6 +3,9 @@
 #include "runtime/core/Error.h"
 
 #include <dnnl.hpp>
+#include <hwy/targets.h>
+
+#include <mutex>
 
 namespace nncc::cpu {
 
@@ -20,12 +23,15 @@ std::vector<std::string> isaNames() {
   return names;
 }
 
-std::string currentIsa() {
+static bool mayUse(dnnl::cpu_isa isa) {
   // oneDNN's values are sets of feature bits.
-  auto features = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+  return (static_cast<unsigned>(isa) & ~static_cast<unsigned>(dnnl::get_effective_cpu_isa())) == 0;
+}
+
+std::string currentIsa() {
   std::string best = "baseline";
   for (auto [name, isa] : isas)
-    if ((static_cast<unsigned>(isa) & ~features) == 0)
+    if (mayUse(isa))
       best = name;
   return best;
 }
@@ -37,6 +43,15 @@ void limitIsa(const std::string &name) {
   require(currentIsa() == name,
           "cannot compile for {} on a machine that has only {}; a plan for that runs on both", name,
           currentIsa());
+}
+
+void limitOwnKernels() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    // Highway's better targets have the lower bits.
+    if (!mayUse(dnnl::cpu_isa::avx512_core))
+      hwy::DisableTargets((mayUse(dnnl::cpu_isa::avx2) ? HWY_AVX2 : HWY_SSE4) - 1);
+  });
 }
 
 } // namespace nncc::cpu

@@ -14,5 +14,7 @@ inline bool hasVnni(const std::string &name) { return name.ends_with("vnni") || 
 /// Keeps oneDNN to `name` from now on. It must come before any other use of the backend, and
 /// throws if this machine lacks that instruction set.
 void limitIsa(const std::string &name);
+/// Keeps the kernels that are not oneDNN's to `currentIsa` too. Only the first call does anything.
+void limitOwnKernels();
 
 } // namespace nncc::cpu

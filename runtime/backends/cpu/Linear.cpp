@@ -1,4 +1,4 @@
-// Convolutions, transposed convolutions and dense layers, all as oneDNN convolutions.
+// Chooses how a layer with a weight runs, and runs those that suit oneDNN as its convolutions.
 
 #include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Cpu.h"
@@ -200,13 +200,16 @@ Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch) 
   if (Selection planar = selectPlanarConvolution(call))
     return planar;
   LinearLayer layer(call);
+  if (!call.constantWeight || layer.kind == LinearLayer::Transposed)
+    if (Selection own = selectFloatLayer(call))
+      return own;
   const Layout &weight = call.inputs[Weight], &result = call.outputs[0];
   auto suits = layer.kind == LinearLayer::Dense ? &Layout::isRowMajor : &Layout::isChannelsLast;
   bool suitsBands = layer.kind == LinearLayer::Convolution && !layer.hasResidual &&
                     result.rank() == 4 && result.isRowMajor();
   if (!(call.inputs[Data].*suits)() || !((result.*suits)() || suitsBands) ||
       !(weight.packing || weight.isRowMajor()) || !call.inputs[Bias].isRowMajor())
-    return nullptr;
+    return selectFloatLayer(call);
 
   Selector selector(call, layer);
   Selection favourite = selector.find(/*inPlace=*/false);

@@ -1,0 +1,34 @@
+#include "runtime/backends/cpu/conv/Epilogue.h"
+
+#include "runtime/backends/cpu/Vector.h"
+#include "runtime/backends/cpu/conv/Sweep.h"
+
+#include <cmath>
+
+namespace nncc::cpu::conv {
+
+Activation::Activation(const Program &program) {
+  if (program.instructions.empty())
+    return;
+  const Program::Instruction &only = program.instructions[0];
+  function = only.function;
+  for (size_t i = 1; i < only.arguments.size(); ++i)
+    literals[i - 1] = program.literals[only.arguments[i].index];
+  if (function == Function::Relu) {
+    function = Function::Clip;
+    literals = {0, INFINITY};
+  }
+}
+
+void Activation::applyTo(float *values, int64_t count) const {
+  constexpr int64_t longestRun = 64;
+  float arguments[2][longestRun];
+  for (int i = 0; i + 1 < arityOf(function); ++i)
+    simd::fill(arguments[i], literals[i], longestRun);
+  forEachPart({0, count}, longestRun, [&](Range run) {
+    simd::apply(function, values + run.begin, values + run.begin, arguments[0], arguments[1],
+                run.size());
+  });
+}
+
+} // namespace nncc::cpu::conv

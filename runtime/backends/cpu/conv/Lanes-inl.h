@@ -1,0 +1,40 @@
+// What the convolutions' vector loops share. Highway includes this file once for each instruction
+// set.
+
+#if defined(NNCC_CONV_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NNCC_CONV_LANES_INL_H
+#undef NNCC_CONV_LANES_INL_H
+#else
+#define NNCC_CONV_LANES_INL_H
+#endif
+
+#include "runtime/backends/cpu/VectorMath-inl.h"
+#include "runtime/backends/cpu/conv/Epilogue.h"
+
+/// An array of vectors stays in registers only if every loop over it is unrolled.
+#define UNROLLED _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace nncc::cpu::conv::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using simd::HWY_NAMESPACE::d, simd::HWY_NAMESPACE::Floats, simd::HWY_NAMESPACE::splat;
+
+inline constexpr int lanes = hn::MaxLanes(d);
+
+// These touch `count` floats, or a whole vector if that is fewer. Before AVX-512, masks are slow.
+HWY_INLINE Floats loadUpTo(const float *from, int64_t count) {
+  return HWY_LIKELY(count >= lanes) ? hn::LoadU(d, from) : hn::LoadN(d, from, count);
+}
+HWY_INLINE void storeUpTo(Floats value, float *to, int64_t count) {
+  HWY_LIKELY(count >= lanes) ? hn::StoreU(value, d, to) : hn::StoreN(value, d, to, count);
+}
+
+HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) {
+  return simd::HWY_NAMESPACE::atMost(simd::HWY_NAMESPACE::atLeast(x, low), high);
+}
+
+} // namespace nncc::cpu::conv::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "runtime/kernels/Linear.h"
+
+namespace nncc::cpu::conv {
+
+struct Range {
+  int64_t begin, end;
+
+  int64_t size() const { return end - begin; }
+  bool contains(int64_t value) const { return begin <= value && value < end; }
+  /// One of `parts` nearly equal parts.
+  Range share(int64_t part, int64_t parts) const {
+    auto start = [&](int64_t i) { return begin + size() / parts * i + size() % parts * i / parts; };
+    return {start(part), start(part + 1)};
+  }
+};
+
+/// Calls `visitor` on the consecutive parts of `whole`, all but the last of which have `size`.
+template <typename Visitor>
+void forEachPart(Range whole, int64_t size, Visitor &&visitor) {
+  for (int64_t begin = whole.begin; begin < whole.end; begin += size)
+    visitor(Range{begin, std::min(begin + size, whole.end)});
+}
+
+inline bool hasAdjacentChannels(const Layout &images) {
+  return images.shape[1] == 1 || images.strides[1] == 1;
+}
+
+/// How a window moves along one axis. Steps count elements, but `tapStep` counts the weight's taps.
+struct Axis {
+  int64_t inputs = 1, outputs = 1, taps = 1;
+  int64_t stride = 1, dilation = 1, origin = 0;
+  int64_t inputStep = 0, outputStep = 0, tapStep = 0;
+
+  /// It may lie in the padding.
+  int64_t source(int64_t output, int64_t tap) const {
+    return origin + output * stride + tap * dilation;
+  }
+  bool holds(int64_t source) const { return Range{0, inputs}.contains(source); }
+  /// The outputs for which `tap` reads the input rather than padding.
+  Range outputsReading(int64_t tap) const;
+};
+
+/// One pass of a window over a batch of images, which leaves their channels aside. A pixel is one
+/// position of the window, and a row is all pixels that differ only along `Width`.
+struct Sweep {
+  enum AxisName : uint8_t { Batch, Depth, Height, Width };
+  using Position = std::array<int64_t, 4>;
+
+  /// Of a convolution from `input` to `output`. Missing axes get size 1.
+  static Sweep of(const Window &window, const Layout &input, const Layout &output);
+  /// The sweeps that together write the layer's result. A transposed convolution has one for each
+  /// phase of its strides, so that it never multiplies the gaps.
+  static std::vector<Sweep> allOf(const LinearLayer &layer, const Layout &input,
+                                  const Layout &output);
+
+  int64_t rows() const { return axes[Batch].outputs * axes[Depth].outputs * axes[Height].outputs; }
+  int64_t pixels() const { return rows() * axes[Width].outputs; }
+  int64_t taps() const { return axes[Depth].taps * axes[Height].taps * axes[Width].taps; }
+
+  Position positionOf(int64_t pixel) const;
+  void advance(Position &position, AxisName along = Width) const {
+    for (int axis = along; ++position[axis] == axes[axis].outputs && axis > Batch; --axis)
+      position[axis] = 0;
+  }
+  int64_t outputOffset(const Position &position) const {
+    int64_t offset = firstOutput;
+    for (size_t axis = 0; axis < axes.size(); ++axis)
+      offset += position[axis] * axes[axis].outputStep;
+    return offset;
+  }
+
+  std::array<Axis, 4> axes;
+  int64_t firstOutput = 0, firstTap = 0;
+};
+
+} // namespace nncc::cpu::conv
