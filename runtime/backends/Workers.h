@@ -33,11 +33,22 @@ private:
   unsigned savedMode;
 };
 
+/// A job that touches fewer elements stays on one thread.
+inline constexpr double worthWaking = 8192;
+
+inline int usefulWorkers(int64_t elements) {
+  return elements < worthWaking ? 1 : omp_get_max_threads();
+}
+
+/// The part [first, second) of [0, count) that falls to one of several teams.
+inline std::pair<int64_t, int64_t> shareOf(int64_t count, int team, int teams) {
+  return {count * team / teams, count * (team + 1) / teams};
+}
+
 /// Shares [0, count) among the workers, calling `body(begin, end)`, which must not throw.
 /// `elementsEach` is about how many elements one item touches: small jobs stay on this thread.
 template <typename Body>
 void parallelFor(int64_t count, int64_t elementsEach, const Body &body) {
-  constexpr double worthWaking = 8192;
   if (count < 2 || omp_in_parallel() || static_cast<double>(count) * elementsEach < worthWaking)
     return body(int64_t{0}, count);
 #pragma omp parallel

@@ -125,7 +125,7 @@ bool Layout::isDenseInOrderOf(const Layout &other) const {
 }
 
 static bool runsAlong(const Layout &layout, size_t inner, size_t outer) {
-  return (layout.strides[inner] == 1 || layout.shape[inner] == 1) &&
+  return layout.isContiguousAlong(inner) &&
          (layout.strides[outer] >= layout.shape[inner] || layout.shape[outer] == 1);
 }
 

@@ -76,6 +76,7 @@ struct Layout {
   bool isChannelsLast() const { return isDense(channelsLastOrder(rank())); }
   /// Whether both are dense, with their axes in one order. Their sizes may differ.
   bool isDenseInOrderOf(const Layout &other) const;
+  bool isContiguousAlong(size_t axis) const { return strides[axis] == 1 || shape[axis] == 1; }
   /// Whether the last axis is contiguous, and the rows along it do not overlap.
   bool holdsRows() const;
   /// The same, or with the last two axes the other way around.

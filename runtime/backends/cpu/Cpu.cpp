@@ -43,6 +43,15 @@ Selection select(const Call &call, std::optional<int64_t> plannedScratch) {
       {&kernels::roiAlign, selectRoiAlign},
       {&kernels::topK, selectTopK},
       {&kernels::convWeightGradient, selectWeightGradient},
+      {&kernels::applyMask, selectApplyMask},
+      {&kernels::argMaxPool, selectArgMaxPool},
+      {&kernels::avgPoolGradient, selectPoolGradient},
+      {&kernels::dropout, selectDropout},
+      {&kernels::mapSum, selectMapSum},
+      {&kernels::maxPoolGradient, selectPoolGradient},
+      {&kernels::moments, selectMoments},
+      {&kernels::packMask, selectPackMask},
+      {&kernels::scatter, selectScatter},
   };
   for (auto [candidate, selector] : selectors)
     if (candidate == &kernel)

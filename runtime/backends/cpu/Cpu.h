@@ -10,19 +10,27 @@ using Selection = std::unique_ptr<Implementation>;
 Selection select(const Call &call, std::optional<int64_t> plannedScratch);
 
 // The same, for each family of kernels.
+Selection selectApplyMask(const Call &call);
+Selection selectArgMaxPool(const Call &call);
 Selection selectBoxNms(const Call &call);
 Selection selectConcat(const Call &call);
+Selection selectDropout(const Call &call);
 Selection selectFloatLayer(const Call &call);
 Selection selectGather(const Call &call);
 Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch);
 Selection selectMap(const Call &call);
+Selection selectMapSum(const Call &call);
 Selection selectMatmul(const Call &call);
+Selection selectMoments(const Call &call);
 Selection selectNormalize(const Call &call);
 Selection selectPlanarConvolution(const Call &call);
+Selection selectPackMask(const Call &call);
 Selection selectPool(const Call &call);
+Selection selectPoolGradient(const Call &call);
 Selection selectReduce(const Call &call);
 Selection selectResample(const Call &call);
 Selection selectRoiAlign(const Call &call);
+Selection selectScatter(const Call &call);
 Selection selectSoftmax(const Call &call);
 Selection selectTopK(const Call &call);
 Selection selectWeightGradient(const Call &call);

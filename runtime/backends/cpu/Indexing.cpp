@@ -1,12 +1,19 @@
-// Kernels that pick elements: gather and top_k.
+// Kernels that pick elements: gather, scatter and top_k.
 
 #include "runtime/kernels/Indexing.h"
 #include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Cpu.h"
+#include "runtime/backends/cpu/Vector.h"
 
 #include <bit>
 
 namespace nncc::cpu {
+
+/// Throws for any index that is out of range, which workers must not do.
+static void checkIndices(const Call &call, const Buffers &buffers, int64_t size) {
+  for (int64_t i = 0; i < call.inputs[1].shape[0]; ++i)
+    indexAt(call, buffers, i, size);
+}
 
 Selection selectGather(const Call &call) {
   std::optional<AxisSplit> split = splitAlongAxis(call);
@@ -14,9 +21,7 @@ Selection selectGather(const Call &call) {
     return nullptr;
   return implement("threaded:gather", [call, split = *split](const Buffers &buffers) {
     int64_t count = call.inputs[1].shape[0];
-    // Workers must not throw.
-    for (int64_t i = 0; i < count; ++i)
-      indexAt(call, buffers, i, split.length);
+    checkIndices(call, buffers, split.length);
     visitType(call.inputs[0].type, [&]<typename T>(T) {
       parallelFor(split.outer * count, split.inner, [&](int64_t row, int64_t end) {
         for (; row < end; ++row) {
@@ -28,6 +33,33 @@ Selection selectGather(const Call &call) {
       });
     });
   });
+}
+
+Selection selectScatter(const Call &call) {
+  const Layout &updates = call.inputs[2], &output = call.outputs[0];
+  std::optional<AxisSplit> split =
+      splitAlongAxis({call.kernel, {output}, {updates}, call.attributes});
+  if (!split || output.type != ElementType::F32 ||
+      functionAt(call.integer("combiner")) != Function::Add)
+    return nullptr;
+  auto [outer, length, inner] = *split;
+  int64_t count = call.inputs[1].shape[0];
+  int teams = usefulWorkers(updates.elements());
+  auto body = [=, copy = selectCopy(call.inputs[0], output)](const Buffers &buffers) {
+    checkIndices(call, buffers, length);
+    if (buffers.inputs[0] != buffers.outputs[0])
+      copy->run(buffers);
+    // Each row belongs to one team, so repeated indices add up in order.
+    runTeams(teams, [&](int team) {
+      for (int64_t update = 0; update < outer * count; ++update) {
+        int64_t row = update / count * length + indexAt(call, buffers, update % count, length);
+        float *out = buffers.output() + row * inner;
+        if (row % teams == team)
+          simd::apply(Function::Add, out, out, buffers.input(2) + update * inner, nullptr, inner);
+      }
+    });
+  };
+  return implement("simd:scatter", std::move(body));
 }
 
 /// An integer that is smaller for what ranks earlier: the value in the high half, then the

@@ -85,7 +85,7 @@ static Selection poolAs(const Call &call) {
 
 Selection selectPool(const Call &call) {
   const Layout &input = call.inputs[0];
-  if ((input.strides[1] != 1 && input.shape[1] > 1) || !call.outputs[0].isChannelsLast())
+  if (!input.isContiguousAlong(1) || !call.outputs[0].isChannelsLast())
     return nullptr;
   return input.type == ElementType::F32  ? poolAs<float>(call)
          : input.type == ElementType::U8 ? poolAs<uint8_t>(call)

@@ -1,103 +1,14 @@
 #include "runtime/backends/cpu/Vector.h"
 
-// Baseline x86-64, AVX2 and AVX-512 are the only steps that these loops gain from.
-#define HWY_DISABLED_TARGETS (~(HWY_SSE2 | HWY_AVX2 | HWY_AVX3))
+#include "runtime/backends/cpu/VectorTargets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/Vector.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/backends/cpu/VectorMath-inl.h"
+#include "runtime/backends/cpu/VectorLoops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::simd::HWY_NAMESPACE {
-
-constexpr int64_t lanes = hn::MaxLanes(d);
-
-/// The position of one whole vector in a row.
-struct Whole {
-  int64_t at;
-  HWY_INLINE Floats load(const float *row, float = 0) const { return hn::LoadU(d, row + at); }
-  HWY_INLINE void store(Floats value, float *row) const { hn::StoreU(value, d, row + at); }
-  HWY_INLINE auto loadAs(auto tag, const auto *row) const { return hn::LoadU(tag, row + at); }
-  HWY_INLINE void storeAs(auto tag, auto value, auto *row) const {
-    hn::StoreU(value, tag, row + at);
-  }
-};
-
-/// The position of a row's last few elements.
-struct Tail {
-  int64_t at, count;
-  HWY_INLINE Floats load(const float *row, float filler = 0) const {
-    return hn::LoadNOr(splat(filler), d, row + at, count);
-  }
-  HWY_INLINE void store(Floats value, float *row) const { hn::StoreN(value, d, row + at, count); }
-  HWY_INLINE auto loadAs(auto tag, const auto *row) const {
-    return hn::LoadN(tag, row + at, count);
-  }
-  HWY_INLINE void storeAs(auto tag, auto value, auto *row) const {
-    hn::StoreN(value, tag, row + at, count);
-  }
-};
-
-template <int64_t width = lanes, typename Body>
-HWY_INLINE void forEachVector(int64_t count, Body body) {
-  int64_t at = 0;
-  for (; at + width <= count; at += width)
-    body(Whole{at});
-  if (at < count)
-    body(Tail{at, count - at});
-}
-
-void apply(Function function, float *out, const float *a, const float *b, const float *c,
-           int64_t count) {
-  // A load that the formula ignores is optimized away.
-#define FORMULA(Name, formula)                                                                     \
-  case Function::Name:                                                                             \
-    return forEachVector(count, [=](auto at) HWY_ATTR {                                            \
-      [[maybe_unused]] Floats x = at.load(a), y = at.load(b ? b : a), z = at.load(c ? c : a);      \
-      at.store((formula), out);                                                                    \
-    })
-  switch (function) {
-    FORMULA(Identity, x);
-    FORMULA(Neg, hn::Neg(x));
-    FORMULA(Abs, hn::Abs(x));
-    FORMULA(Floor, hn::Floor(x));
-    FORMULA(Ceil, hn::Ceil(x));
-    FORMULA(RoundEven, hn::Round(x));
-    FORMULA(Trunc, hn::Trunc(x));
-    FORMULA(Sqrt, hn::Sqrt(x));
-    FORMULA(Exp, exponential(x));
-    FORMULA(Log, logarithm(x));
-    FORMULA(Erf, errorFunction(x));
-    FORMULA(Tanh, hyperbolicTangent(x));
-    FORMULA(Relu, atLeast(x, splat(0)));
-    FORMULA(Sigmoid, sigmoid(x));
-    FORMULA(Softplus, atLeast(x, splat(0)) + hn::Log1p(d, exponential(hn::Neg(hn::Abs(x)))));
-    FORMULA(Silu, x * sigmoid(x));
-    FORMULA(HardSwish, x * unitClip(hn::MulAdd(x, splat(1.0f / 6), splat(0.5f))));
-    FORMULA(Gelu, x * hn::MulAdd(coarseErf(x * splat(0.70710678f)), splat(0.5f), splat(0.5f)));
-    FORMULA(GeluTanh, x * sigmoid(x * polynomial(x * x, 1.59576912f * 0.044715f, 1.59576912f)));
-    FORMULA(Add, x + y);
-    FORMULA(Sub, x - y);
-    FORMULA(Mul, x * y);
-    FORMULA(Div, x / y);
-    FORMULA(Min, minimum(x, y));
-    FORMULA(Max, maximum(x, y));
-    FORMULA(LeakyRelu, hn::IfThenElse(x < splat(0), x * y, x));
-    FORMULA(Elu, hn::IfThenElse(x < splat(0), hn::Expm1(d, hn::Max(x, splat(-30))) * y, x));
-    FORMULA(Equal, hn::IfThenElseZero(x == y, splat(1)));
-    FORMULA(NotEqual, hn::IfThenZeroElse(x == y, splat(1)));
-    FORMULA(Less, hn::IfThenElseZero(x < y, splat(1)));
-    FORMULA(LessEqual, hn::IfThenElseZero(x <= y, splat(1)));
-    FORMULA(Clip, atMost(atLeast(x, y), z));
-    FORMULA(HardSigmoid, unitClip(hn::MulAdd(x, y, z)));
-    FORMULA(Select, hn::IfThenElse(x == splat(0), z, y));
-  default:
-    for (int64_t i = 0; i < count; ++i)
-      out[i] = nncc::apply(function, a[i], b ? b[i] : 0, c ? c[i] : 0);
-  }
-#undef FORMULA
-}
 
 void fill(float *out, float value, int64_t count) {
   forEachVector(count, [=](auto at) HWY_ATTR { at.store(splat(value), out); });
@@ -133,9 +44,6 @@ void transpose(float *out, int64_t outStride, const float *in, int64_t inStride,
     }
   }
 }
-
-constexpr hn::Rebind<int32_t, decltype(d)> integers;
-constexpr hn::Rebind<uint8_t, decltype(d)> bytes;
 
 void bytesToFloats(float *out, const uint8_t *in, int64_t count) {
   forEachVector(count, [=](auto at) HWY_ATTR {
@@ -297,14 +205,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nncc::cpu::simd {
 
-#define DISPATCH(name, ...)                                                                        \
-  HWY_EXPORT_T(table, name);                                                                       \
-  return HWY_DYNAMIC_DISPATCH_T(table)(__VA_ARGS__)
-
-void apply(Function function, float *out, const float *a, const float *b, const float *c,
-           int64_t count) {
-  DISPATCH(apply, function, out, a, b, c, count);
-}
 void fill(float *out, float value, int64_t count) { DISPATCH(fill, out, value, count); }
 void gather(float *out, const float *source, int64_t stride, int64_t count) {
   DISPATCH(gather, out, source, stride, count);

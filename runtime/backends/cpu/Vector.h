@@ -1,7 +1,6 @@
 #pragma once
 
-#include "runtime/core/ElementType.h"
-#include "runtime/core/Function.h"
+#include "runtime/backends/cpu/VectorProgram.h"
 
 #include <array>
 #include <span>
@@ -10,9 +9,6 @@
 /// backend's own kernels are built from these. An output may be the same array as an input.
 namespace nncc::cpu::simd {
 
-/// out[i] = function(a[i], b[i], c[i]). Arguments beyond the function's arity are not read.
-void apply(Function function, float *out, const float *a, const float *b, const float *c,
-           int64_t count);
 void fill(float *out, float value, int64_t count);
 /// out[i] = source[i * stride].
 void gather(float *out, const float *source, int64_t stride, int64_t count);

@@ -42,6 +42,30 @@ HWY_INLINE Floats logarithm(Floats x) {
   return hn::IfThenElse(hn::And(x > splat(0), hn::IsFinite(x)), hn::Log(d, x), special);
 }
 
+/// Computed in double precision, so that a power that a float can hold comes out exactly.
+HWY_INLINE Floats power(Floats x, Floats y) {
+  constexpr hn::Repartition<double, decltype(d)> wide;
+  constexpr hn::Half<decltype(d)> half;
+  auto raise = [&](auto base, auto exponent) HWY_ATTR {
+    auto limit = hn::Set(wide, 200), product = exponent * hn::Log(wide, base);
+    return hn::DemoteTo(half, hn::Exp(wide, hn::Clamp(product, hn::Neg(limit), limit)));
+  };
+  Floats base = hn::Abs(x), infinity = splat(INFINITY);
+  Floats size = hn::Combine(d, raise(hn::PromoteUpperTo(wide, base), hn::PromoteUpperTo(wide, y)),
+                            raise(hn::PromoteLowerTo(wide, base), hn::PromoteLowerTo(wide, y)));
+  Floats extreme = hn::IfThenZeroElse(hn::Xor(base > splat(1), y > splat(0)), infinity);
+  size = hn::IfThenElse(hn::Or(base == splat(0), base == infinity), extreme, size);
+  size = hn::IfThenElse(base == splat(1), base, size);
+
+  auto isWhole = hn::Floor(y) == y;
+  auto isOdd = hn::And(isWhole, hn::Floor(y * splat(0.5f)) != y * splat(0.5f));
+  auto isUndefined =
+      hn::Or(hn::IsEitherNaN(x, y), hn::AndNot(isWhole, hn::And(x < splat(0), base < infinity)));
+  Floats result = hn::IfThenElse(isOdd, hn::CopySign(size, x), size);
+  return hn::IfThenElse(hn::Or(x == splat(1), y == splat(0)), splat(1),
+                        hn::IfThenElse(isUndefined, splat(NAN), result));
+}
+
 HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
 
 HWY_INLINE Floats hyperbolicTangent(Floats x) {
