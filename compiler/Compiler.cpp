@@ -1,6 +1,6 @@
 #include "compiler/Compiler.h"
 
-#include "compiler/Pipeline.h"
+#include "compiler/Budget.h"
 #include "compiler/PlanWriter.h"
 #include "compiler/calibration/Calibration.h"
 #include "runtime/backends/cpu/Isa.h"
@@ -15,6 +15,29 @@ static void writeMlir(mlir::ModuleOp module, io::OutputFile &file) {
   file.write(printed);
 }
 
+static std::string describeTraining(mlir::ModuleOp module) {
+  int trained = 0, stored = 0, dropouts = 0;
+  if (auto function = module.lookupSymbol<FuncOp>("forward"))
+    function.walk([&](Operation *op) {
+      trained += isa<nn::TrackMomentsOp>(op);
+      stored += isa<nn::BatchNormOp>(op);
+      dropouts += isa<nn::DropoutOp>(op);
+    });
+  return text("training {} batch norm{}{} and {} dropout{}\n", trained, trained == 1 ? "" : "s",
+              stored > 0 ? text(" ({} more with fixed statistics)", stored) : "", dropouts,
+              dropouts == 1 ? "" : "s");
+}
+
+/// What `Pipeline::place` is to aim at.
+static std::optional<int64_t> targetArena(const CompileOptions &options) {
+  using enum CompileOptions::Preference;
+  if (options.preference == Memory)
+    return 0;
+  if (options.preference == Speed)
+    return options.memoryBudget.value_or(Pipeline::unlimited);
+  return options.memoryBudget;
+}
+
 Compilation compile(CompileOptions options) {
   using Emit = CompileOptions::Emit;
   Target &target = options.target;
@@ -22,8 +45,16 @@ Compilation compile(CompileOptions options) {
     cpu::limitIsa(target.isa);
   target.isa = target.backend == Backend::Cpu ? cpu::currentIsa() : "";
 
+  if (options.training)
+    options.import.mode = {true, true, options.training->loss.empty()};
+
+  Compilation compilation;
   Pipeline pipeline(options);
   mlir::OwningOpRef<mlir::ModuleOp> module = pipeline.import();
+  if (options.training) {
+    compilation.report = describeTraining(*module);
+    pipeline.differentiate(*module);
+  }
   pipeline.simplify(*module);
   std::optional<Calibration> calibration;
   if (options.int8)
@@ -31,16 +62,16 @@ Compilation compile(CompileOptions options) {
   pipeline.quantize(*module);
   if (options.emit != Emit::NN) {
     pipeline.lower(*module, target);
-    int64_t arena = arenaBytes(*module);
-    require(arena <= options.memoryBudget.value_or(arena),
-            "the smallest arena reached is {} bytes, which is over the budget of {}; raise it, or "
-            "use a smaller --shape",
-            arena, options.memoryBudget.value_or(0));
+    if (options.wantsMemoryCurve)
+      compilation.report += describeMemoryCurve(pipeline, *module);
+    if (options.output.empty())
+      return compilation;
+    pipeline.place(*module, targetArena(options));
+    requireWithinBudget(*module, options.memoryBudget.value_or(Pipeline::unlimited));
   }
 
-  Compilation compilation;
   if (calibration && options.emit == Emit::Binary)
-    compilation.int8Report = calibration->report(*module);
+    compilation.report += calibration->report(*module);
   io::OutputFile file(options.output);
   if (options.emit == Emit::Binary) {
     PlanWriter writer(*module, target);

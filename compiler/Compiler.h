@@ -23,17 +23,28 @@ struct Int8Options {
   bool force = false;
 };
 
+struct TrainingOptions {
+  /// Empty for none.
+  std::string loss;
+  AddOptimizerPassOptions optimizer;
+  std::vector<std::string> frozen, inputGradients;
+};
+
 struct CompileOptions {
+  enum class Preference : uint8_t { Balance, Speed, Memory };
   enum class Emit : uint8_t { Binary, NN, Plan };
 
   ImportOptions import;
   Target target;
-  /// "-" is standard output, for MLIR.
+  /// "-" is standard output, for MLIR. Empty for nothing but the report.
   std::string output;
   Emit emit = Emit::Binary;
   std::vector<std::string> disabledPasses;
   std::optional<int64_t> memoryBudget;
+  Preference preference = Preference::Balance;
+  bool wantsMemoryCurve = false;
   std::optional<Int8Options> int8;
+  std::optional<TrainingOptions> training;
 };
 
 /// The passes that only improve a plan, and so may be disabled.
@@ -42,8 +53,8 @@ std::vector<std::string> optionalPasses();
 struct Compilation {
   /// The description of a binary plan. Null for MLIR.
   std::unique_ptr<Plan> plan;
-  /// Lines that tell the user what int8 cost.
-  std::string int8Report;
+  /// Lines that tell the user what trains, what int8 cost, and what memory costs.
+  std::string report;
 };
 
 /// Compiles a model and writes the result, printing warnings on the way. Throws `Error`, and then

@@ -21,8 +21,9 @@ std::vector<std::string> optionalPasses() {
   for (const auto &pass :
        listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
               createFoldAffinePass(), createFuseEpiloguesPass(), createLowerInt8Pass(),
-              createFuseDequantizeConvPass(), createFuseElementwisePass(),
-              createAssignLayoutsPass(), createOrderPass(), createShareStoragePass()))
+              createFuseDequantizeConvPass(), createFuseElementwisePass(), createReadInPiecesPass(),
+              createAssignLayoutsPass(), createOrderPass(), createRematerializePass(),
+              createShareStoragePass()))
     names.push_back(pass->getArgument().str());
   return names;
 }
@@ -43,6 +44,20 @@ mlir::OwningOpRef<mlir::ModuleOp> Pipeline::import() {
   return module;
 }
 
+void Pipeline::differentiate(mlir::ModuleOp module) {
+  const TrainingOptions &training = *options.training;
+  run(listOf(createFreezePass({llvm::to_vector(training.frozen)}), createSimplifyPass(),
+             mlir::createCSEPass(), createFoldConstantsPass(), createSimplifyPass(),
+             createExpandBatchNormPass(), createFoldAffinePass()),
+      module);
+  if (!training.loss.empty())
+    run(listOf(createAddLossPass({training.loss})), module);
+  run(listOf(createPrepareTrainingPass(), mlir::createCSEPass(),
+             createDifferentiatePass({llvm::to_vector(training.inputGradients)}),
+             createAddOptimizerPass(training.optimizer)),
+      module);
+}
+
 void Pipeline::simplify(mlir::ModuleOp module) {
   // Simplifying first keeps broadcasts from being folded; again, it sees the folded constants.
   run(listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
@@ -60,9 +75,16 @@ void Pipeline::quantize(mlir::ModuleOp module) {
 
 void Pipeline::lower(mlir::ModuleOp module, const Target &target) {
   run(listOf(createExpandQuantizationPass(), createFoldConstantsPass(), createFuseElementwisePass(),
-             createAssignLayoutsPass(), createFoldConstantsPass(), createLowerToPlanPass(),
-             createChooseKernelsPass({target.backend, target.threads}), createOrderPass(),
-             createShareStoragePass(), createAssignBuffersPass(), createVerifyMemoryPass()),
+             createReadInPiecesPass(), createAssignLayoutsPass(), createFoldConstantsPass(),
+             createLowerToPlanPass(), createChooseKernelsPass({target.backend, target.threads}),
+             createOrderPass()),
+      module);
+}
+
+void Pipeline::place(mlir::ModuleOp module, std::optional<int64_t> budget) {
+  if (budget != unlimited)
+    run(listOf(createRematerializePass({budget.value_or(-1)})), module);
+  run(listOf(createShareStoragePass(), createAssignBuffersPass(), createVerifyMemoryPass()),
       module);
 }
 

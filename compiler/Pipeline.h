@@ -15,12 +15,19 @@ public:
   explicit Pipeline(const CompileOptions &options);
 
   mlir::OwningOpRef<mlir::ModuleOp> import();
+  /// Adds the backward pass and the other entry points of training.
+  void differentiate(mlir::ModuleOp module);
   /// Folds and fuses a float graph. Calibration sees its result.
   void simplify(mlir::ModuleOp module);
   /// Lowers what is quantized, or has ranges, to int8.
   void quantize(mlir::ModuleOp module);
-  /// Goes on to calls with their buffers placed.
+  /// Goes on to calls, in order and with their kernels chosen.
   void lower(mlir::ModuleOp module, const Target &target);
+  /// Places their buffers in an arena of at most `budget` bytes, if it can. With no budget, it
+  /// recomputes only what is almost free.
+  void place(mlir::ModuleOp module, std::optional<int64_t> budget);
+
+  static constexpr int64_t unlimited = int64_t{1} << 62;
 
   const CompileOptions &options;
 

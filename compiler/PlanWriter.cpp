@@ -1,5 +1,7 @@
 #include "compiler/PlanWriter.h"
 
+#include "dialects/nn/Variables.h"
+#include "passes/memory/Cost.h"
 #include "passes/memory/Storage.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/core/Checksum.h"
@@ -14,63 +16,49 @@ static T &append(std::vector<std::unique_ptr<T>> &list) {
   return *list.emplace_back(std::make_unique<T>());
 }
 
-std::string inputName(FuncOp function, unsigned argument) {
-  auto name = function.getArgAttrOfType<mlir::StringAttr>(argument, nn::NNDialect::nameAttribute);
-  return name ? name.str() : text("input{}", argument);
-}
-
-static std::string outputName(FuncOp function, unsigned result) {
-  auto name = function.getResultAttrOfType<mlir::StringAttr>(result, nn::NNDialect::nameAttribute);
-  return name ? name.str() : text("output{}", result);
-}
-
 static void describeTensor(schema::TensorT &tensor, Value buffer, std::string name) {
   tensor.name = std::move(name);
   tensor.type = static_cast<uint8_t>(plan::layoutOf(buffer).type);
   tensor.shape = plan::layoutOf(buffer).shape;
 }
 
-/// The user's name for what `op` computes.
-static std::string labelOf(Operation *op) {
-  std::string label = nodeLabel(op->getLoc());
-  auto place = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
-  return label.empty() && place ? text("line {}", place.getLine()) : label;
+static std::unique_ptr<schema::OperandT> describeOperand(const Layout &layout, schema::Space space,
+                                                         uint32_t index = 0) {
+  auto operand = std::make_unique<schema::OperandT>();
+  operand->space = space;
+  operand->index = index;
+  operand->type = static_cast<uint8_t>(layout.type);
+  operand->shape = layout.shape;
+  operand->strides = layout.strides;
+  operand->offset = layout.offset;
+  if (const auto &packing = layout.packing) {
+    operand->packing = std::make_unique<schema::PackingT>();
+    *operand->packing = {
+        {}, packing->shape, packing->strides, packing->blockAxes, packing->blockSizes};
+  }
+  return operand;
 }
 
-static void describeAllocations(schema::EntryT &entry, FuncOp function) {
-  auto add = [&](std::string name, int64_t offset, int64_t bytes, int64_t first, int64_t last) {
-    if (bytes > 0)
+/// The part of `allocations` that falls in an entry point whose steps start at `firstStep`.
+static void describeAllocations(schema::EntryT &entry, ArrayRef<Allocation> allocations,
+                                int64_t firstStep) {
+  for (const Allocation &allocation : allocations) {
+    int64_t first = std::max<int64_t>(allocation.firstStep - firstStep, 0),
+            last = std::min(allocation.lastStep - firstStep, std::ssize(entry.steps) - 1);
+    if (first <= last)
       append(entry.allocations) = {{},
-                                   std::move(name),
-                                   offset,
-                                   bytes,
+                                   allocation.name,
+                                   allocation.offset,
+                                   allocation.bytes,
                                    static_cast<uint32_t>(first),
                                    static_cast<uint32_t>(last)};
-  };
-  llvm::DenseMap<Operation *, int64_t> stepOf;
-  for (auto [step, call] : llvm::enumerate(function.getOps<plan::CallOp>())) {
-    stepOf[call] = step;
-    add("scratch of " + labelOf(call), call.getScratchOffset(), alignUp(call.getScratch()), step,
-        step);
-  }
-  for (const Storage &storage : findStorage(function)) {
-    // Shared storage goes by the name of whichever result it holds at the time.
-    for (size_t i = 0; i < storage.results.size() && !storage.output; ++i) {
-      auto call = cast<plan::CallOp>(storage.results[i].getOwner());
-      int64_t last = i + 1 < storage.results.size() ? stepOf[storage.results[i + 1].getOwner()] - 1
-                                                    : storage.lastStep;
-      add(labelOf(call), *call.getArenaOffset(storage.results[i].getResultNumber()), storage.bytes,
-          stepOf[call], last);
-    }
   }
 }
 
 int64_t arenaBytes(mlir::ModuleOp module) {
   int64_t bytes = 0;
   for (FuncOp function : module.getOps<FuncOp>())
-    bytes = std::max(
-        bytes, function->getAttrOfType<mlir::IntegerAttr>(plan::PlanDialect::arenaBytesAttribute)
-                   .getInt());
+    bytes = std::max(bytes, plan::arenaBytes(function));
   return bytes;
 }
 
@@ -81,66 +69,94 @@ PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) {
   stored.threads = target.threads;
   stored.arena_bytes = arenaBytes(module);
   for (FuncOp function : module.getOps<FuncOp>())
-    addEntry(function);
+    addEntries(function);
+  addVariables(module);
   schema::FinishSizePrefixedPlanBuffer(header, schema::Plan::Pack(header, &stored));
 }
 
-void PlanWriter::addEntry(FuncOp function) {
-  schema::EntryT &entry = append(stored.entries);
-  entry.name = function.getName();
-  for (auto [i, input] : llvm::enumerate(function.getArguments()))
-    describeTensor(append(entry.inputs), input, inputName(function, i));
-  for (auto [i, output] : llvm::enumerate(function.front().getTerminator()->getOperands()))
-    describeTensor(append(entry.outputs), output, outputName(function, i));
-
-  for (plan::CallOp call : function.getOps<plan::CallOp>()) {
-    schema::StepT &step = append(entry.steps);
-    step.name = labelOf(call);
-    step.kernel = call.getKernel();
-    step.scratch_offset = call.getScratchOffset();
-    step.scratch_bytes = alignUp(call.getScratch());
-    for (Value input : call.getInputs())
-      step.inputs.push_back(describe(input));
-    for (Value result : call.getResults())
-      step.outputs.push_back(describe(result));
-    for (Call described = call.getCall(); const auto &[key, value] : described.attributes)
-      append(step.attributes) = {{}, key, value.integers, value.floats};
+void PlanWriter::addVariables(mlir::ModuleOp module) {
+  static_assert(static_cast<int>(nn::Role::Seed) == static_cast<int>(schema::Role::Seed));
+  nn::StateLayout state(module);
+  stored.state_bytes = state.bytes;
+  for (nn::VariableOp op : module.getOps<nn::VariableOp>()) {
+    mlir::ShapedType type = op.getInitial().getShapedType();
+    Layout layout = Layout::rowMajor(*toElementType(type.getElementType()), type.getShape());
+    if (!op.getFixed())
+      layout.offset = state.offsetOf(op.getName(), type) / sizeOf(layout.type);
+    schema::VariableT &variable = append(stored.variables);
+    variable.name = op.getName();
+    variable.role = static_cast<schema::Role>(nn::roleOf(op));
+    variable.place = op.getFixed() ? describeOperand(layout, schema::Space::Weights,
+                                                     segmentFor(op.getInitial(), layout))
+                                   : describeOperand(layout, schema::Space::Arena);
   }
-  describeAllocations(entry, function);
+}
+
+void PlanWriter::addEntries(FuncOp function) {
+  std::vector<Allocation> allocations = findAllocations(function);
+  ValueRange outputs = function.front().getTerminator()->getOperands();
+  schema::EntryT *entry = &append(stored.entries);
+  entry->name = function.getName();
+  int64_t firstStep = 0;
+  firstOutput = 0;
+  auto finishEntry = [&](size_t inputCount, size_t outputCount) {
+    for (size_t i = 0; i < inputCount; ++i)
+      describeTensor(append(entry->inputs), function.getArgument(i), inputName(function, i));
+    for (; firstOutput < outputCount; ++firstOutput)
+      describeTensor(append(entry->outputs), outputs[firstOutput],
+                     outputName(function, firstOutput));
+    describeAllocations(*entry, allocations, firstStep);
+    firstStep += entry->steps.size();
+  };
+  for (Operation &op : function.getOps()) {
+    if (auto call = dyn_cast<plan::CallOp>(op))
+      describeStep(append(entry->steps), call);
+    if (auto pause = dyn_cast<plan::PauseOp>(op)) {
+      finishEntry(pause.getInputs(), pause.getOutputs());
+      entry = &append(stored.entries);
+      entry->name = pause.getNext();
+      entry->resumes = true;
+    }
+  }
+  finishEntry(function.getNumArguments(), outputs.size());
+}
+
+void PlanWriter::describeStep(schema::StepT &step, plan::CallOp op) {
+  Call call = op.getCall();
+  step.name = labelOf(op);
+  step.kernel = call.kernel;
+  step.scratch_offset = op.getScratchOffset();
+  step.scratch_bytes = alignUp(op.getScratch());
+  step.recomputes = op.getRecomputes();
+  step.microseconds = predictMicroseconds(call);
+  for (Value input : op.getInputs())
+    step.inputs.push_back(describe(input));
+  for (Value result : op.getResults())
+    step.outputs.push_back(describe(result));
+  for (const auto &[key, value] : call.attributes)
+    append(step.attributes) = {{}, key, value.integers, value.floats};
 }
 
 std::unique_ptr<schema::OperandT> PlanWriter::describe(Value value) {
-  const Layout &layout = plan::layoutOf(value);
-  auto operand = std::make_unique<schema::OperandT>();
-  operand->type = static_cast<uint8_t>(layout.type);
-  operand->shape = layout.shape;
-  operand->strides = layout.strides;
-  operand->offset = layout.offset;
-  if (const auto &packing = layout.packing) {
-    operand->packing = std::make_unique<schema::PackingT>();
-    *operand->packing = {
-        {}, packing->shape, packing->strides, packing->blockAxes, packing->blockSizes};
-  }
-
+  using enum schema::Space;
+  Layout layout = plan::layoutOf(value);
   Value root = plan::rootOf(value);
-  auto place = [&](schema::Space space, uint32_t index) {
-    std::tie(operand->space, operand->index) = std::pair(space, index);
-    return std::move(operand);
-  };
   if (auto argument = dyn_cast<mlir::BlockArgument>(root))
-    return place(schema::Space::Input, argument.getArgNumber());
+    return describeOperand(layout, Input, argument.getArgNumber());
   if (auto weight = root.getDefiningOp<plan::WeightOp>())
-    return place(schema::Space::Weights, segmentFor(weight));
+    return describeOperand(layout, Weights, segmentFor(weight.getValue(), plan::layoutOf(root)));
   auto call = root.getDefiningOp<plan::CallOp>();
   unsigned result = cast<mlir::OpResult>(root).getResultNumber();
-  if (std::optional<int64_t> output = call.getOutputNumber(result))
-    return place(schema::Space::Output, *output);
-  operand->offset += *call.getArenaOffset(result) / sizeOf(layout.type);
-  return place(schema::Space::Arena, 0);
+  if (call && call.getOutputNumber(result))
+    return describeOperand(layout, Output, *call.getOutputNumber(result) - firstOutput);
+  int64_t start =
+      call ? *call.getArenaOffset(result) : root.getDefiningOp<plan::VariableOp>().getOffset();
+  layout.offset += start / sizeOf(layout.type);
+  return describeOperand(layout, Arena);
 }
 
-uint32_t PlanWriter::segmentFor(plan::WeightOp op) {
-  Weight weight{nn::toArray(op.getValue()), plan::layoutOf(op).packing};
+uint32_t PlanWriter::segmentFor(mlir::ElementsAttr value, const Layout &layout) {
+  Weight weight{nn::toArray(value), layout.packing};
   std::span<const std::byte> bytes = weight.array.bytes();
   constexpr size_t sampled = 4096;
   uint64_t hash =
@@ -153,8 +169,8 @@ uint32_t PlanWriter::segmentFor(plan::WeightOp op) {
          std::memcmp(known.array.data, bytes.data(), bytes.size()) == 0))
       return segment;
   }
-  stored.segments.emplace_back(stored.weight_bytes, plan::bytesOf(op));
-  stored.weight_bytes += alignUp(plan::bytesOf(op));
+  stored.segments.emplace_back(stored.weight_bytes, layout.byteRange().second);
+  stored.weight_bytes += alignUp(layout.byteRange().second);
   weights.push_back(std::move(weight));
   return segmentsByHash.emplace(hash, weights.size() - 1)->second;
 }

@@ -8,9 +8,6 @@ namespace nncc {
 /// The arena that a module's entry points share, once their buffers are placed.
 int64_t arenaBytes(mlir::ModuleOp module);
 
-/// The name that a plan has for one of a function's arguments.
-std::string inputName(mlir::func::FuncOp function, unsigned argument);
-
 /// Turns a module of `plan` functions, with their buffers placed, into a plan file.
 class PlanWriter {
 public:
@@ -28,12 +25,17 @@ private:
     std::optional<Packing> packing;
   };
 
-  void addEntry(mlir::func::FuncOp function);
+  void addVariables(mlir::ModuleOp module);
+  /// One, or two if it pauses.
+  void addEntries(mlir::func::FuncOp function);
+  void describeStep(schema::StepT &step, plan::CallOp op);
   std::unique_ptr<schema::OperandT> describe(Value operand);
-  uint32_t segmentFor(plan::WeightOp op);
+  uint32_t segmentFor(mlir::ElementsAttr value, const Layout &layout);
 
   schema::PlanT stored;
   flatbuffers::FlatBufferBuilder header;
+  /// The function result that is the current entry point's first output.
+  size_t firstOutput = 0;
   /// One for each segment.
   std::vector<Weight> weights;
   std::multimap<uint64_t, uint32_t> segmentsByHash;

@@ -10,6 +10,24 @@ void registerDialects(mlir::DialectRegistry &registry) {
                   plan::PlanDialect>();
 }
 
+std::string inputName(FuncOp function, unsigned argument) {
+  auto name = function.getArgAttrOfType<mlir::StringAttr>(argument, nn::NNDialect::nameAttribute);
+  return name ? name.str() : text("input{}", argument);
+}
+
+std::string outputName(FuncOp function, unsigned result) {
+  auto name = function.getResultAttrOfType<mlir::StringAttr>(result, nn::NNDialect::nameAttribute);
+  return name ? name.str() : text("output{}", result);
+}
+
+std::string suggestName(StringRef name, ArrayRef<std::string> candidates) {
+  auto distance = [&](StringRef candidate) { return name.edit_distance_insensitive(candidate); };
+  const auto *nearest = std::ranges::min_element(candidates, {}, distance);
+  if (nearest == candidates.end() || distance(*nearest) > name.size() / 2 + 1)
+    return "";
+  return text("; did you mean '{}'?", *nearest);
+}
+
 void applyPatterns(FuncOp function, mlir::RewritePatternSet patterns) {
   // Stopping short of a fixed point leaves correct IR.
   (void)mlir::applyPatternsGreedily(function, std::move(patterns),

@@ -23,6 +23,18 @@ using mlir::func::FuncOp;
 /// The dialects that a model or a plan may use.
 void registerDialects(mlir::DialectRegistry &registry);
 
+/// Whether a function holds both a forward and a backward pass.
+inline bool hasPause(FuncOp function) {
+  return llvm::any_of(function.getOps(), llvm::IsaPred<nn::PauseOp, plan::PauseOp>);
+}
+
+// The names that a plan has for a function's arguments and results.
+std::string inputName(FuncOp function, unsigned argument);
+std::string outputName(FuncOp function, unsigned result);
+
+/// "; did you mean 'x'?" for the nearest of `candidates`, or nothing if none is near.
+std::string suggestName(StringRef name, ArrayRef<std::string> candidates);
+
 /// Applies `patterns` and the ops' folders, from the first op onwards, until nothing changes.
 void applyPatterns(FuncOp function, mlir::RewritePatternSet patterns);
 

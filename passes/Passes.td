@@ -4,6 +4,7 @@
 include "mlir/Pass/PassBase.td"
 
 class FunctionPass<string name> : Pass<name, "::mlir::func::FuncOp">;
+class ModulePass<string name> : Pass<name, "::mlir::ModuleOp">;
 
 //===----------------------------------------------------------------------===//
 // simplify/
@@ -17,7 +18,7 @@ def SimplifyPass : FunctionPass<"nn-simplify"> {
   }];
 }
 
-def FoldConstantsPass : Pass<"nn-fold-constants", "::mlir::ModuleOp"> {
+def FoldConstantsPass : ModulePass<"nn-fold-constants"> {
   let summary = "Evaluate ops whose operands are all constant, with the reference kernels";
   let description = [{
     A weight's memory is released with its last use. Broadcasts stay, as do ops that would make a
@@ -47,8 +48,64 @@ def FuseElementwisePass : FunctionPass<"nn-fuse-elementwise"> {
   let summary = "Merge chains of float maps into one pass over memory";
   let description = [{
     Scalar constants become literals. A map stays if it has other readers or is broadcast by its
-    reader, since either would repeat its work.
+    reader, since either would repeat its work. In training memory counts for more: a map is copied
+    into all its readers if none then reads more, and is not delayed if that would keep more alive.
   }];
+}
+
+def ReadInPiecesPass : FunctionPass<"nn-read-in-pieces"> {
+  let summary = "Remove a float concatenation that only maps read, by letting them read its pieces";
+  let description = "Expects fused maps. A map reads at most one of its inputs in pieces.";
+}
+
+//===----------------------------------------------------------------------===//
+// train/
+//===----------------------------------------------------------------------===//
+
+def FreezePass : ModulePass<"nn-freeze"> {
+  let summary = "Turn into constants the weights that match a pattern, and statistics that stay put";
+  let options = [
+    ListOption<"patterns", "patterns", "std::string", "Globs, each of which must match a weight">,
+  ];
+}
+
+def AddLossPass : ModulePass<"nn-add-loss"> {
+  let summary = "Put a loss on the first result of `forward`, with a new argument `label`";
+  let description = "The other results then need no gradient.";
+  let options = [Option<"kind", "kind", "std::string", [{"cross-entropy"}], "That, or mse">];
+}
+
+def PrepareTrainingPass : ModulePass<"nn-prepare-training"> {
+  let summary = "Put `forward` in the form whose backward pass does and keeps the least";
+  let description = [{
+    Expects no batch norm. Afterwards each map has one instruction, normalizations are moments and
+    an affine op, and no moments are of a concatenation: each piece's are computed once.
+  }];
+}
+
+def DifferentiatePass : ModulePass<"nn-differentiate"> {
+  let summary = "Append the backward pass to `forward`, after a pause";
+  let description = [{
+    It starts from the heads, and from a new argument for each result that needs a gradient. Each
+    trainable weight gains a variable to which its gradient is added, and the heads' losses become
+    one result. Nothing is built for, or kept because of, a value whose gradient no one wants.
+  }];
+  let options = [
+    ListOption<"inputGradients", "input-gradients", "std::string", "Inputs whose gradient to return">,
+  ];
+}
+
+def AddOptimizerPass : ModulePass<"nn-add-optimizer"> {
+  let summary = "Add the entry points `init`, `zero_grad` and, given an optimizer, `update`";
+  let description = "The rules are PyTorch's. A weight that no gradient reaches does not decay.";
+  let options = [
+    Option<"kind", "kind", "std::string", "", "sgd, adam or nothing">,
+    Option<"momentum", "momentum", "double", "0", "SGD's">,
+    Option<"weightDecay", "weight-decay", "double", "0", "The share of a weight added to its gradient">,
+    Option<"beta1", "beta1", "double", "0.9", "How long Adam remembers the mean">,
+    Option<"beta2", "beta2", "double", "0.999", "How long Adam remembers the variance">,
+    Option<"epsilon", "epsilon", "double", "1e-8", "What Adam adds to the deviation">,
+  ];
 }
 
 //===----------------------------------------------------------------------===//
@@ -126,6 +183,17 @@ def ChooseKernelsPass : FunctionPass<"plan-choose-kernels"> {
 def OrderPass : FunctionPass<"plan-order"> {
   let summary = "Reorder calls to lower the peak of live bytes";
   let description = "Expects scratch sizes, and no shared storage yet. The peak never rises.";
+}
+
+def RematerializePass : FunctionPass<"plan-rematerialize"> {
+  let summary = "Clone and move calls, so that values are computed again instead of kept";
+  let description = [{
+    Expects scratch sizes, and no shared storage yet. With a budget, the arena that the next two
+    passes pack fits it for the least predicted time, or else is the smallest that was reached.
+    Without one, a function with a pause repeats only what is almost free. No result changes by a
+    bit, and a call that writes a variable or an output runs once.
+  }];
+  let options = [Option<"budget", "budget", "int64_t", "-1", "The most bytes in the arena">];
 }
 
 def ShareStoragePass : FunctionPass<"plan-share-storage"> {

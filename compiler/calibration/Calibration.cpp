@@ -103,6 +103,7 @@ void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
     mlir::OwningOpRef<mlir::ModuleOp> copy = labelledCopy(module, function);
     pipeline.quantize(*copy);
     pipeline.lower(*copy, fast);
+    pipeline.place(*copy, Pipeline::unlimited);
     floatModel.emplace(*copy, fast, 0);
   }
   // With a table, the data serves only for the report.

@@ -9,14 +9,12 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
-using mlir::func::FuncOp;
-
 namespace nncc {
 
-Network::Network(mlir::MLIRContext &context)
+Network::Network(mlir::MLIRContext &context, Mode mode)
     : ops(&context),
       function(FuncOp::create(ops.getUnknownLoc(), "forward", ops.getFunctionType({}, {}))),
-      builder(ops, ops.getUnknownLoc()) {
+      builder(ops, ops.getUnknownLoc()), mode(mode) {
   ops.setInsertionPointToEnd(function->addEntryBlock());
 }
 
@@ -32,6 +30,14 @@ Value Network::addInput(const std::string &name, ElementType type, const Shape &
   inputNames.insert(inputNames.begin() + index, name);
   return function->front().insertArgument(index, tensorType(ops.getContext(), type, shape),
                                           locate(name));
+}
+
+Value Network::addWeight(const std::string &name, const io::Array &array,
+                         const training::WeightHints &hints) {
+  Value weight = nn::Builder(ops, locate(name)).constant(array);
+  if (mode.hasVariables)
+    training::markWeight(weight, name, hints);
+  return weight;
 }
 
 void Network::addOutput(const std::string &name, Value value) {
@@ -81,14 +87,6 @@ void UnsupportedOperators::report() const {
           "the model has unsupported operators; cut the graph before them with --output NAME, or "
           "export it without them:{}",
           list);
-}
-
-std::string suggestName(StringRef name, ArrayRef<std::string> candidates) {
-  auto distance = [&](StringRef candidate) { return name.edit_distance_insensitive(candidate); };
-  const auto *nearest = std::ranges::min_element(candidates, {}, distance);
-  if (nearest == candidates.end() || distance(*nearest) > name.size() / 2 + 1)
-    return "";
-  return text("; did you mean '{}'?", *nearest);
 }
 
 void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
@@ -152,9 +150,10 @@ static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
           "'{}' is MLIR, which fixes its own shapes, weights and outputs; drop those options",
           options.model);
   auto module = mlir::parseSourceFile<mlir::ModuleOp>(options.model, mlir::ParserConfig(&context));
-  require(!module || (!module->getBody()->empty() &&
-                      llvm::all_of(module->getOps(), llvm::IsaPred<FuncOp>)),
-          "'{}' must hold functions, one for each entry point, and nothing else", options.model);
+  require(!module || (!module->getOps<FuncOp>().empty() &&
+                      llvm::all_of(module->getOps(), llvm::IsaPred<FuncOp, nn::VariableOp>)),
+          "'{}' must hold functions, one for each entry point, and nothing else but variables",
+          options.model);
   return module;
 }
 
@@ -183,11 +182,16 @@ mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
   if (!importer)
     return importMlir(context, options);
   mlir::OwningOpRef module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
-  for (auto [index, shapes] : llvm::enumerate(options.shapes)) {
-    FuncOp function = importer->import(context, shapes).release();
-    if (index > 0)
-      function.setName(text("forward_{}", index));
+  auto add = [&](const std::string &name, const InputShapes &shapes, Mode mode) {
+    FuncOp function = importer->import(context, shapes, mode).release();
+    function.setName(name);
     module->push_back(function);
+  };
+  for (auto [index, shapes] : llvm::enumerate(options.shapes))
+    add(index == 0 ? "forward" : text("forward_{}", index), shapes, options.mode);
+  if (options.mode.trains) {
+    add("evaluate", options.shapes[0], {.hasVariables = true});
+    training::declareVariables(*module);
   }
   return module;
 }

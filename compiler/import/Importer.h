@@ -1,13 +1,21 @@
 #pragma once
 
-#include "dialects/nn/Builder.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/BuiltinOps.h"
+#include "compiler/import/Training.h"
+#include "passes/Passes.h"
 
 namespace nncc {
 
 using InputShapes = std::map<std::string, Shape>;
+
+/// Which form of a network to import.
+struct Mode {
+  /// Whether the weights are marked, to become variables.
+  bool hasVariables = false;
+  /// Whether batch norm and dropout do what they do in training.
+  bool trains = false;
+  /// Whether the model's own loss operators read their labels, and start the backward pass.
+  bool usesHeads = false;
+};
 
 struct ImportOptions {
   std::string model;
@@ -19,6 +27,8 @@ struct ImportOptions {
   /// Where to cut the graph. Without any, the model's own outputs are kept.
   std::vector<std::string> outputs;
   bool randomWeights = false;
+  /// Of `forward`. If that trains, `evaluate` is imported too.
+  Mode mode;
   /// Hears of each file before it is read, and may throw.
   std::function<void(const std::string &path)> beforeReading = [](const std::string &) {};
 };
@@ -44,10 +54,12 @@ public:
 /// The function for one entry point, while an importer fills it.
 class Network {
 public:
-  explicit Network(mlir::MLIRContext &context);
+  Network(mlir::MLIRContext &context, Mode mode);
 
   /// Inputs are ordered by `position`, whatever the order in which they are added.
   Value addInput(const std::string &name, ElementType type, const Shape &shape, size_t position);
+  Value addWeight(const std::string &name, const io::Array &array,
+                  const training::WeightHints &hints = {});
   void addOutput(const std::string &name, Value value);
   mlir::OwningOpRef<mlir::func::FuncOp> finish();
 
@@ -64,6 +76,7 @@ private:
 
 public:
   nn::Builder builder;
+  const Mode mode;
 };
 
 /// A parsed source model, which can be imported at any input shapes.
@@ -71,7 +84,7 @@ class Importer {
 public:
   virtual ~Importer() = default;
   virtual mlir::OwningOpRef<mlir::func::FuncOp> import(mlir::MLIRContext &context,
-                                                       const InputShapes &shapes) = 0;
+                                                       const InputShapes &shapes, Mode mode) = 0;
 };
 
 /// Collects the operators that cannot be imported, so that the user hears of all of them at once.
@@ -100,8 +113,5 @@ std::string requireChoice(const std::string &attribute, std::string value,
 std::string describeOperators();
 /// Names as a Markdown paragraph.
 std::string formatNames(ArrayRef<std::string> names);
-
-/// "; did you mean 'x'?" for the nearest of `candidates`, or nothing if none is near.
-std::string suggestName(StringRef name, ArrayRef<std::string> candidates);
 
 } // namespace nncc

@@ -107,13 +107,17 @@ Value adaptiveAveragePool(Builder &b, Value input, const Shape &sizes) {
   return input;
 }
 
+int64_t checkStatistics(Value input, ValueRange statistics, int64_t axis) {
+  for (Value statistic : statistics)
+    require(shapeOf(statistic) == Shape{nn::sizeAlong(input, axis)},
+            "expected one statistic for each of the {} channels, got {}",
+            nn::sizeAlong(input, axis), formatShape(shapeOf(statistic)));
+  return nn::resolveAxis(axis, rankOf(input));
+}
+
 Value batchNorm(Builder &b, Value input, Value scale, Value bias, Value mean, Value variance,
                 int64_t axis, float epsilon) {
-  axis = nn::resolveAxis(axis, rankOf(input));
-  for (Value statistic : {scale, bias, mean, variance})
-    require(shapeOf(statistic) == Shape{shapeOf(input)[axis]},
-            "expected one statistic for each of the {} channels, got {}", shapeOf(input)[axis],
-            formatShape(shapeOf(statistic)));
+  axis = checkStatistics(input, {scale, bias, mean, variance}, axis);
   return b.ops.create<nn::BatchNormOp>(b.location, input.getType(), input, scale, bias, mean,
                                        variance, axis, llvm::APFloat(epsilon));
 }

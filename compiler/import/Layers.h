@@ -30,6 +30,8 @@ Value averagePool(Builder &b, Value input, const Pooling &pooling, bool countPad
 Value sumPool(Builder &b, Value input, const Pooling &pooling);
 Value adaptiveAveragePool(Builder &b, Value input, const Shape &sizes);
 
+/// Throws unless each statistic has one value for each position along `axis`, which it resolves.
+int64_t checkStatistics(Value input, ValueRange statistics, int64_t axis);
 Value batchNorm(Builder &b, Value input, Value scale, Value bias, Value mean, Value variance,
                 int64_t axis, float epsilon);
 /// Normalizes each of `groups` sets of channels in each image, with no scale or bias.

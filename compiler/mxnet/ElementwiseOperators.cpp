@@ -28,6 +28,8 @@ static Value leakyRelu(Node &node, Builder &b) {
       "act_type", {"leaky", "elu", "prelu", "rrelu", "selu", "gelu", "gelu_erf", "gelu_tanh"});
   double slope = node.real("slope", 0.25);
   double meanSlope = (node.real("lower_bound", 0.125) + node.real("upper_bound", 0.334)) / 2;
+  require(type != "rrelu" || !node.mode.trains,
+          "rrelu's random slopes are not supported in training; use act_type 'leaky'");
   if (type == "selu")
     return compose::selu(b, x);
   if (type.starts_with("gelu"))
@@ -85,7 +87,6 @@ static void addUnaryOperators(OperatorTable &table) {
   using std::numbers::pi;
   static constexpr std::pair<const char *, Value (*)(Builder &, Value)> composed[] = {
       {"_copy identity _np_copy _npi_copy", [](Builder &, Value x) { return x; }},
-      {"BlockGrad stop_gradient _npx_stop_gradient", [](Builder &, Value x) { return x; }},
       {"degrees _npi_degrees", [](Builder &b, Value x) { return b.mul(x, 180 / pi); }},
       {"log10 _npi_log10",
        [](Builder &b, Value x) { return b.div(applyUnary(b, Log, x), std::numbers::ln10); }},

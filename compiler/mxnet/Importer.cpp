@@ -5,8 +5,6 @@
 
 #include "llvm/ADT/StringExtras.h"
 
-using mlir::func::FuncOp;
-
 namespace nncc::mxnet {
 namespace {
 
@@ -42,15 +40,17 @@ Edge findOutput(const Symbol &symbol, StringRef name) {
   return matches[0];
 }
 
-/// Whether inference of `heads` needs each node. Throws if any of those is not supported.
-std::vector<bool> findNeeded(const Symbol &symbol, const std::vector<Edge> &heads) {
+/// Whether computing `heads` needs each node. Throws if any of those is not supported.
+std::vector<bool> findNeeded(const Symbol &symbol, const std::vector<Edge> &heads,
+                             bool readsLabels) {
   std::vector<bool> needed(symbol.nodes.size());
   for (Edge head : heads)
     needed[head.node] = true;
   for (size_t index = needed.size(); index-- > 0;) {
     const SymbolNode &node = symbol.nodes[index];
     const Operator *op = operatorOf(node);
-    for (Edge input : ArrayRef(node.inputs).take_front(op ? op->usedInputs : node.inputs.size()))
+    for (Edge input :
+         ArrayRef(node.inputs).take_front(op && !readsLabels ? op->usedInputs : node.inputs.size()))
       needed[input.node] = needed[input.node] || needed[index];
   }
   UnsupportedOperators unsupported;
@@ -73,6 +73,7 @@ public:
     network.atNode(source.name, source.op, [&] {
       BoundNode node(*this, source);
       node.poolingRoundsUp = poolingRoundsUp;
+      node.mode = network.mode;
       results[index] = operatorOf(source)->convert(node, network.builder);
       node.requireAllRead();
     });
@@ -137,7 +138,6 @@ public:
       heads.push_back(findOutput(symbol, name));
     if (heads.empty())
       heads = symbol.heads;
-    needed = findNeeded(symbol, heads);
     paramsPath = options.params.empty() ? findParamsBeside(options.model) : options.params;
     if (!paramsPath.empty()) {
       options.beforeReading(paramsPath);
@@ -145,18 +145,20 @@ public:
     }
   }
 
-  mlir::OwningOpRef<FuncOp> import(mlir::MLIRContext &context, const InputShapes &shapes) override {
+  mlir::OwningOpRef<FuncOp> import(mlir::MLIRContext &context, const InputShapes &shapes,
+                                   Mode mode) override {
     Location nowhere = mlir::UnknownLoc::get(&context);
     if (params.convertedType)
       computedType(&context, *params.convertedType);
     try {
-      return convert(context, shapes, /*poolingRoundsUp=*/false);
+      return convert(context, shapes, mode, /*poolingRoundsUp=*/false);
     } catch (const Error &firstError) {
       // Before October 2016 a file did not say which way pooling rounds. Its weights may.
       if (symbol.version >= 900 || paramsPath.empty())
         throw;
       try {
-        mlir::OwningOpRef<FuncOp> function = convert(context, shapes, /*poolingRoundsUp=*/true);
+        mlir::OwningOpRef<FuncOp> function =
+            convert(context, shapes, mode, /*poolingRoundsUp=*/true);
         mlir::emitWarning(nowhere, "the model fits together only if pooling rounds sizes up, as "
                                    "MXNet's did until July 2016, so it does so here");
         return function;
@@ -168,8 +170,9 @@ public:
 
 private:
   mlir::OwningOpRef<FuncOp> convert(mlir::MLIRContext &context, const InputShapes &shapes,
-                                    bool poolingRoundsUp) const {
-    Network network(context);
+                                    Mode mode, bool poolingRoundsUp) const {
+    std::vector<bool> needed = findNeeded(symbol, heads, mode.usesHeads);
+    Network network(context, mode);
     Conversion conversion(symbol, network, {symbol, params, paramsPath, options, shapes, network});
     for (size_t index = 0; index < symbol.nodes.size(); ++index)
       if (needed[index] && !symbol.nodes[index].isVariable())
@@ -182,7 +185,6 @@ private:
   const ImportOptions &options;
   Symbol symbol;
   std::vector<Edge> heads;
-  std::vector<bool> needed;
   std::string paramsPath;
   Params params;
 };

@@ -1,4 +1,4 @@
-// Convolution, pooling, normalization, softmax and the loss heads.
+// Convolution, pooling, normalization, softmax and dropout.
 
 #include "compiler/import/Layers.h"
 #include "compiler/import/Tensors.h"
@@ -146,16 +146,24 @@ static Value batchNorm(Node &node, Builder &b) {
                "max_calib_range"});
   int64_t axis = node.integer("axis", 1);
   Shape shape = {sizeAlong(node.input(), axis)};
-  Value gamma =
-      node.boolean("fix_gamma", true) ? b.full(shape, 1) : node.weight(1, shape, WeightRole::Scale);
+  bool fixesGamma = node.boolean("fix_gamma", true);
+  // MXNet wants even an unused gamma among the weights that training saves.
+  if (fixesGamma && node.mode.trains)
+    node.anyWeight(1, shape, WeightRole::Scale);
+  Value gamma = fixesGamma ? b.full(shape, 1) : node.weight(1, shape, WeightRole::Scale);
   Value beta = node.weight(2, shape, WeightRole::Shift),
         mean = node.weight(3, shape, WeightRole::Shift);
   Value variance = node.weight(4, shape, WeightRole::Scale);
   if (node.symbol.version < 900 && !node.has("fix_gamma"))
     mlir::emitWarning(b.location, "gamma is taken as 1, as by today's MXNet, but files from 2015 "
                                   "learned it; if this is one, add \"fix_gamma\": \"False\"");
-  return compose::batchNorm(b, node.input(), gamma, beta, mean, variance, axis,
-                            node.real("eps", 1e-3));
+  training::markStatistic(mean);
+  training::markStatistic(variance);
+  float epsilon = node.real("eps", 1e-3);
+  if (node.mode.trains && !node.boolean("use_global_stats"))
+    return training::batchNorm(b, node.input(), gamma, beta, mean, variance, axis, epsilon,
+                               node.real("momentum", 0.9));
+  return compose::batchNorm(b, node.input(), gamma, beta, mean, variance, axis, epsilon);
 }
 
 /// Applies the node's gamma and beta along `axis`, each repeated over `span` positions.
@@ -217,29 +225,21 @@ static Value softmax(Node &node, Builder &b, Value input, bool takeLog) {
   return b.select(isInside, b.softmax(b.select(isInside, input, -INFINITY), {axis}, takeLog), 0);
 }
 
-static Value softmaxOutput(Node &node, Builder &b) {
-  node.ignore(
-      {"grad_scale", "ignore_label", "use_ignore", "normalization", "out_grad", "smooth_alpha"});
-  bool perPosition = node.boolean("multi_output"), onLastAxis = node.boolean("preserve_shape");
-  return b.softmax(node.input(), perPosition  ? Shape{1}
-                                 : onLastAxis ? Shape{-1}
-                                              : axesFrom(1, rankOf(node.input())));
-}
-
-static void addLossHeads(OperatorTable &table) {
-  table.add("SoftmaxOutput Softmax", softmaxOutput).usedInputs = 1;
-  auto passThrough = [](Node &node, Builder &) {
-    node.ignore({"grad_scale", "margin", "regularization_coefficient", "use_linear", "valid_thresh",
-                 "normalization"});
-    return node.input();
-  };
-  for (StringRef names : {"LinearRegressionOutput", "MAERegressionOutput", "SVMOutput", "MakeLoss"})
-    table.add(names, passThrough).usedInputs = 1;
-  table.add("make_loss", passThrough).outputNames = {"loss"};
-  table
-      .add("LogisticRegressionOutput",
-           [=](Node &node, Builder &b) { return b.map(Sigmoid, passThrough(node, b)); })
-      .usedInputs = 1;
+static Value dropout(Node &node, Builder &b) {
+  double probability = node.real("p", 0.5);
+  Shape sharedAxes = node.integers("axes");
+  bool isAlwaysOn = node.choice("mode", {"training", "always"}) == "always";
+  require(probability == 0 || !isAlwaysOn,
+          "mode 'always' is random at inference; export the model with mode 'training'");
+  Value input = node.input();
+  if (!node.mode.trains)
+    return input;
+  if (sharedAxes.empty())
+    return training::dropout(b, input, probability);
+  Shape shape = shapeOf(input);
+  for (int64_t axis : nn::resolveAxes(sharedAxes, shape.size()))
+    shape[axis] = 1;
+  return b.mul(input, training::dropout(b, b.full(shape, 1), probability));
 }
 
 void addLayerOperators(OperatorTable &table) {
@@ -271,15 +271,7 @@ void addLayerOperators(OperatorTable &table) {
     return b.softmax(node.input(),
                      {node.choice("mode", {"instance", "channel"}) == "channel" ? 1 : -1});
   });
-  addLossHeads(table);
-
-  table.add("Dropout _npx_dropout", [](Node &node, Builder &) {
-    node.ignore({"axes"});
-    bool isAlwaysOn = node.choice("mode", {"training", "always"}) == "always";
-    require(node.real("p", 0.5) == 0 || !isAlwaysOn,
-            "mode 'always' is random at inference; export the model with mode 'training'");
-    return node.input();
-  });
+  table.add("Dropout _npx_dropout", dropout);
 }
 
 } // namespace nncc::mxnet

@@ -30,6 +30,7 @@ const OperatorTable &OperatorTable::get() {
     addFusedOperators(all);
     addIndexOperators(all);
     addLayerOperators(all);
+    addLossOperators(all);
     addQuantizedOperators(all);
     addRecurrentOperator(all);
     addReductionOperators(all);

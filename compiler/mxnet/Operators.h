@@ -36,6 +36,7 @@ public:
   const SymbolNode &source;
   /// Whether a pooling that does not say how it rounds is to round up, as MXNet's once did.
   bool poolingRoundsUp = false;
+  Mode mode;
 };
 
 struct Operator {
@@ -72,6 +73,7 @@ void addElementwiseOperators(OperatorTable &table);
 void addFusedOperators(OperatorTable &table);
 void addIndexOperators(OperatorTable &table);
 void addLayerOperators(OperatorTable &table);
+void addLossOperators(OperatorTable &table);
 void addQuantizedOperators(OperatorTable &table);
 void addRecurrentOperator(OperatorTable &table);
 void addReductionOperators(OperatorTable &table);

@@ -77,8 +77,11 @@ static Results recurrent(Node &node, Builder &b) {
     sides.push_back(compose::unroll(b, layer, sequence, lengths, state));
     hiddens.push_back(state.hidden);
     cells.push_back(state.cell);
-    if (std::ssize(sides) == directions)
-      sequence = b.concat(std::exchange(sides, {}), 2);
+    if (std::ssize(sides) < directions)
+      continue;
+    sequence = b.concat(std::exchange(sides, {}), 2);
+    if (node.mode.trains && index + 1 < layers.size())
+      sequence = training::dropout(b, sequence, node.real("p", 0));
   }
   Results results = sequence;
   if (node.boolean("state_outputs")) {

@@ -21,8 +21,18 @@ Value Variables::addInput(size_t node, const Shape &shape) {
              variable.name, computedType(network.builder.ops.getContext(), type), shape, node);
 }
 
-Value Variables::addConstant(const std::string &name, const io::Array &array) {
-  return values[name] = nn::Builder(network.builder.ops, network.locate(name)).constant(array);
+Value Variables::addWeight(size_t node, const io::Array &array) {
+  const SymbolNode &variable = symbol.nodes[node];
+  training::WeightHints hints;
+  if (Attributes attributes(variable.attributes); network.mode.hasVariables) {
+    auto multiplier = [&](const std::string &name) {
+      return static_cast<float>(attributes.real("__" + name + "__", attributes.real(name, 1)));
+    };
+    // Gluon's constants differ from its parameters only in the name of their initializer.
+    hints = {StringRef(attributes.string("__init__", "")).contains_insensitive("constant_"),
+             multiplier("lr_mult"), multiplier("wd_mult")};
+  }
+  return values[variable.name] = network.addWeight(variable.name, array, hints);
 }
 
 Value Variables::findGiven(size_t node) {
@@ -30,11 +40,12 @@ Value Variables::findGiven(size_t node) {
   if (values.contains(name))
     return values[name];
   if (options.constants.contains(name))
-    return addConstant(name, options.constants.at(name));
+    return values[name] = nn::Builder(network.builder.ops, network.locate(name))
+                              .constant(options.constants.at(name));
   if (shapes.contains(name))
     return addInput(node, shapes.at(name));
   if (params.arrays.contains(name))
-    return addConstant(name, params.arrays.at(name)());
+    return addWeight(node, params.arrays.at(name)());
   return nullptr;
 }
 
@@ -87,7 +98,7 @@ Value Variables::getWeight(size_t node, const Shape &shape, WeightRole role) {
     return addInput(node, shape);
   const std::string &name = symbol.nodes[node].name;
   requireRandomWeights(name);
-  return addConstant(name, randomWeight(name, shape, role));
+  return addWeight(node, randomWeight(name, shape, role));
 }
 
 } // namespace nncc::mxnet

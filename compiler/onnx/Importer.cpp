@@ -1,12 +1,13 @@
 #include "compiler/onnx/Importer.h"
 
+#include "compiler/onnx/LayerOperators.h"
 #include "compiler/onnx/Scope.h"
+#include "runtime/core/MappedFile.h"
+#include "runtime/io/NumPy.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 #include <set>
-
-using mlir::func::FuncOp;
 
 namespace nncc::onnx {
 namespace {
@@ -49,6 +50,30 @@ void requireDeclaredShape(const ::onnx::ValueInfoProto &input, const Shape &give
   require(!input.type().tensor_type().has_shape() || declared == given,
           "--constant gives it shape {}, but the model says {}", formatShape(given),
           formatShape(declared));
+}
+
+/// PyTorch's exporters leave traces of the batch norms that they fold into the layers before them.
+void warnOfFolding(mlir::MLIRContext &context, const ModelProto &model) {
+  const GraphProto &graph = model.graph();
+  auto anyWeight = [&](auto predicate) {
+    return llvm::any_of(graph.initializer(),
+                        [&](const auto &weight) { return predicate(weight.name()); });
+  };
+  bool hasLostStatistics = !anyWeight([](StringRef name) {
+    return name.ends_with("running_mean");
+  }) && llvm::any_of(graph.metadata_props(), [](const auto &entry) {
+    return StringRef(entry.value()).contains("running_mean");
+  });
+  if (hasLostStatistics || anyWeight([](StringRef name) {
+        return name.starts_with("onnx::Conv_") || name.ends_with("weight_bias");
+      }))
+    mlir::emitWarning(mlir::UnknownLoc::get(&context),
+                      text("the export has folded batch norm into other layers, so this is another "
+                           "network than the original; {}",
+                           exportAdvice));
+  else if (anyWeight([](StringRef name) { return name.starts_with("onnx::"); }))
+    mlir::emitWarning(mlir::UnknownLoc::get(&context),
+                      text("the export has rearranged and renamed some weights; {}", exportAdvice));
 }
 
 /// Works out the inputs' shapes. A symbolic size that one given shape fixes holds for all inputs.
@@ -100,8 +125,6 @@ class ModelImporter final : public Importer {
 public:
   ModelImporter(StringRef contents, const ImportOptions &options)
       : options(options), tensors(options) {
-    require(options.params.empty(),
-            "--params is for MXNet models; an ONNX model names its own data files");
     try {
       require(model.ParseFromString(contents) && model.has_graph() && model.opset_import_size() > 0,
               "it is truncated or is not an ONNX model; copy or export it again");
@@ -117,10 +140,20 @@ public:
       for (const auto &output : model.graph().output())
         outputs.push_back(output.name());
     selectNodes();
+    if (!options.params.empty())
+      readParams();
   }
 
-  mlir::OwningOpRef<FuncOp> import(mlir::MLIRContext &context, const InputShapes &shapes) override {
-    Network network(context);
+  mlir::OwningOpRef<FuncOp> import(mlir::MLIRContext &context, const InputShapes &shapes,
+                                   Mode mode) override {
+    if (mode.trains)
+      warnOfFolding(context, model);
+    if (!notGiven.empty())
+      mlir::emitWarning(mlir::UnknownLoc::get(&context),
+                        text("'{}' lacks {} of the model's weights, such as '{}'; those keep the "
+                             "model's own values",
+                             options.params, notGiven.size(), notGiven.front()));
+    Network network(context, mode);
     std::map<std::string, Value> inputs = addInputs(network, shapes);
     Scope::Shared shared{model, tensors, network, [&](const std::string &name) {
                            return inputs.contains(name) ? inputs[name] : addWeight(network, name);
@@ -138,6 +171,30 @@ public:
   }
 
 private:
+  /// Takes the weights that the user gives in place of the model's own.
+  void readParams() {
+    options.beforeReading(options.params);
+    require(io::isNpz(MappedFile(options.params).bytes()),
+            "--params: '{}' is not a .npz file, which an ONNX model needs", options.params);
+    io::NpzReader archive(options.params);
+    for (const std::string &name : archive.names()) {
+      if (!initializers.contains(name))
+        continue;
+      io::Array array = archive.read(name);
+      Shape shape(initializers[name]->dims().begin(), initializers[name]->dims().end());
+      require(array.shape == shape, "--params: '{}' has shape {}, but the model's has {}", name,
+              formatShape(array.shape), formatShape(shape));
+      weights[name] = array.as(storedTypeOf(initializers[name]->data_type()).computedAs());
+    }
+    require(!weights.empty(),
+            "--params: no array in '{}' has the name of one of the model's weights",
+            options.params);
+    for (const auto &[name, initializer] : initializers)
+      if (needed.contains(name) && !weights.contains(name) && initializer->dims_size() > 0 &&
+          initializer->data_type() == ::onnx::TensorProto::FLOAT)
+        notGiven.push_back(name);
+  }
+
   /// Keeps the nodes that the outputs need. Throws if any of those is not supported.
   void selectNodes() {
     needed.insert(outputs.begin(), outputs.end());
@@ -194,7 +251,13 @@ private:
                      storedTypeOf(initializers[name]->data_type()));
         if (!weights.contains(name))
           weights[name] = tensors.take(*initializers[name]);
-        weight = network.builder.constant(weights[name]);
+        // Exporters store literals as scalar initializers.
+        bool isScalar = weights[name].shape.empty();
+        if (isScalar && network.mode.trains && weights[name].type == ElementType::F32)
+          mlir::emitRemark(
+              network.builder.ops.getUnknownLoc(),
+              "weights with no axes do not train; give one the shape (1,) if it should");
+        weight = network.addWeight(name, weights[name], {.isFixed = isScalar});
       });
     return weight;
   }
@@ -206,6 +269,8 @@ private:
   std::map<std::string, ::onnx::TensorProto *> initializers;
   /// The initializers read so far, which the entry points share.
   std::map<std::string, io::Array> weights;
+  /// Those that --params leaves out.
+  std::vector<std::string> notGiven;
   std::vector<std::string> outputs;
   Names needed;
   std::vector<const NodeProto *> nodes;

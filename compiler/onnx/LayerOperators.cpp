@@ -136,7 +136,15 @@ static std::pair<Value, Value> moments(Builder &b, Value input, const Shape &axe
 }
 
 static Data trainingBatchNorm(Node &node, Builder &b, float epsilon, float momentum) {
-  warnOfTraining(node, "and so uses each batch's own statistics");
+  Value input = node.input(), scale = node.input(1), bias = node.input(2);
+  Value result;
+  if (node.mode.trains)
+    result = training::batchNorm(b, input, scale, bias, node.input(3), node.input(4), 1, epsilon,
+                                 momentum);
+  else if (node.mode.hasVariables)
+    result = compose::batchNorm(b, input, scale, bias, node.input(3), node.input(4), 1, epsilon);
+  else
+    warnOfTraining(node, "and so uses each batch's own statistics");
   Shape axes = axesFrom(2, rankOf(node.input()));
   axes.push_back(0);
   auto [mean, variance] = moments(b, node.input(), axes);
@@ -144,20 +152,27 @@ static Data trainingBatchNorm(Node &node, Builder &b, float epsilon, float momen
     return b.add(b.mul(node.input(running), momentum),
                  b.mul(compose::ravel(b, current), 1 - momentum));
   };
-  return SmallVector{compose::scaleAndShift(b, b.normalize(node.input(), axes, epsilon),
-                                            node.input(1), node.input(2), 1),
-                     updated(3, mean), updated(4, variance)};
+  if (!result)
+    result = compose::scaleAndShift(b, b.normalize(input, axes, epsilon), scale, bias, 1);
+  return SmallVector{result, updated(3, mean), updated(4, variance)};
 }
 
 static Data batchNorm(Node &node, Builder &b) {
   float epsilon = node.real("epsilon", 1e-5), momentum = node.real("momentum", 0.9);
   bool isPerChannel = node.flag("spatial", true);
+  training::markStatistic(node.input(3));
+  training::markStatistic(node.input(4));
   if (node.opset < 7    ? !node.flag("is_test")
       : node.opset < 14 ? node.outputCount > 1
                         : node.flag("training_mode")) {
     require(isPerChannel, "spatial=0 is not supported in training mode");
     return trainingBatchNorm(node, b, epsilon, momentum);
   }
+  if (node.mode.trains)
+    mlir::emitWarning(b.ops.getUnknownLoc(),
+                      text("a batch norm is in inference mode, so it will train with its stored "
+                           "statistics; {}",
+                           exportAdvice));
   SmallVector<Value> inputs = {node.input(0), node.input(1), node.input(2), node.input(3),
                                node.input(4)};
   if (!isPerChannel) {
@@ -204,7 +219,11 @@ static Data dropout(Node &node, Builder &b) {
   float ratio = node.real("ratio", 0.5);
   bool isTraining = node.opset < 7 ? !node.flag("is_test")
                                    : node.optionalInput(2) && node.constantScalar<int64_t>(2);
-  if (!isTraining || (node.optionalInput(1) ? node.constantScalar<float>(1) : ratio) == 0)
+  if (isTraining && node.optionalInput(1))
+    ratio = node.constantScalar<float>(1);
+  if (isTraining && node.mode.trains)
+    return training::dropout(b, node.input(), ratio);
+  if (!isTraining || ratio == 0 || node.mode.hasVariables)
     return SmallVector{
         node.input(),
         b.full(shapeOf(node.input()), 1, node.opset < 10 ? ElementType::F32 : ElementType::Bool)};
@@ -235,7 +254,8 @@ void addLayerOperators(OperatorTable &table) {
                                       node.real("alpha", 1e-4), node.real("beta", 0.75),
                                       node.real("bias", 1));
   });
-  table.add("Dropout", dropout, "In training mode it warns, and drops nothing");
+  table.add("Dropout", dropout,
+            "In training mode it has no mask output, and without --train drops nothing");
   table.add("RoiAlign", [](Node &node, Builder &b) {
     bool isAligned =
         node.opset >= 16 && node.choice("coordinate_transformation_mode",

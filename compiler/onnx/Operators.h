@@ -89,6 +89,7 @@ public:
   int opset;
   /// The program that wrote the model.
   StringRef producer;
+  Mode mode;
   Location location;
   Data arguments = {};
   /// Trailing outputs that have no name are not counted.

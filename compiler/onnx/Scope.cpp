@@ -214,8 +214,13 @@ Data Scope::apply(const NodeProto &stored, const Data &arguments) {
   }
 
   Builder &builder = shared.network.builder;
-  Node node{stored.op_type(), opsets[""], shared.model.producer_name(),
-            builder.location, arguments,  static_cast<size_t>(stored.output_size())};
+  Node node{stored.op_type(),
+            opsets[""],
+            shared.model.producer_name(),
+            shared.network.mode,
+            builder.location,
+            arguments,
+            static_cast<size_t>(stored.output_size())};
   while (node.outputCount > 0 && stored.output(node.outputCount - 1).empty())
     --node.outputCount;
   for (const AttributeProto &attribute : stored.attribute())

@@ -50,6 +50,12 @@ Value Builder::integers(const Shape &values) {
   return constant(io::Array::of(ElementType::I64, {std::ssize(values)}, values));
 }
 
+Value Builder::parameter(StringRef name, mlir::Type type) {
+  return ops.create<ParameterOp>(location, type, name);
+}
+
+void Builder::assign(StringRef name, Value value) { ops.create<AssignOp>(location, name, value); }
+
 Value Builder::reshape(Value input, const Shape &shape) {
   require(elementCount(shape) == elementCount(shapeOf(input)), "cannot reshape {} to {}",
           formatShape(shapeOf(input)), formatShape(shape));
@@ -143,6 +149,26 @@ Value Builder::mean(Value input, const Shape &axes) {
   auto sum = reduce(Function::Add, input, axes).getDefiningOp<ReduceOp>();
   sum.setAverage(true);
   return sum;
+}
+
+Value Builder::sum(Value input, const Shape &axes) {
+  if (axes.empty())
+    return input;
+  return kernel<MapSumOp>(input, {attribute("program", Program::of(Function::Identity)),
+                                  attribute("axes", resolveAxes(axes, rankOf(input))),
+                                  attribute("sums", Shape{0})})
+      .getResult(0);
+}
+
+MomentsOp Builder::moments(Value input, const Shape &axes) {
+  return kernel<MomentsOp>(input, attribute("axes", resolveAxes(axes, rankOf(input))));
+}
+
+Value Builder::standardize(Value input, MomentsOp moments, float epsilon, Operand scale,
+                           Operand shift) {
+  Value factor = div(scale, map(Function::Sqrt, add(moments.getVariance(), epsilon)));
+  Value offset = shift.value ? shift.value : scalar(shift.number);
+  return ops.create<AffineOp>(location, input.getType(), input, moments.getMean(), factor, offset);
 }
 
 Value Builder::softmax(Value input, const Shape &axes, bool takeLog) {

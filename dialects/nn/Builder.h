@@ -28,6 +28,9 @@ public:
   /// A constant of rank 1.
   Value integers(const Shape &values);
 
+  Value parameter(StringRef name, mlir::Type type);
+  void assign(StringRef name, Value value);
+
   Value reshape(Value input, const Shape &shape);
   Value transpose(Value input, Shape permutation);
   Value slice(Value input, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
@@ -52,6 +55,11 @@ public:
   Value concat(ValueRange inputs, int64_t axis);
   Value reduce(Function combiner, Value input, const Shape &axes);
   Value mean(Value input, const Shape &axes);
+  /// As `reduce` with additions, for floats, in the form that absorbs the maps before it.
+  Value sum(Value input, const Shape &axes);
+  MomentsOp moments(Value input, const Shape &axes);
+  /// (input - mean) / sqrt(variance + epsilon) * scale + shift, in the form that trains.
+  Value standardize(Value input, MomentsOp moments, float epsilon, Operand scale, Operand shift);
   Value softmax(Value input, const Shape &axes, bool takeLog = false);
   Value normalize(Value input, const Shape &axes, float epsilon);
   /// A null bias stands for zeros.

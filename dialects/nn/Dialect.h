@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dialects/Bridge.h"
+#include "runtime/kernels/Linear.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/OpDefinition.h"
@@ -11,6 +12,8 @@
 #include <atomic>
 
 namespace nncc::nn {
+
+class Backward;
 
 /// The call that a kernel op stands for, on row-major operands.
 Call getCall(Operation *op);

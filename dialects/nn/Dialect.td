@@ -24,6 +24,9 @@ def NN_Dialect : Dialect {
     /// On a layer that absorbed an `nn.quantize` with that attribute.
     static constexpr llvm::StringLiteral saturatesAttribute = "nn.saturates";
 
+    /// The variable that makes each run's dropout differ.
+    static constexpr llvm::StringLiteral seedName = "dropout_seed";
+
     /// A resource name that is not yet taken.
     std::string nextBlobName() { return "blob" + std::to_string(blobCount++); }
 
@@ -85,6 +88,16 @@ def NN_ViewOp : OpInterface<"ViewOp"> {
       "std::optional<::nncc::Layout>", "getView", (ins "const ::nncc::Layout &":$input)>,
   ];
 }
+
+def NN_DifferentiableOp : OpInterface<"DifferentiableOp"> {
+  let cppNamespace = "::nncc::nn";
+  let description = "An op that can pass its results' gradients on to its operands.";
+  let methods = [
+    InterfaceMethod<"Called if some result has a gradient. It may replace the op, or throw.", "void",
+      "differentiate", (ins "::nncc::nn::Backward &":$backward)>,
+  ];
+}
+defvar NN_Differentiable = DeclareOpInterfaceMethods<NN_DifferentiableOp>;
 
 def NN_LinearOp : OpInterface<"LinearOp"> {
   let cppNamespace = "::nncc::nn";

@@ -3,7 +3,6 @@
 #include "dialects/nn/Constants.h"
 #include "dialects/nn/Dialect.h"
 #include "runtime/kernels/Kernel.h"
-#include "runtime/kernels/Linear.h"
 
 using mlir::OpFoldResult;
 
@@ -45,10 +44,6 @@ LogicalResult ConstantOp::verify() {
   return hasAllElements(getValue()) ? success() : emitOpError("lacks its data");
 }
 
-LogicalResult ParameterOp::verify() {
-  return hasAllElements(getInitial()) ? success() : emitOpError("lacks its data");
-}
-
 LogicalResult BatchNormOp::verify() {
   return diagnoseErrors(getLoc(), [&] {
     Shape shape = shapeOf(getInput());
@@ -59,6 +54,18 @@ LogicalResult BatchNormOp::verify() {
       if (index > 0)
         requireShape(rowMajorLayout(operand), {&shape[getAxis()], 1}, "statistic");
     }
+  });
+}
+
+LogicalResult AffineOp::verify() {
+  return diagnoseErrors(getLoc(), [&] {
+    Shape shape = shapeOf(getInput()), small = shapeOf(getCentre());
+    for (Value operand : getOperands())
+      requireType(rowMajorLayout(operand), ElementType::F32, "tensor");
+    require(small.size() == shape.size() && broadcastShapes(shape, small) == shape &&
+                broadcastShapes(small, shapeOf(getScale())) == small &&
+                broadcastShapes(small, shapeOf(getShift())) == small,
+            "the scale and the shift must broadcast to the centre, and that to the input");
   });
 }
 
@@ -169,7 +176,8 @@ bool ConvOp::canWriteImage(const Layout &layout, const Layout &input) {
 std::optional<Function> MapOp::getFunction() {
   const Program &program = getProgram().getValue();
   Function function = program.instructions.front().function;
-  if (program == Program::of(function) && std::cmp_equal(getInputs().size(), arityOf(function)))
+  if (program == Program::of(function) && !getPieces() &&
+      std::cmp_equal(getInputs().size(), arityOf(function)))
     return function;
   return std::nullopt;
 }

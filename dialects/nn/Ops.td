@@ -20,9 +20,8 @@ class NN_Kernel<string mnemonic, code reads = "true", code writes = "true", list
   let extraClassDeclaration = layoutRules;
 }
 
-//===----------------------------------------------------------------------===//
-// Weights
-//===----------------------------------------------------------------------===//
+class NN_DifferentiableKernel<string mnemonic, code reads = "true", code writes = "true">
+    : NN_Kernel<mnemonic, reads, writes, [NN_Differentiable]>;
 
 def NN_ConstantOp : NN_Op<"constant", [AllTypesMatch<["value", "result"]>]> {
   let summary = "A tensor known at compile time";
@@ -32,19 +31,13 @@ def NN_ConstantOp : NN_Op<"constant", [AllTypesMatch<["value", "result"]>]> {
   let hasVerifier = 1;
 }
 
-def NN_ParameterOp : NN_Op<"parameter", [AllTypesMatch<["initial", "result"]>]> {
-  let summary = "A named weight that may change between runs, and so is never folded";
-  let arguments = (ins StrAttr:$name, ElementsAttr:$initial);
-  let assemblyFormat = "$name attr-dict $initial";
-  let hasVerifier = 1;
-}
-
 //===----------------------------------------------------------------------===//
 // Views
 //===----------------------------------------------------------------------===//
 
 class NN_View<string mnemonic, dag attributes = (ins)>
-    : NN_Op<mnemonic, [SameOperandsAndResultElementType, DeclareOpInterfaceMethods<NN_ViewOp>]> {
+    : NN_Op<mnemonic, [SameOperandsAndResultElementType, DeclareOpInterfaceMethods<NN_ViewOp>,
+                       NN_Differentiable]> {
   let arguments = !con((ins NN_Tensor:$input), attributes);
   let hasVerifier = 1;
   let hasFolder = 1;
@@ -78,8 +71,9 @@ defvar NN_IntegerLayer = !con(NN_OutputGrid, (ins OptionalAttr<F32Attr>:$pad_val
     OptionalAttr<F32Attr>:$residual_scale, UnitAttr:$narrow_weight));
 
 class NN_Linear<string mnemonic, code reads, code writes, dag attributes>
-    : NN_Kernel<mnemonic, "operand == 1 || operand == 2 ? layout.isRowMajor() : " # reads, writes,
-                [NN_LinearOp]> {
+    : NN_Kernel<mnemonic, "operand == 1 ? layout.type == ElementType::F32 || layout.isRowMajor() : " #
+                "operand == 2 ? layout.isRowMajor() : " # reads, writes,
+                [NN_LinearOp, NN_Differentiable]> {
   let arguments = !con((ins NN_Tensor:$input, NN_Tensor:$weight, NN_Tensor:$bias,
                             Optional<NN_Tensor>:$residual, OptionalAttr<NN_ProgramAttr>:$activation),
                        attributes, NN_IntegerLayer);
@@ -123,7 +117,7 @@ def NN_DenseOp : NN_Linear<"dense", "layout.isRowMajor()", "layout.isRowMajor()"
   }];
 }
 
-def NN_MatmulOp : NN_Kernel<"matmul", "layout.holdsMatrices()", "layout.holdsRows()"> {
+def NN_MatmulOp : NN_DifferentiableKernel<"matmul", "layout.holdsMatrices()", "layout.holdsRows()"> {
   let summary = "Products of the matrices in the last two axes, with equal batch axes before them";
   let description = "Transposes and broadcasts of its operands are views, and so cost nothing.";
   let arguments = !con((ins NN_Tensor:$lhs, NN_Tensor:$rhs), NN_InputZero, NN_OutputScale);
@@ -133,8 +127,9 @@ def NN_MatmulOp : NN_Kernel<"matmul", "layout.holdsMatrices()", "layout.holdsRow
 // Pooling
 //===----------------------------------------------------------------------===//
 
-class NN_Pool<string mnemonic, dag attributes = (ins)>
-    : NN_Kernel<mnemonic, "layout.strides[1] == 1 || layout.shape[1] == 1", "layout.isChannelsLast()"> {
+class NN_Pool<string mnemonic, dag attributes = (ins), list<Trait> traits = [NN_Differentiable]>
+    : NN_Kernel<mnemonic, "layout.strides[1] == 1 || layout.shape[1] == 1", "layout.isChannelsLast()",
+                traits> {
   let arguments = !con((ins NN_Tensor:$input, DenseI64ArrayAttr:$kernel), NN_Window, attributes);
 }
 
@@ -151,8 +146,9 @@ def NN_AvgPoolOp : NN_Pool<"avg_pool",
 // Work along axes
 //===----------------------------------------------------------------------===//
 
-class NN_AlongAxes<string mnemonic, dag attributes>
-    : NN_Kernel<mnemonic, "splitAround(layout, getAxes()).has_value()", "layout.isDense(input.order())"> {
+class NN_AlongAxes<string mnemonic, dag attributes, list<Trait> traits = [NN_Differentiable]>
+    : NN_Kernel<mnemonic, "splitAround(layout, getAxes()).has_value()", "layout.isDense(input.order())",
+                traits> {
   let arguments = !con((ins NN_Tensor:$input, DenseI64ArrayAttr:$axes), attributes);
 }
 
@@ -164,13 +160,16 @@ def NN_SoftmaxOp : NN_AlongAxes<"softmax", (ins UnitAttr:$log)> {
   let summary = "Softmax, or its logarithm, over `axes` taken together";
 }
 
-def NN_NormalizeOp : NN_AlongAxes<"normalize", (ins F32Attr:$epsilon)> {
+def NN_NormalizeOp : NN_AlongAxes<"normalize", (ins F32Attr:$epsilon), []> {
   let summary = "`(input - mean) / sqrt(variance + epsilon)` over `axes`";
-  let description = "The core of layer, instance and group normalization.";
+  let description = [{
+    The core of layer, instance and group normalization. To train, it becomes `nn.moments` and
+    `nn.affine`.
+  }];
 }
 
 class NN_AlongAxis<string mnemonic, code reads = "layout.isDense()">
-    : NN_Kernel<mnemonic, "operand > 0 || " # reads, "layout.isDenseInOrderOf(input)">;
+    : NN_DifferentiableKernel<mnemonic, "operand > 0 || " # reads, "layout.isDenseInOrderOf(input)">;
 
 /// These move whole runs of elements, and across an image the channels make the longest runs.
 class NN_MovesRows<string mnemonic> : NN_AlongAxis<mnemonic,
@@ -183,7 +182,7 @@ def NN_TopKOp : NN_AlongAxis<"top_k"> {
   let results = (outs NN_Tensor:$values, NN_Tensor:$indices);
 }
 
-def NN_ScanOp : NN_Kernel<"scan"> {
+def NN_ScanOp : NN_DifferentiableKernel<"scan"> {
   let summary = "Running sums or products along `axis`";
   let arguments = (ins NN_Tensor:$input, I64Attr:$axis, NN_FunctionAttr:$combiner);
 }
@@ -210,14 +209,17 @@ def NN_BatchNormOp : NN_Op<"batch_norm", [AllTypesMatch<["input", "result"]>]> {
 // Elementwise work and data movement
 //===----------------------------------------------------------------------===//
 
-def NN_MapOp : NN_Kernel<"map"> {
+/// The first `pieces` inputs, joined along `piece_axis`, are the program's first.
+defvar NN_Pieces = (ins OptionalAttr<I64Attr>:$pieces, OptionalAttr<I64Attr>:$piece_axis);
+
+def NN_MapOp : NN_DifferentiableKernel<"map"> {
   let summary = "Runs a scalar program at every position of its broadcast inputs";
   let description = [{
     Every elementwise operator, cast and copy is a map. It computes in f32 if it has a literal or an
     operand of that type, and otherwise in i64. Importers make maps of one instruction, which
     `nn-fuse-elementwise` merges.
   }];
-  let arguments = (ins NN_ProgramAttr:$program, Variadic<NN_Tensor>:$inputs);
+  let arguments = !con((ins NN_ProgramAttr:$program, Variadic<NN_Tensor>:$inputs), NN_Pieces);
   let assemblyFormat = "$program $inputs attr-dict `:` functional-type($inputs, results)";
   let extraClassDeclaration = layoutRules # [{
     /// The function, if the program only applies one to the inputs in order.
@@ -226,7 +228,7 @@ def NN_MapOp : NN_Kernel<"map"> {
   let hasFolder = 1;
 }
 
-def NN_ConcatOp : NN_Kernel<"concat"> {
+def NN_ConcatOp : NN_DifferentiableKernel<"concat"> {
   let summary = "Joins its inputs along `axis`";
   let arguments = (ins Variadic<NN_Tensor>:$inputs, I64Attr:$axis);
   let hasFolder = 1;
@@ -234,11 +236,13 @@ def NN_ConcatOp : NN_Kernel<"concat"> {
 
 def NN_GatherOp : NN_MovesRows<"gather"> {
   let summary = "Picks positions along `axis` by a vector of indices";
-  let description = "A negative index counts from the end. One out of range fails the run.";
-  let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, I64Attr:$axis);
+  let description = [{
+    A negative index counts from the end, unless `from_start`. One out of range fails the run.
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, I64Attr:$axis, UnitAttr:$from_start);
 }
 
-def NN_ScatterOp : NN_Kernel<"scatter"> {
+def NN_ScatterOp : NN_DifferentiableKernel<"scatter"> {
   let summary = "The input, with `combiner(update, old)` at each of the positions that a gather would pick";
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, NN_Tensor:$updates, I64Attr:$axis,
                        NN_FunctionAttr:$combiner);
@@ -298,5 +302,7 @@ def NN_BoxNmsOp : NN_Kernel<"box_nms"> {
                        I64Attr:$class_column, I64Attr:$background_class, UnitAttr:$centred,
                        UnitAttr:$across_classes);
 }
+
+include "dialects/nn/TrainingOps.td"
 
 #endif

@@ -21,7 +21,7 @@ namespace nncc::plan {
 
 void PlanDialect::initialize() {
   addTypes<BufferType>();
-  addOperations<CallOp, ViewOp, WeightOp>();
+  addOperations<CallOp, PauseOp, VariableOp, ViewOp, WeightOp>();
 }
 
 const Layout &layoutOf(Value buffer) { return cast<BufferType>(buffer.getType()).getLayout(); }
@@ -32,6 +32,16 @@ Value rootOf(Value buffer) {
 }
 
 int64_t bytesOf(Value root) { return layoutOf(root).byteRange().second; }
+
+int64_t stateBytes(Operation *function) {
+  auto bytes = function->getAttrOfType<mlir::IntegerAttr>(PlanDialect::stateBytesAttribute);
+  return bytes ? bytes.getInt() : 0;
+}
+
+int64_t arenaBytes(Operation *function) {
+  auto bytes = function->getAttrOfType<mlir::IntegerAttr>(PlanDialect::arenaBytesAttribute);
+  return bytes ? bytes.getInt() : 0;
+}
 
 mlir::Type BufferType::parse(AsmParser &parser) {
   SmallVector<int64_t> shape;
@@ -129,6 +139,8 @@ static std::optional<int64_t> entryFor(mlir::DenseI64ArrayAttr entries, unsigned
 }
 
 std::optional<int64_t> CallOp::getArenaOffset(unsigned result) {
+  if (getAssigns())
+    return *getAssigns();
   return entryFor(getOffsetsAttr(), result);
 }
 
@@ -145,6 +157,8 @@ LogicalResult CallOp::verify() {
       require(llvm::is_contained(contract.overwritable, *input) &&
                   rootOf(getInputs()[*input]).getDefiningOp<CallOp>(),
               "the kernel cannot overwrite input {}", *input);
+    require(!getAssigns() || (getNumResults() == 1 && !getOverwrites()),
+            "a call that assigns a variable has one result, which lies nowhere else");
     for (mlir::DenseI64ArrayAttr entries : {getOffsetsAttr(), getOutputsAttr()})
       require(!entries || entries.size() == getNumResults(), "expected one place for each result");
   });

@@ -18,9 +18,13 @@
 namespace nncc::plan {
 
 const Layout &layoutOf(Value buffer);
-/// The argument, weight or call result that `buffer` is, or is a view of.
+/// The argument, weight, variable or call result that `buffer` is, or is a view of.
 Value rootOf(Value buffer);
 /// The size of a root's buffer.
 int64_t bytesOf(Value root);
+
+// A function's attributes, or 0.
+int64_t stateBytes(Operation *function);
+int64_t arenaBytes(Operation *function);
 
 } // namespace nncc::plan

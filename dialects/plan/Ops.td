@@ -19,6 +19,8 @@ def Plan_Dialect : Dialect {
   let extraClassDeclaration = [{
     /// On a function whose buffers have been placed.
     static constexpr llvm::StringLiteral arenaBytesAttribute = "plan.arena_bytes";
+    /// On a function of a module with variables: the bytes that they take, at the arena's start.
+    static constexpr llvm::StringLiteral stateBytesAttribute = "plan.state_bytes";
   }];
 }
 
@@ -45,6 +47,13 @@ def Plan_WeightOp : Plan_Op<"weight"> {
   let assemblyFormat = "attr-dict $value `->` qualified(type($result))";
 }
 
+def Plan_VariableOp : Op<Plan_Dialect, "variable", [Pure]> {
+  let summary = "What the arena holds at `offset` when the function starts";
+  let arguments = (ins I64Attr:$offset);
+  let results = (outs Plan_BufferType:$result);
+  let assemblyFormat = "$offset attr-dict `:` qualified(type($result))";
+}
+
 def Plan_ViewOp : Plan_Op<"view"> {
   let summary = "Another layout over the same buffer, at no cost";
   let arguments = (ins Plan_BufferType:$buffer);
@@ -55,7 +64,9 @@ def Plan_ViewOp : Plan_Op<"view"> {
 def Plan_CallOp : Plan_Op<"call"> {
   let summary = "One step: a call of any kernel";
   let description = [{
-    The kernel's own `check` verifies it. Later passes fill in the rest:
+    The kernel's own `check` verifies it. With `assigns`, its one result replaces the variable at that
+    offset. Later passes fill in the rest:
+    - `recomputes`: it is a clone of an earlier call.
     - `scratch`: the bytes that the chosen implementation needs, which lie at `scratch_offset`.
     - `overwrites`: the input whose storage the first result takes over.
     - `offsets`: where each result lies in the arena, unless `outputs` names the function result in
@@ -66,7 +77,8 @@ def Plan_CallOp : Plan_Op<"call"> {
                        DefaultValuedOptionalAttr<I64Attr, "0">:$scratch,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$scratch_offset,
                        OptionalAttr<I64Attr>:$overwrites, OptionalAttr<DenseI64ArrayAttr>:$offsets,
-                       OptionalAttr<DenseI64ArrayAttr>:$outputs);
+                       OptionalAttr<DenseI64ArrayAttr>:$outputs, OptionalAttr<I64Attr>:$assigns,
+                       UnitAttr:$recomputes);
   let results = (outs Variadic<Plan_BufferType>:$results);
   let assemblyFormat = [{
     $kernel $parameters `(` $inputs `)` attr-dict `:` functional-type($inputs, $results)
@@ -77,6 +89,12 @@ def Plan_CallOp : Plan_Op<"call"> {
     std::optional<int64_t> getArenaOffset(unsigned result);
     std::optional<int64_t> getOutputNumber(unsigned result);
   }];
+}
+
+def Plan_PauseOp : Op<Plan_Dialect, "pause"> {
+  let summary = "What `nn.pause` becomes. No call that the caller can observe moves across it";
+  let arguments = (ins StrAttr:$next, I64Attr:$inputs, I64Attr:$outputs);
+  let assemblyFormat = "$next attr-dict";
 }
 
 #endif

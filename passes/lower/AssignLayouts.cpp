@@ -132,9 +132,9 @@ private:
     if (!order)
       return;
     mlir::OpBuilder ops(use.getOwner());
-    auto copy = ops.create<nn::MapOp>(
-        source.getLoc(), source.getType(),
-        nn::ProgramAttr::get(ops.getContext(), Program::of(Function::Identity)), source);
+    nn::Builder builder(ops, source.getLoc());
+    auto copy = builder.kernel<nn::MapOp>(
+        source, builder.attribute("program", Program::of(Function::Identity)), typeOf(source));
     setOrder(copy, *order);
     copies[source].push_back(copy);
     use.assign(copy);

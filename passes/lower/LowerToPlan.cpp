@@ -1,4 +1,8 @@
+#include "dialects/nn/Variables.h"
 #include "passes/Passes.h"
+#include "runtime/kernels/Kernel.h"
+
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace nncc {
 
@@ -9,20 +13,24 @@ namespace {
 
 class Lowering {
 public:
-  explicit Lowering(FuncOp function) : function(function), ops(function.getContext()) {}
+  explicit Lowering(FuncOp function)
+      : function(function), ops(function.getContext()),
+        state(function->getParentOfType<mlir::ModuleOp>()) {}
 
   LogicalResult run() {
     mlir::Block &source = function.front();
     if (!llvm::all_of(source.getArgumentTypes(), isSupportedTensor))
       return function.emitError(
           "expected a network in the nn dialect, whose inputs are statically shaped tensors");
+    if (state.bytes > 0)
+      function->setAttr(plan::PlanDialect::stateBytesAttribute, ops.getI64IntegerAttr(state.bytes));
     mlir::Block *body = ops.createBlock(&function.getBody());
     for (Value argument : source.getArguments()) {
       Layout layout = rowMajorLayout(argument);
       tensors[argument] = {body->addArgument(typeFor(layout), argument.getLoc()), layout};
     }
     for (Operation &op : source)
-      if (failed(lower(&op)))
+      if (failed(diagnoseErrors(op.getLoc(), [&] { lower(&op); })))
         return failure();
     function.setType(ops.getFunctionType(body->getArgumentTypes(), body->back().getOperandTypes()));
     source.erase();
@@ -42,6 +50,7 @@ private:
 
   Value materialize(const Tensor &tensor) {
     Value root = tensor.root;
+    require(!replaced.contains(root), "a variable is read after it has been assigned");
     if (auto constant = root.getDefiningOp<nn::ConstantOp>())
       root = ops.create<plan::WeightOp>(root.getLoc(), typeFor(rowMajorLayout(root)),
                                         constant.getValue());
@@ -66,18 +75,32 @@ private:
     return ops.create<plan::CallOp>(location, types, inputs, attributes);
   }
 
-  LogicalResult lower(Operation *op) {
-    if (isa<nn::ConstantOp>(op))
-      tensors[op->getResult(0)] = {op->getResult(0), rowMajorLayout(op->getResult(0))};
-    else if (auto view = dyn_cast<nn::ViewOp>(op))
-      lowerView(view);
-    else if (isa<nn::KernelOp>(op))
-      lowerKernel(op);
-    else if (isa<mlir::func::ReturnOp>(op))
-      lowerReturn(op);
-    else
-      return op->emitOpError("has no form in an inference plan");
-    return success();
+  void lower(Operation *op) {
+    llvm::TypeSwitch<Operation *>(op)
+        .Case([&](nn::ConstantOp constant) {
+          tensors[constant] = {constant, rowMajorLayout(constant)};
+        })
+        .Case([&](nn::ParameterOp parameter) {
+          tensors[parameter] = {variable(parameter.getName(), parameter),
+                                rowMajorLayout(parameter)};
+        })
+        .Case([&](nn::ViewOp view) { lowerView(view); })
+        .Case([&](nn::KernelOp) { lowerKernel(op); })
+        .Case([&](nn::AssignOp assign) { lowerAssign(assign); })
+        .Case([&](nn::PauseOp pause) { lowerPause(pause); })
+        .Case([&](mlir::func::ReturnOp) { lowerReturn(op); })
+        .Default([&](Operation *) {
+          fail("'{}' has no form in a plan", op->getName().getStringRef().str());
+        });
+  }
+
+  /// The one buffer for a variable, which has the type of `like`.
+  plan::VariableOp variable(StringRef name, Value like) {
+    int64_t offset = state.offsetOf(name, like.getType());
+    plan::VariableOp &buffer = variables[name];
+    if (!buffer)
+      buffer = ops.create<plan::VariableOp>(like.getLoc(), typeFor(rowMajorLayout(like)), offset);
+    return buffer;
   }
 
   void lowerView(nn::ViewOp op) {
@@ -97,23 +120,75 @@ private:
       tensors[tensor] = {buffer, plan::layoutOf(buffer)};
   }
 
+  /// Whether `tensor` is the whole of a call's row-major result, with no home yet.
+  bool isFreeBuffer(const Tensor &tensor) const {
+    return tensor.root.getDefiningOp<plan::CallOp>() && tensor.layout.isRowMajor() &&
+           tensor.layout.elements() == plan::layoutOf(tensor.root).elements() &&
+           !housed.contains(tensor.root);
+  }
+
+  /// Whether `call` is the last to read `old`, if it does at all, and may write over it.
+  static bool mayReplace(plan::CallOp call, Value old) {
+    std::vector<size_t> allowed = verify(call.getCall()).overwritable;
+    for (auto [index, input] : llvm::enumerate(call.getInputs()))
+      if (plan::rootOf(input) == old && !llvm::is_contained(allowed, index))
+        return false;
+    return call.getNumResults() == 1 && llvm::all_of(old.getUsers(), [&](Operation *user) {
+             return !call->isBeforeInBlock(user);
+           });
+  }
+
+  void lowerAssign(nn::AssignOp op) {
+    plan::VariableOp old = variable(op.getName(), op.getValue());
+    require(!replaced.contains(old), "a variable is assigned twice");
+    Tensor tensor = tensors[op.getValue()];
+    if (tensor.root == old)
+      tensor = copyToRowMajor(tensor, op.getLoc());
+    if (!isFreeBuffer(tensor) || !mayReplace(tensor.root.getDefiningOp<plan::CallOp>(), old))
+      tensor = copyToRowMajor(tensor, op.getLoc());
+    tensor.root.getDefiningOp<plan::CallOp>().setAssigns(old.getOffset());
+    housed.insert(tensor.root);
+    replaced.insert(old);
+  }
+
+  void addResult(Value value, bool mustCopy) {
+    Tensor tensor = tensors[value];
+    if (mustCopy || !isFreeBuffer(tensor))
+      tensor = copyToRowMajor(tensor, value.getLoc());
+    housed.insert(tensor.root);
+    results.push_back(materialize(tensor));
+  }
+
+  void lowerPause(nn::PauseOp op) {
+    ValueRange outputs = op->getBlock()->getTerminator()->getOperands();
+    require(!std::exchange(hasPaused, true) && op.getInputs() <= function.getNumArguments() &&
+                op.getOutputs() <= outputs.size() &&
+                llvm::all_of(outputs.take_front(op.getOutputs()),
+                             [&](Value output) { return tensors.contains(output); }),
+            "a function pauses at most once, and after it has computed the outputs that it names");
+    // The caller's buffers are out of reach afterwards, so later steps need their own copies.
+    for (Value output : outputs.take_front(op.getOutputs()))
+      addResult(output, /*mustCopy=*/true);
+    for (Operation &earlier : *ops.getBlock())
+      housed.insert(earlier.result_begin(), earlier.result_end());
+    ops.create<plan::PauseOp>(op.getLoc(), op.getNext(), op.getInputs(), op.getOutputs());
+  }
+
   void lowerReturn(Operation *op) {
-    llvm::DenseSet<Value> returned;
-    SmallVector<Value> results;
-    for (Value operand : op->getOperands()) {
-      Tensor tensor = tensors[operand];
-      bool isOwnBuffer = tensor.root.getDefiningOp<plan::CallOp>() && tensor.layout.isRowMajor() &&
-                         tensor.layout.elements() == plan::layoutOf(tensor.root).elements() &&
-                         returned.insert(tensor.root).second;
-      results.push_back(
-          materialize(isOwnBuffer ? tensor : copyToRowMajor(tensor, operand.getLoc())));
-    }
+    for (Value output : op->getOperands().drop_front(results.size()))
+      addResult(output, /*mustCopy=*/false);
     ops.create<mlir::func::ReturnOp>(op->getLoc(), results);
   }
 
   FuncOp function;
   mlir::OpBuilder ops;
+  nn::StateLayout state;
   llvm::DenseMap<Value, Tensor> tensors;
+  llvm::StringMap<plan::VariableOp> variables;
+  /// Results that can no longer become an output or a variable, and variables' former values.
+  llvm::DenseSet<Value> housed, replaced;
+  SmallVector<Value> results;
+  bool hasPaused = false;
 };
 
 struct LowerToPlanPass : impl::LowerToPlanPassBase<LowerToPlanPass> {
@@ -122,7 +197,9 @@ struct LowerToPlanPass : impl::LowerToPlanPassBase<LowerToPlanPass> {
       getOperation().emitError("a network is a function with one block");
       return signalPassFailure();
     }
-    if (failed(Lowering(getOperation()).run()))
+    LogicalResult result = failure();
+    (void)diagnoseErrors(getOperation().getLoc(), [&] { result = Lowering(getOperation()).run(); });
+    if (failed(result))
       signalPassFailure();
   }
 };

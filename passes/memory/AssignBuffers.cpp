@@ -9,7 +9,7 @@ namespace nncc {
 #define GEN_PASS_DEF_ASSIGNBUFFERSPASS
 #include "passes/Passes.h.inc"
 
-static void shareStorage(FuncOp function) {
+void shareStorage(FuncOp function) {
   llvm::DenseMap<Value, Operation *> lastReader;
   for (plan::CallOp call : function.getOps<plan::CallOp>())
     for (Value input : call.getInputs())
@@ -30,7 +30,7 @@ static void setEntry(mlir::OpResult result, mlir::StringAttr list, int64_t value
   call->setAttr(list, mlir::DenseI64ArrayAttr::get(call->getContext(), entries));
 }
 
-static void assignBuffers(FuncOp function) {
+void assignBuffers(FuncOp function) {
   std::vector<Storage> storage = findStorage(function);
   auto calls = llvm::to_vector(function.getOps<plan::CallOp>());
   std::vector<memory::Buffer> buffers;
@@ -41,6 +41,7 @@ static void assignBuffers(FuncOp function) {
     buffers.push_back({step, step + 1, alignUp(calls[step].getScratch())});
 
   memory::Packing packing = memory::pack(buffers);
+  int64_t start = plan::stateBytes(function);
 
   for (auto [piece, offset] : llvm::zip(storage, packing.offsets))
     for (mlir::OpResult result : piece.results) {
@@ -48,13 +49,13 @@ static void assignBuffers(FuncOp function) {
       if (piece.output)
         setEntry(result, call.getOutputsAttrName(), *piece.output);
       else
-        setEntry(result, call.getOffsetsAttrName(), offset);
+        setEntry(result, call.getOffsetsAttrName(), start + offset);
     }
   for (auto [call, offset] : llvm::zip(calls, ArrayRef(packing.offsets).drop_front(storage.size())))
     if (call.getScratch() > 0)
-      call.setScratchOffset(offset);
+      call.setScratchOffset(start + offset);
   function->setAttr(plan::PlanDialect::arenaBytesAttribute,
-                    mlir::Builder(function).getI64IntegerAttr(packing.bytes));
+                    mlir::Builder(function).getI64IntegerAttr(start + packing.bytes));
 }
 
 namespace {

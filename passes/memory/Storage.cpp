@@ -11,7 +11,16 @@ std::optional<unsigned> returnedAs(Value root) {
   return std::nullopt;
 }
 
+bool isTransient(Value root) {
+  auto call = root.getDefiningOp<plan::CallOp>();
+  return call && !call.getAssigns() && !returnedAs(root);
+}
+
 SmallVector<unsigned> overwritableInputs(plan::CallOp call) {
+  // What is written before a pause cannot lie in a buffer that the caller gives after it.
+  if (call.getAssigns() ||
+      (returnedAs(call.getResult(0)) && hasPause(call->getParentOfType<FuncOp>())))
+    return {};
   std::vector<size_t> allowed = verify(call.getCall()).overwritable;
   SmallVector<unsigned> inputs;
   for (size_t candidate : allowed) {
@@ -20,8 +29,7 @@ SmallVector<unsigned> overwritableInputs(plan::CallOp call) {
     auto isTolerated = [&](auto input) {
       return plan::rootOf(input.value()) != root || llvm::is_contained(allowed, input.index());
     };
-    if (root.getDefiningOp<plan::CallOp>() && !returnedAs(root) &&
-        plan::bytesOf(root) == plan::bytesOf(call.getResult(0)) &&
+    if (isTransient(root) && plan::bytesOf(root) == plan::bytesOf(call.getResult(0)) &&
         llvm::all_of(llvm::enumerate(call.getInputs()), isTolerated))
       inputs.push_back(candidate);
   }
@@ -36,7 +44,7 @@ std::vector<Storage> findStorage(FuncOp function) {
     for (Value input : call.getInputs())
       if (auto found = storageOf.find(plan::rootOf(input)); found != storageOf.end())
         storage[found->second].lastStep = step;
-    for (mlir::OpResult result : call.getResults()) {
+    for (mlir::OpResult result : call.getResults().drop_front(call.getAssigns() ? 1 : 0)) {
       size_t index = storage.size();
       if (result.getResultNumber() == 0 && call.getOverwrites())
         index = storageOf.at(plan::rootOf(call.getInputs()[*call.getOverwrites()]));
@@ -49,6 +57,37 @@ std::vector<Storage> findStorage(FuncOp function) {
     ++step;
   }
   return storage;
+}
+
+std::string labelOf(Operation *op) {
+  std::string label = nodeLabel(op->getLoc());
+  auto place = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
+  return label.empty() && place ? text("line {}", place.getLine()) : label;
+}
+
+std::vector<Allocation> findAllocations(FuncOp function) {
+  std::vector<Allocation> allocations;
+  llvm::DenseMap<Operation *, int64_t> stepOf;
+  for (plan::CallOp call : function.getOps<plan::CallOp>()) {
+    int64_t step = stepOf.size();
+    stepOf[call] = step;
+    allocations.push_back({"scratch of " + labelOf(call),
+                           static_cast<int64_t>(call.getScratchOffset()),
+                           alignUp(call.getScratch()), step, step});
+  }
+  for (const Storage &storage : findStorage(function)) {
+    // Shared storage goes by the name of whichever result it holds at the time.
+    for (size_t i = 0; i < storage.results.size() && !storage.output; ++i) {
+      auto call = cast<plan::CallOp>(storage.results[i].getOwner());
+      int64_t last = i + 1 < storage.results.size() ? stepOf[storage.results[i + 1].getOwner()] - 1
+                                                    : storage.lastStep;
+      allocations.push_back({labelOf(call),
+                             *call.getArenaOffset(storage.results[i].getResultNumber()),
+                             storage.bytes, stepOf[call], last});
+    }
+  }
+  std::erase_if(allocations, [](const Allocation &allocation) { return allocation.bytes == 0; });
+  return allocations;
 }
 
 } // namespace nncc

@@ -7,6 +7,9 @@ namespace nncc {
 /// The function result that the buffer `root` is returned as, if any.
 std::optional<unsigned> returnedAs(Value root);
 
+/// Whether `root` is a call's result that is neither an output nor a variable.
+bool isTransient(Value root);
+
 /// The inputs whose storage the call's first result could take over if nothing read them later.
 SmallVector<unsigned> overwritableInputs(plan::CallOp call);
 
@@ -21,7 +24,22 @@ struct Storage {
   std::optional<unsigned> output;
 };
 
-/// All of a function's storage, in the order of first writes.
+/// All of a function's storage but its variables', in the order of first writes.
 std::vector<Storage> findStorage(FuncOp function);
+
+/// What a range of the arena holds from one call to another, both included.
+struct Allocation {
+  std::string name;
+  int64_t offset, bytes, firstStep, lastStep;
+};
+/// Of a function whose buffers are placed. Variables are left out.
+std::vector<Allocation> findAllocations(FuncOp function);
+
+/// The user's name for what `op` computes.
+std::string labelOf(Operation *op);
+
+// The passes of these names.
+void shareStorage(FuncOp function);
+void assignBuffers(FuncOp function);
 
 } // namespace nncc

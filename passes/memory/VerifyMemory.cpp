@@ -29,6 +29,11 @@ public:
       capacities[number] = plan::layoutOf(result).elements() * sizeOf(plan::layoutOf(result).type);
   }
 
+  void declare(plan::VariableOp variable) {
+    auto offset = static_cast<int64_t>(variable.getOffset());
+    write(variable, {Range::arena, offset, checkedAdd(offset, plan::bytesOf(variable))});
+  }
+
   void run(plan::CallOp call) {
     llvm::for_each(call.getInputs(), [&](Value input) { requireIntact(input); });
     for (mlir::OpResult result : call.getResults())
@@ -39,9 +44,8 @@ public:
     Contract contract = verify(call.getCall());
     // A kernel reads until it ends, except from an input that it may overwrite exactly.
     for (auto [index, input] : llvm::enumerate(call.getInputs())) {
-      auto producer = dyn_cast<mlir::OpResult>(plan::rootOf(input));
-      if (!isWritten(input) || !llvm::is_contained(contract.overwritable, index) ||
-          rangeOf(producer) != rangeOf(call->getResult(0)))
+      if (!llvm::is_contained(contract.overwritable, index) ||
+          places.lookup(plan::rootOf(input)) != rangeOf(call->getResult(0)))
         requireIntact(input);
     }
     llvm::for_each(call.getResults(), [&](Value result) { requireIntact(result); });
@@ -51,17 +55,15 @@ public:
     for (auto [number, result] : llvm::enumerate(terminator->getOperands())) {
       const Layout &layout = plan::layoutOf(result);
       requireIntact(result);
-      require(isWritten(result) && layout.isRowMajor() &&
-                  rangeOf(cast<mlir::OpResult>(plan::rootOf(result))) ==
-                      Range{static_cast<int64_t>(number), layout.byteRange().first,
-                            layout.byteRange().second},
+      require(places.contains(plan::rootOf(result)) && layout.isRowMajor() &&
+                  places.lookup(plan::rootOf(result)) == Range{static_cast<int64_t>(number),
+                                                               layout.byteRange().first,
+                                                               layout.byteRange().second},
               "result {} is not in its output buffer", number);
     }
   }
 
 private:
-  static bool isWritten(Value buffer) { return plan::rootOf(buffer).getDefiningOp<plan::CallOp>(); }
-
   static Range rangeOf(mlir::OpResult result) {
     auto call = cast<plan::CallOp>(result.getOwner());
     if (std::optional<int64_t> output = call.getOutputNumber(result.getResultNumber()))
@@ -72,7 +74,7 @@ private:
   }
 
   void requireIntact(Value buffer) const {
-    require(!isWritten(buffer) || intact.contains(plan::rootOf(buffer)),
+    require(!places.contains(plan::rootOf(buffer)) || intact.contains(plan::rootOf(buffer)),
             "a value is overwritten before its last use");
   }
 
@@ -85,20 +87,21 @@ private:
       if (place.overlaps(range))
         intact.erase(other);
     if (value)
-      intact[value] = range;
+      intact[value] = places[value] = range;
   }
 
   llvm::DenseMap<int64_t, int64_t> capacities;
-  /// The values that nothing has been written over.
-  llvm::DenseMap<Value, Range> intact;
+  /// The values that have been written, and those that nothing has been written over.
+  llvm::DenseMap<Value, Range> places, intact;
 };
 
 struct VerifyMemoryPass : impl::VerifyMemoryPassBase<VerifyMemoryPass> {
   void runOnOperation() override {
-    auto arena =
-        getOperation()->getAttrOfType<mlir::IntegerAttr>(plan::PlanDialect::arenaBytesAttribute);
-    Replay replay(arena ? arena.getInt() : 0,
-                  getOperation().front().getTerminator()->getOperands());
+    FuncOp function = getOperation();
+    Replay replay(plan::arenaBytes(function), function.front().getTerminator()->getOperands());
+    for (plan::VariableOp variable : function.getOps<plan::VariableOp>())
+      if (failed(diagnoseErrors(variable.getLoc(), [&] { replay.declare(variable); })))
+        return signalPassFailure();
     for (Operation &op : getOperation().getOps()) {
       auto check = [&] {
         if (auto call = dyn_cast<plan::CallOp>(op))

@@ -35,7 +35,7 @@ namespace {
 class FoldConstantsPass : public impl::FoldConstantsPassBase<FoldConstantsPass> {
   void runOnOperation() override {
     getOperation().walk([&](nn::ConstantOp constant) { retain(constant.getValue()); });
-    getOperation().walk([&](nn::ParameterOp parameter) { retain(parameter.getInitial()); });
+    getOperation().walk([&](nn::VariableOp variable) { retain(variable.getInitial()); });
     for (FuncOp function : getOperation().getOps<FuncOp>())
       for (Operation &op : llvm::make_early_inc_range(function.getOps()))
         if (shouldFold(&op) && failed(diagnoseErrors(op.getLoc(), [&] { fold(&op); })))

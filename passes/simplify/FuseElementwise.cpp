@@ -2,36 +2,67 @@
 #include "passes/Passes.h"
 #include "runtime/kernels/Map.h"
 
+#include "llvm/ADT/SetVector.h"
+
 namespace nncc {
 
 #define GEN_PASS_DEF_FUSEELEMENTWISEPASS
 #include "passes/Passes.h.inc"
 
+static bool isMap(Operation *op) {
+  return isa<nn::MapOp, nn::MapSumOp>(op) && !op->hasAttr("pieces");
+}
+
+static const Program &programOf(Operation *map) {
+  return map->getAttrOfType<nn::ProgramAttr>("program").getValue();
+}
+
+/// The positions at which a program runs.
+static Shape domainOf(ValueRange inputs) {
+  Shape shape;
+  for (Value input : inputs)
+    shape = broadcastShapes(shape, shapeOf(input));
+  return shape;
+}
+
 namespace {
 
-/// Builds one program from a map and, optionally, a map that feeds it.
+/// Builds one program from a map or a sum and, optionally, a map that feeds it.
 class Merger {
 public:
-  explicit Merger(nn::MapOp consumer, nn::MapOp producer = {}) {
-    if (producer)
-      known[producer] = append(producer);
-    append(consumer);
+  explicit Merger(Operation *consumer, nn::MapOp producer = {})
+      : consumer(consumer), location(consumer->getLoc()) {
+    if (producer) {
+      known[producer] = append(producer).back();
+      location = mlir::Builder(consumer).getFusedLoc({producer.getLoc(), location});
+    }
+    results = append(consumer);
+    // A map's value is that of its last instruction.
+    if (isa<nn::MapOp>(consumer) && results.back().index + 1 != std::ssize(program.instructions))
+      program.append(Function::Identity, {results.back()});
   }
 
-  /// Whether the result may stand for `consumer`.
-  bool isValidFor(nn::MapOp consumer) const {
-    Call call{"map", {}, {rowMajorLayout(consumer)}, {{"program", program.encode()}}};
-    Shape shape;
-    for (Value input : inputs) {
-      call.inputs.push_back(rowMajorLayout(input));
-      shape = broadcastShapes(shape, shapeOf(input));
-    }
-    return !inputs.empty() && shape == shapeOf(consumer) && computesInFloat(call) &&
+  /// Whether the result may stand for the consumer.
+  bool isValid() const {
+    Call call{"map", {}, {rowMajorLayout(consumer->getResult(0))}, {{"program", program.encode()}}};
+    llvm::append_range(call.inputs, llvm::map_range(inputs, rowMajorLayout));
+    return !inputs.empty() && domainOf(inputs) == domainOf(consumer->getOperands()) &&
+           computesInFloat(call) &&
            inputs.size() + program.instructions.size() + program.literals.size() <=
                Program::maxValues;
   }
 
-  Program program;
+  void commit(PatternRewriter &rewriter) const {
+    rewriter.modifyOpInPlace(consumer, [&] {
+      consumer->setAttr("program", nn::ProgramAttr::get(rewriter.getContext(), program));
+      consumer->setOperands(inputs);
+      consumer->setLoc(location);
+      if (auto sum = dyn_cast<nn::MapSumOp>(consumer))
+        sum.setSums(llvm::map_to_vector(
+            sum.getSums(), [&](int64_t index) -> int64_t { return results[index].index; }));
+    });
+  }
+
   SmallVector<Value> inputs;
 
 private:
@@ -45,21 +76,29 @@ private:
     return entry->second;
   }
 
-  Program::Argument append(nn::MapOp op) {
-    const Program &source = op.getProgram().getValue();
-    SmallVector<Program::Argument> results;
-    for (auto [function, arguments] : source.instructions) {
-      for (Program::Argument &argument : arguments)
+  /// Returns what each instruction has become.
+  SmallVector<Program::Argument> append(Operation *map) {
+    const Program &source = programOf(map);
+    SmallVector<Program::Argument> values;
+    for (Program::Instruction instruction : source.instructions) {
+      for (Program::Argument &argument : instruction.arguments)
         argument = argument.kind == Program::Argument::Input
-                       ? argumentFor(op.getInputs()[argument.index])
+                       ? argumentFor(map->getOperand(argument.index))
                    : argument.kind == Program::Argument::Result
-                       ? results[argument.index]
+                       ? values[argument.index]
                        : program.addLiteral(source.literals[argument.index]);
-      results.push_back(program.append(function, std::move(arguments)));
+      int index = llvm::find(program.instructions, instruction) - program.instructions.begin();
+      if (index == std::ssize(program.instructions))
+        program.instructions.push_back(std::move(instruction));
+      values.push_back({Program::Argument::Result, index});
     }
-    return results.back();
+    return values;
   }
 
+  Operation *consumer;
+  Location location;
+  Program program;
+  SmallVector<Program::Argument> results;
   llvm::DenseMap<Value, Program::Argument> known;
 };
 
@@ -73,36 +112,81 @@ static bool survivesAsFloat(nn::MapOp op) {
            isComparison(op.getProgram().getValue().instructions.back().function)));
 }
 
-static LogicalResult fuseMaps(nn::MapOp op, PatternRewriter &rewriter) {
-  auto adopt = [&](const Merger &merged, Location location) {
-    if (!merged.isValidFor(op))
-      return false;
-    rewriter.modifyOpInPlace(op, [&] {
-      op.setProgramAttr(nn::ProgramAttr::get(op.getContext(), merged.program));
-      op.getInputsMutable().assign(merged.inputs);
-      op->setLoc(location);
-    });
-    return true;
+/// How many more tensors of its own size `reader` would read with `producer` inside it.
+static int64_t addedReads(nn::MapOp producer, Operation *reader) {
+  auto isAdded = [&](Value input) {
+    return elementCount(shapeOf(input)) == elementCount(shapeOf(producer)) &&
+           !llvm::is_contained(reader->getOperands(), input);
   };
-  if (!computesInFloat(nn::getCall(op)))
-    return failure();
-  for (Value input : op.getInputs()) {
-    auto producer = input.getDefiningOp<nn::MapOp>();
-    if (producer && llvm::all_equal(input.getUsers()) && survivesAsFloat(producer) &&
-        elementCount(shapeOf(input)) == elementCount(shapeOf(op)) &&
-        adopt(Merger(op, producer), rewriter.getFusedLoc({producer.getLoc(), op.getLoc()}))) {
-      rewriter.eraseOp(producer);
-      return success();
-    }
-  }
-  Merger alone(op);
-  return success(alone.inputs.size() < op.getInputs().size() && adopt(alone, op.getLoc()));
+  return llvm::count_if(llvm::SetVector<Value>(llvm::from_range, producer.getInputs()), isAdded) -
+         1;
+}
+
+static bool hasLayerBetween(Operation *first, Operation *last) {
+  return llvm::any_of(
+      llvm::make_range(first->getIterator(), last->getIterator()),
+      [](Operation &op) { return isa<nn::LinearOp, nn::MatmulOp, nn::PauseOp>(op); });
 }
 
 namespace {
-struct FuseElementwisePass : impl::FuseElementwisePassBase<FuseElementwisePass> {
-  void runOnOperation() override { rewrite(getOperation(), fuseMaps); }
-};
-} // namespace
 
+struct FuseMaps : mlir::OpInterfaceRewritePattern<nn::KernelOp> {
+  FuseMaps(mlir::MLIRContext *context, bool isTraining)
+      : OpInterfaceRewritePattern(context), isTraining(isTraining) {}
+
+  LogicalResult matchAndRewrite(nn::KernelOp op, PatternRewriter &rewriter) const override {
+    if (!isMap(op) || !computesInFloat(nn::getCall(op)))
+      return failure();
+    for (Value input : op->getOperands())
+      if (auto producer = input.getDefiningOp<nn::MapOp>();
+          producer && dissolve(producer, rewriter))
+        return success();
+    Merger alone(op);
+    if (alone.inputs.size() == op->getNumOperands() || !alone.isValid())
+      return failure();
+    alone.commit(rewriter);
+    return success();
+  }
+
+private:
+  bool isWorthwhile(nn::MapOp producer, ArrayRef<Operation *> readers) const {
+    if (isTraining &&
+        llvm::all_of(readers, [&](Operation *reader) { return addedReads(producer, reader) <= 0; }))
+      return true;
+    return readers.size() == 1 && !(isTraining && hasLayerBetween(producer, readers[0]));
+  }
+
+  /// Moves `producer` into all its readers, or into none.
+  bool dissolve(nn::MapOp producer, PatternRewriter &rewriter) const {
+    auto readers =
+        llvm::SetVector<Operation *>(llvm::from_range, producer->getUsers()).takeVector();
+    auto canAbsorb = [&](Operation *reader) {
+      return isMap(reader) && computesInFloat(nn::getCall(reader)) &&
+             elementCount(domainOf(reader->getOperands())) == elementCount(shapeOf(producer));
+    };
+    if (!isMap(producer) || !survivesAsFloat(producer) || !llvm::all_of(readers, canAbsorb) ||
+        !isWorthwhile(producer, readers))
+      return false;
+    auto mergers = llvm::map_to_vector<1>(
+        readers, [&](Operation *reader) { return Merger(reader, producer); });
+    if (!llvm::all_of(mergers, [](const Merger &merger) { return merger.isValid(); }))
+      return false;
+    for (const Merger &merger : mergers)
+      merger.commit(rewriter);
+    rewriter.eraseOp(producer);
+    return true;
+  }
+
+  bool isTraining;
+};
+
+struct FuseElementwisePass : impl::FuseElementwisePassBase<FuseElementwisePass> {
+  void runOnOperation() override {
+    mlir::RewritePatternSet patterns(&getContext());
+    patterns.add<FuseMaps>(&getContext(), hasPause(getOperation()));
+    applyPatterns(getOperation(), std::move(patterns));
+  }
+};
+
+} // namespace
 } // namespace nncc

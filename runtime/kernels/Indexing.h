@@ -5,12 +5,13 @@
 namespace nncc {
 
 /// Element `position` of a call's second input, as a position along an axis of `size` elements. A
-/// negative index counts from the end. Throws if it is out of range.
+/// negative index counts from the end, unless the call is `from_start`. Throws if it is out of
+/// range.
 inline int64_t indexAt(const Call &call, const Buffers &buffers, int64_t position, int64_t size) {
   const Layout &indices = call.inputs[1];
   auto index = load<int64_t>(indices.type, buffers.inputs[1], position * indices.strides[0]);
-  require(index >= -size && index < size, "the index {} is outside an axis of size {}", index,
-          size);
+  require(index < 0 ? index >= -size && !call.has("from_start") : index < size,
+          "the index {} is outside an axis of size {}", index, size);
   return index < 0 ? index + size : index;
 }
 

@@ -1,3 +1,5 @@
+#include "mlir/IR/BuiltinOps.h" //TEMP
+
 // Runs single passes on MLIR text.
 
 #include "passes/Passes.h"

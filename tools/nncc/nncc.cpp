@@ -1,3 +1,5 @@
+#include "mlir/IR/BuiltinOps.h" //TEMP
+
 // The compiler's command line.
 
 #include "compiler/Compiler.h"
@@ -96,13 +98,17 @@ struct CommandLine {
   void resolve();
   void addInt8Options();
   void resolveInt8();
+  void addTrainingOptions();
+  void resolveTraining();
 
   CLI::App app{"Compiles a neural network into a plan that runs in one fixed arena.", "nncc"};
   CompileOptions options;
   std::vector<std::string> shapes, constants;
-  std::string target = "cpu", emit, budget, method = "minmax";
-  bool wantsInt8 = false;
+  std::string target = "cpu", emit, budget, preference, method = "minmax";
+  bool wantsInt8 = false, wantsTraining = false;
   Int8Options int8;
+  TrainingOptions training;
+  std::vector<double> betas;
 };
 
 CommandLine::CommandLine() {
@@ -121,7 +127,7 @@ CommandLine::CommandLine() {
                  "An ONNX, MXNet symbol JSON or nn-dialect MLIR file")
       ->required();
   app.add_option("--params", options.import.params,
-                 "The weights; by default the .params file beside MODEL")
+                 "The weights, as .params or .npz; by default the model's own")
       ->type_name("FILE");
   app.add_option("--shape", shapes,
                  "An input's shape; repeated for one input, it adds an entry point")
@@ -148,11 +154,15 @@ CommandLine::CommandLine() {
   app.add_option("--threads", options.target.threads, "The most workers that the plan may use")
       ->check(CLI::Range(1, maxThreads))
       ->capture_default_str();
-  app.add_option("--memory-budget", budget,
-                 "Fail if the arena is larger; MB is 10^6 and MiB is 2^20")
+  app.add_option("--memory-budget", budget, "The largest arena allowed; MB is 10^6 and MiB is 2^20")
       ->type_name("512MB");
+  app.add_option("--prefer", preference, "The default is between the two")
+      ->check(CLI::IsMember({"speed", "memory"}));
+  app.add_flag("--memory-curve", options.wantsMemoryCurve,
+               "Print the time that each smaller arena would cost");
 
   addInt8Options();
+  addTrainingOptions();
 
   app.option_defaults()->group("Debugging");
   app.add_option("--disable-pass", options.disabledPasses, "Skip a pass; repeatable")
@@ -211,12 +221,73 @@ void CommandLine::resolveInt8() {
   options.int8 = int8;
 }
 
+void CommandLine::addTrainingOptions() {
+  app.option_defaults()->group("Training");
+  CLI::Option *flag = app.add_flag("--train", wantsTraining, "Compile forward and backward passes")
+                          ->excludes("--int8");
+  app.add_option("--loss", training.loss,
+                 "Put this loss on the first output, with an input 'label'")
+      ->check(CLI::IsMember({"cross-entropy", "mse"}))
+      ->needs(flag);
+  app.add_option("--freeze", training.frozen, "Do not train the weights that match; repeatable")
+      ->type_name("'conv1_*'")
+      ->allow_extra_args(false)
+      ->needs(flag);
+  app.add_option("--input-gradient", training.inputGradients,
+                 "Also give this input's gradient; repeatable")
+      ->type_name("NAME")
+      ->allow_extra_args(false)
+      ->needs(flag);
+
+  AddOptimizerPassOptions &optimizer = training.optimizer;
+  CLI::Option *kind =
+      app.add_option("--optimizer", optimizer.kind, "Add an entry point that updates the weights")
+          ->check(CLI::IsMember({"sgd", "adam"}))
+          ->needs(flag);
+  auto addSetting = [&](const char *name, auto &value, const char *description) {
+    return app.add_option(name, value, description)->capture_default_str()->needs(kind);
+  };
+  betas = {optimizer.beta1, optimizer.beta2};
+  addSetting("--weight-decay", optimizer.weightDecay,
+             "The share of each weight added to its gradient");
+  addSetting("--momentum", optimizer.momentum, "SGD's");
+  addSetting("--betas", betas, "Adam's")->delimiter(',')->allow_extra_args(false);
+  addSetting("--epsilon", optimizer.epsilon, "Adam's");
+}
+
+void CommandLine::resolveTraining() {
+  if (!wantsTraining)
+    return;
+  if (options.import.shapes.size() > 1)
+    throw UsageError("--train takes one --shape for each input");
+  AddOptimizerPassOptions &optimizer = training.optimizer;
+  for (auto [setting, owner] :
+       {std::pair("--momentum", "sgd"), {"--betas", "adam"}, {"--epsilon", "adam"}})
+    if (app.count(setting) > 0 && optimizer.kind != owner)
+      throw UsageError(text("{} needs --optimizer {}", setting, owner));
+  if (betas.size() != 2)
+    throw UsageError("--betas: expected two numbers, such as 0.9,0.999");
+  std::tie(optimizer.beta1, optimizer.beta2) = std::pair(betas[0], betas[1]);
+  auto requireBelow = [](const char *setting, double value, double limit) {
+    if (!(value >= 0 && value < limit))
+      throw UsageError(text("{} must be at least 0 and below {}, got {}", setting, limit, value));
+  };
+  requireBelow("--momentum", optimizer.momentum, 1);
+  requireBelow("--betas", optimizer.beta1, 1);
+  requireBelow("--betas", optimizer.beta2, 1);
+  requireBelow("--weight-decay", optimizer.weightDecay, INFINITY);
+  requireBelow("--epsilon", optimizer.epsilon, INFINITY);
+  options.training = training;
+}
+
 void CommandLine::resolve() {
   using Emit = CompileOptions::Emit;
   options.emit = emit.empty() ? Emit::Binary : emit == "nn" ? Emit::NN : Emit::Plan;
-  if (options.output.empty() && options.emit == Emit::Binary)
+  if (options.output.empty() && options.emit == Emit::Binary && !options.wantsMemoryCurve)
     throw UsageError("name the plan to write with -o PLAN");
-  if (options.output.empty())
+  if (options.wantsMemoryCurve && options.emit != Emit::Binary)
+    throw UsageError("--memory-curve and --emit exclude each other");
+  if (options.output.empty() && options.emit != Emit::Binary)
     options.output = "-";
   options.import.beforeReading =
       [outputs = std::array{options.output, int8.savedRanges}](const std::string &path) {
@@ -228,7 +299,10 @@ void CommandLine::resolve() {
   options.target.backend = target == "cpu" ? Backend::Cpu : Backend::Reference;
   if (!budget.empty())
     options.memoryBudget = parseSize(budget);
+  using enum CompileOptions::Preference;
+  options.preference = preference.empty() ? Balance : preference == "speed" ? Speed : Memory;
   options.import.shapes = parseShapes(shapes);
+  resolveTraining();
   for (const std::string &argument : constants) {
     auto [name, path] = parseAssignment(argument, "--constant NAME=FILE.npy");
     options.import.beforeReading(path);
@@ -246,7 +320,8 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if 
     Compilation compilation = compile(commandLine.options);
     if (compilation.plan)
       printSummary(*compilation.plan);
-    std::fputs(compilation.int8Report.c_str(), stdout);
+    if (commandLine.options.emit == CompileOptions::Emit::Binary)
+      std::fputs(compilation.report.c_str(), stdout);
     return 0;
   });
 }

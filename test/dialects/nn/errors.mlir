@@ -28,11 +28,12 @@ func.func @constant_without_data() {
 }
 
 // -----
-func.func @parameter_without_data() {
-  // expected-error @+1 {{lacks its data}}
-  %y = nn.parameter "w" dense_resource<absent> : tensor<4xf32>
-  return
-}
+// expected-error @+1 {{lacks its data}}
+nn.variable "weight" "w" dense_resource<absent> : tensor<4xf32>
+
+// -----
+// expected-error @+1 {{has an unknown role}}
+nn.variable "bias" "w" dense<0.0> : tensor<4xf32>
 
 // -----
 func.func @reshape_count(%x: tensor<2x3xf32>) {

@@ -5,11 +5,11 @@
 // CHECK-LABEL: func @weights
 // CHECK-NEXT:    nn.constant dense<[1, -2]> : tensor<2xi32>
 // CHECK-NEXT:    nn.constant dense_resource<pair> : tensor<2xf32>
-// CHECK-NEXT:    nn.parameter "bias" dense<5.000000e-01> : tensor<4xf32>
+// CHECK-NEXT:    nn.parameter "bias" : tensor<4xf32>
 func.func @weights() {
   %0 = nn.constant dense<[1, -2]> : tensor<2xi32>
   %1 = nn.constant dense_resource<pair> : tensor<2xf32>
-  %2 = nn.parameter "bias" dense<0.5> : tensor<4xf32>
+  %2 = nn.parameter "bias" : tensor<4xf32>
   return
 }
 

@@ -88,7 +88,7 @@ func.func @dense_reads_an_image_as_it_lies(%x: !x, %w: !w, %b: !b, %bias: tensor
 // CHECK-NEXT:    nn.dense %[[F]], %[[M]],
 func.func @parameter_is_not_permuted(%x: !x, %w: !w, %b: !b, %bias: tensor<1xf32>)
     -> tensor<1x1xf32> {
-  %m = nn.parameter "m" dense<1.0> : !flat
+  %m = nn.parameter "m" : !flat
   %0 = nn.conv %x, %w, %b {strides = array<i64: 1>, dilations = array<i64: 1>,
                            pads = array<i64: 0, 0>, groups = 1} : (!x, !w, !b) -> !x
   %1 = nn.reshape %0 : (!x) -> !flat

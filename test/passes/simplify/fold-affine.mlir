@@ -106,7 +106,7 @@ func.func @keeps_values_with_other_readers(%x: !x) -> (!x, !x, !x) {
 // CHECK:         %[[D:.+]] = nn.dense %{{.+}}, %[[W]],
 // CHECK-NEXT:    nn.map <mul(x0, x1)> %[[D]],
 func.func @keeps_parameters(%x: !x) -> !x {
-  %w = nn.parameter "w" dense<1.0> : !w
+  %w = nn.parameter "w" : !w
   %c = nn.constant dense<2.0> : !c
   %0 = nn.dense %x, %w, %c : (!x, !w, !c) -> !x
   %1 = nn.map <mul(x0, x1)> %0, %c : (!x, !c) -> !x

@@ -24,7 +24,7 @@ func.func @folds_views_and_kernels() -> tensor<2x1xi32> {
 // CHECK-NEXT:    return %[[A]], %[[B]]
 func.func @keeps_what_can_change(%x: !m) -> (!m, !m) {
   %c = nn.constant dense<2> : !m
-  %p = nn.parameter "w" dense<3> : !m
+  %p = nn.parameter "w" : !m
   %a = nn.map <mul(x0, x1)> %p, %c : (!m, !m) -> !m
   %b = nn.map <mul(x0, x1)> %x, %c : (!m, !m) -> !m
   return %a, %b : !m, !m
@@ -53,20 +53,20 @@ func.func @keeps_what_would_grow() -> (tensor<2x4096xf32>, tensor<4096x4096xf32>
 // CHECK-NEXT:    return %[[Y]]
 func.func @folds_blobs() -> !v {
   %a = nn.constant dense_resource<also_constant> : !v
-  %b = nn.constant dense_resource<also_parameter> : !v
+  %b = nn.constant dense_resource<also_variable> : !v
   %y = nn.map <mul(x0, x1)> %a, %b : (!v, !v) -> !v
   return %y : !v
 }
 
-func.func @holds_blobs() -> (!v, !v) {
+nn.variable "weight" "w" dense_resource<also_variable> : !v
+func.func @holds_blobs() -> !v {
   %a = nn.constant dense_resource<also_constant> : !v
-  %b = nn.parameter "w" dense_resource<also_parameter> : !v
-  return %a, %b : !v, !v
+  return %a : !v
 }
 
 // CHECK-DAG: also_constant: "0x040000000100000002000000"
-// CHECK-DAG: also_parameter: "0x040000000300000004000000"
+// CHECK-DAG: also_variable: "0x040000000300000004000000"
 {-# dialect_resources: { builtin: {
   also_constant: "0x040000000100000002000000",
-  also_parameter: "0x040000000300000004000000"
+  also_variable: "0x040000000300000004000000"
 } } #-}

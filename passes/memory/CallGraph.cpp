@@ -1,0 +1,105 @@
+#include "passes/memory/CallGraph.h"
+
+#include "passes/memory/Cost.h"
+#include "passes/memory/Storage.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace nncc {
+
+CallGraph::CallGraph(FuncOp function) : function(function) {
+  for (Operation &op : function.getOps()) {
+    if (!isa<plan::CallOp, plan::PauseOp>(op))
+      continue;
+    ops.push_back(&op);
+    schedule.steps.emplace_back();
+    if (auto call = dyn_cast<plan::CallOp>(op))
+      addCall(call);
+  }
+  if (auto *pause = llvm::find_if(ops, llvm::IsaPred<plan::PauseOp>); pause != ops.end())
+    orderAroundPause(pause - ops.begin());
+  orderAssignments();
+}
+
+int CallGraph::addBuffer(int64_t bytes) {
+  schedule.sizes.push_back(bytes);
+  return schedule.sizes.size() - 1;
+}
+
+void CallGraph::addCall(plan::CallOp call) {
+  require(!call.getOverwrites(), "calls cannot be reordered once they share storage");
+  memory::Step &step = schedule.steps.back();
+  step.scratch = alignUp(call.getScratch());
+  step.cost = std::llround(predictMicroseconds(call.getCall()));
+  step.isRepeatable = llvm::all_of(call.getResults(), isTransient);
+  for (Value input : call.getInputs())
+    if (auto found = buffers.find(plan::rootOf(input)); found != buffers.end())
+      step.reads.push_back(found->second);
+  for (Value result : call.getResults())
+    step.writes.push_back(buffers[result] =
+                              addBuffer(isTransient(result) ? alignUp(plan::bytesOf(result)) : 0));
+  if (isTransient(call.getResult(0)))
+    for (unsigned input : overwritableInputs(call))
+      step.mayOverwrite.push_back(buffers.at(plan::rootOf(call.getInputs()[input])));
+}
+
+void CallGraph::order(int earlier, int later) {
+  memory::Step &first = schedule.steps[earlier];
+  if (first.writes.empty() || schedule.sizes[first.writes.back()] > 0)
+    first.writes.push_back(addBuffer(0));
+  first.isRepeatable = false;
+  schedule.steps[later].reads.push_back(first.writes.back());
+}
+
+void CallGraph::orderAroundPause(int pause) {
+  for (int step = 0; step < pause; ++step)
+    if (!schedule.steps[step].isRepeatable)
+      order(step, pause);
+  for (int step = pause + 1; step < std::ssize(ops); ++step)
+    order(pause, step);
+}
+
+void CallGraph::orderAssignments() {
+  llvm::DenseMap<int64_t, int> assigners;
+  for (auto [step, op] : llvm::enumerate(ops))
+    if (auto call = dyn_cast<plan::CallOp>(op); call && call.getAssigns())
+      assigners[*call.getAssigns()] = step;
+  for (int reader = 0; reader < std::ssize(ops); ++reader)
+    for (Value input : ops[reader]->getOperands())
+      if (auto variable = plan::rootOf(input).getDefiningOp<plan::VariableOp>())
+        if (int assigner = assigners.lookup_or(variable.getOffset(), reader); assigner != reader)
+          order(reader, assigner);
+}
+
+void CallGraph::arrange(std::span<const int> sequence) const {
+  // The body is built anew, with weights and views just ahead of each reader.
+  mlir::Block &body = FuncOp(function).front();
+  auto former = llvm::map_to_vector(body, [](Operation &op) { return &op; });
+  auto builder = mlir::OpBuilder::atBlockEnd(&body);
+  mlir::IRMapping latest;
+  auto place = [&](Operation *op) {
+    for (Value operand : op->getOperands()) {
+      Operation *root = plan::rootOf(operand).getDefiningOp();
+      if (llvm::isa_and_present<plan::WeightOp>(root))
+        builder.clone(*root, latest);
+      if (auto view = operand.getDefiningOp<plan::ViewOp>())
+        builder.clone(*view, latest);
+    }
+    return builder.clone(*op, latest);
+  };
+  for (Operation *op : former)
+    if (isa<plan::VariableOp>(op))
+      place(op);
+  std::vector<bool> hasRun(ops.size());
+  for (int step : sequence) {
+    Operation *placed = place(ops[step]);
+    if (hasRun[step])
+      cast<plan::CallOp>(placed).setRecomputes(true);
+    hasRun[step] = true;
+  }
+  place(former.back());
+  for (Operation *op : llvm::reverse(former))
+    op->erase();
+}
+
+} // namespace nncc

@@ -1,0 +1,87 @@
+#include "passes/train/Training.h"
+
+namespace nncc {
+
+#define GEN_PASS_DEF_ADDLOSSPASS
+#include "passes/Passes.h.inc"
+
+using enum Function;
+
+static Value total(nn::Builder &b, Value tensor) {
+  return b.reshape(b.reduce(Add, tensor, rowMajorOrder(rankOf(tensor))), {});
+}
+
+static void addSquaredError(FuncOp function, nn::Builder &b, Value output) {
+  Value error = b.sub(output, appendInput(function, "label", output.getType()));
+  double share = 1.0 / elementCount(shapeOf(output));
+  b.ops.create<nn::HeadOp>(b.location, output, b.mul(error, 2 * share),
+                           b.mul(total(b, b.mul(error, error)), share));
+}
+
+/// A model that ends in a softmax over the classes must not get a second one.
+static Value logitsOf(Value output) {
+  auto softmax = output.getDefiningOp<nn::SoftmaxOp>();
+  Shape shape = shapeOf(output);
+  bool isOverClasses = softmax && llvm::is_contained(softmax.getAxes(), 1) &&
+                       elementCount(permuted(shape, softmax.getAxes())) == shape[1];
+  return isOverClasses ? softmax.getInput() : output;
+}
+
+static void addCrossEntropy(FuncOp function, nn::Builder &b, Value output) {
+  Shape shape = shapeOf(output), labels = shape;
+  require(shape.size() >= 2 && shape[1] > 1,
+          "cross-entropy needs an output with classes along axis 1, but '{}' is {}",
+          outputName(function, 0), formatShape(shape));
+  labels.erase(labels.begin() + 1);
+  Value label =
+      appendInput(function, "label", tensorType(function.getContext(), ElementType::I64, labels));
+  label = b.reshape(label, {elementCount(labels)});
+  b.location = label.getLoc();
+
+  // Looking each label up among the classes checks it.
+  constexpr double ignoredLabel = -100;
+  Value classes = b.integers(rowMajorOrder(shape[1]));
+  Value counts = b.map(NotEqual, {label, ignoredLabel});
+  auto checked = b.kernel<nn::GatherOp>({classes, b.select(counts, label, 0.0)},
+                                        b.attribute("axis", int64_t{0}));
+  checked.setFromStart(true);
+
+  labels.insert(labels.begin() + 1, 1);
+  Value weight = b.reshape(b.cast(counts, ElementType::F32), labels);
+  weight = b.div(weight, b.map(Max, {total(b, weight), 1}));
+  Value isTarget = b.map(Equal, {b.cast(b.reshape(checked, labels), ElementType::F32),
+                                 b.cast(b.alongAxis(classes, 1, shape.size()), ElementType::F32)});
+  Value logits = logitsOf(output), logs = b.softmax(logits, {1}, /*takeLog=*/true);
+  Value gradient = b.mul(b.sub(b.map(Exp, logs), b.select(isTarget, 1.0, 0.0)), weight);
+  Value loss = b.map(Neg, total(b, b.mul(b.select(isTarget, logs, 0.0), weight)));
+  b.ops.create<nn::HeadOp>(b.location, logits, gradient, loss);
+}
+
+static void addLoss(FuncOp function, const std::string &kind) {
+  Operation *end = function.front().getTerminator();
+  require(end->getNumOperands() > 0 && typeOf(end->getOperand(0)) == ElementType::F32,
+          "--loss needs a model whose first output is floats; choose one with --output");
+  require(kind == "mse" || kind == "cross-entropy", "there is no loss '{}'", kind);
+  if (end->getNumOperands() > 1)
+    mlir::emitRemark(function.getLoc(),
+                     text("the loss is on the first output, '{}'", outputName(function, 0)));
+  mlir::OpBuilder ops(end);
+  nn::Builder b(ops, mlir::NameLoc::get(ops.getStringAttr("loss")));
+  (kind == "mse" ? addSquaredError : addCrossEntropy)(function, b, end->getOperand(0));
+  for (mlir::OpOperand &result : end->getOpOperands())
+    result.assign(ops.create<nn::StopGradientOp>(b.location, result.get().getType(), result.get()));
+}
+
+namespace {
+struct AddLossPass : impl::AddLossPassBase<AddLossPass> {
+  using AddLossPassBase::AddLossPassBase;
+
+  void runOnOperation() override {
+    if (failed(diagnoseErrors(getOperation().getLoc(),
+                              [&] { addLoss(forwardOf(getOperation()), kind); })))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+} // namespace nncc
