@@ -194,13 +194,21 @@ private:
   std::vector<Adaptation> adaptations;
 };
 
+/// Among float layers, oneDNN is faster only with a constant weight that has groups or few
+/// channels.
+bool favoursOneDnn(const Call &call, const LinearLayer &layer) {
+  constexpr int64_t fewChannels = 128;
+  return call.constantWeight && layer.kind != LinearLayer::Transposed &&
+         (layer.groups > 1 || call.inputs[Weight].shape[1] < fewChannels);
+}
+
 } // namespace
 
 Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch) {
   if (Selection planar = selectPlanarConvolution(call))
     return planar;
   LinearLayer layer(call);
-  if (!call.constantWeight || layer.kind == LinearLayer::Transposed)
+  if (!favoursOneDnn(call, layer))
     if (Selection own = selectFloatLayer(call))
       return own;
   const Layout &weight = call.inputs[Weight], &result = call.outputs[0];

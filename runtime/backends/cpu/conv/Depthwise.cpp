@@ -73,6 +73,13 @@ public:
                 sweep.firstTap + z * depth.tapStep + y * height.tapStep);
   }
 
+  /// Where the last one starts, which no earlier row of the output has read.
+  int64_t newest() const {
+    const Axis &depth = sweep.axes[Depth], &height = sweep.axes[Height];
+    return corner + (depths.end - 1) * depth.dilation * depth.inputStep +
+           (heights.end - 1) * height.dilation * height.inputStep;
+  }
+
 private:
   static Range tapsInside(const Axis &axis, int64_t output) {
     Range taps{0, axis.taps};
@@ -88,9 +95,28 @@ private:
   int64_t corner = 0;
 };
 
+/// Fetches what a later strip will need, in the order of its addresses and a little with each
+/// strip.
+class Prefetcher {
+public:
+  Prefetcher(const float *start, int64_t pixelStep)
+      : next(start + std::max<int64_t>(stripPixels * pixelStep, leastDistance)) {}
+
+  HWY_INLINE void fetch(int64_t vectors) {
+    for (const float *end = next + vectors * lanes; next < end; next += cacheLine)
+      __builtin_prefetch(next, 0, 2);
+  }
+
+private:
+  static constexpr int64_t cacheLine = 16, leastDistance = 1024;
+  const float *next;
+};
+
 template <int width, int stride>
 void forEachStripOf(const Sweep &sweep, Range rows, int64_t channels, const auto &visitor) {
   const Axis axis = sweep.axes[Width];
+  const int64_t rowStep = sweep.axes[Height].inputStep,
+                outputVectors = stripPixels * axis.outputStep / channels;
   Sweep::Position position = sweep.positionOf(rows.begin * axis.outputs);
   for (int64_t row = rows.begin; row < rows.end; ++row, sweep.advance(position, Height)) {
     const InputRows inputs(sweep, position);
@@ -100,13 +126,22 @@ void forEachStripOf(const Sweep &sweep, Range rows, int64_t channels, const auto
               last = axis.source(first + pixels - 1, axis.taps - 1),
               end = std::clamp<int64_t>(last + 1, 0, axis.inputs),
               place = rowStart + first * axis.outputStep;
+      const float *newest =
+          visitor.input + inputs.newest() + axis.source(first, 0) * axis.inputStep;
+      Prefetcher lastRow(newest, stride * channels), rowBefore(newest - rowStep, stride * channels),
+          output(visitor.output() + place, axis.outputStep);
+      auto visit = [&](auto strip) HWY_ATTR {
+        lastRow.fetch(stripPixels * stride);
+        if (stride > 1)
+          rowBefore.fetch(stripPixels * stride);
+        output.fetch(outputVectors);
+        visitor(strip, inputs, channel, place + channel);
+      };
       if (pixels == stripPixels && axis.source(first, 0) >= 0 && last < axis.inputs)
         for (; channel + lanes <= channels; channel += lanes)
-          visitor(Strip<width, stride, false>{axis, first, pixels, end, lanes}, inputs, channel,
-                  place + channel);
+          visit(Strip<width, stride, false>{axis, first, pixels, end, lanes});
       for (; channel < channels; channel += lanes)
-        visitor(Strip<width, stride, true>{axis, first, pixels, end, channels - channel}, inputs,
-                channel, place + channel);
+        visit(Strip<width, stride, true>{axis, first, pixels, end, channels - channel});
     }
   }
 }
@@ -156,6 +191,7 @@ struct Forward {
         epilogue.activation->applyTo(epilogue.output + place - channel + pixel * axis.outputStep,
                                      channels);
   }
+  const float *output() const { return epilogue.output; }
 
   int64_t channels;
   const float *input;
@@ -185,6 +221,7 @@ struct Backward {
       }
     });
   }
+  const float *output() const { return gradient; }
 
   const float *input, *gradient;
   Rows<float> sums;

@@ -113,7 +113,7 @@ class DirectLayer final : public FloatLayer {
 public:
   DirectLayer(const Call &call, const LinearLayer &layer)
       : FloatLayer(call, layer), channelStep(asImages(layer, call.inputs[Data])->strides[1]),
-        shape(tileShapeFor(filters)), blocks(ceilDiv(filters, shape.columns)) {
+        shape(chooseShape()), blocks(ceilDiv(filters, shape.columns)) {
     name = "simd:conv";
     constexpr int64_t panelFloats = 72 << 10, longestSum = 576, cacheLine = 16;
     int64_t longest = taps > 1 ? panelFloats / shape.columns : longestSum;
@@ -129,6 +129,15 @@ public:
   }
 
 private:
+  /// A weight that was packed for an older machine is read as it is, if its blocks make tiles.
+  TileShape chooseShape() const {
+    if (weight.packing && weight.packing->blockAxes == Shape{1} &&
+        weight.packing->shape.size() > weight.rank())
+      if (int64_t width = weight.packing->blockSizes[0]; tileShapeFor(width).columns == width)
+        return tileShapeFor(width);
+    return tileShapeFor(filters);
+  }
+
   /// A rough time for one team, if the filters are cut in `count` parts and the pixels in the rest.
   double cyclesWith(int count) const {
     constexpr double productsEachCycle = 32, cyclesToFetch = 0.4;

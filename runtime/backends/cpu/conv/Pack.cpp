@@ -26,6 +26,8 @@ HWY_INLINE void transpose(Floats (&square)[lanes]) {
 void transposeFilters(const Filters &filters, int64_t filter, float *packed, int64_t width) {
   const int64_t count = filters.count - filter, taps = std::ssize(filters.taps);
   const float *first = filters.first + filter * filters.filterStep;
+  // The processor does not foresee reads that are this scattered.
+  const int64_t ahead = 4 * std::max<int64_t>(filters.channelStep, lanes);
   for (int64_t channel = 0, tap = 0; channel < filters.channels;) {
     auto offset = [&] { return channel * filters.channelStep + filters.taps[tap]; };
     int64_t start = offset(), length = 0, places[lanes];
@@ -37,6 +39,8 @@ void transposeFilters(const Filters &filters, int64_t filter, float *packed, int
       }
     } while (length < lanes && channel < filters.channels && offset() == start + length);
 
+    UNROLLED for (int i = 0; i < lanes; ++i)
+        __builtin_prefetch(first + start + i * filters.filterStep + ahead, 0, 2);
     Floats square[lanes];
     UNROLLED for (int i = 0; i < lanes; ++i) square[i] =
         i < count ? loadUpTo(first + start + i * filters.filterStep, length) : hn::Zero(d);
@@ -69,10 +73,19 @@ void copyRows(Rows<const float> from, int64_t spacing, Rows<float> to, int64_t c
         to.first[row * to.step + i] = from.first[row * from.step + i * spacing];
     return;
   }
-  for (int64_t i = 0; i < width; i += lanes)
-    for (int64_t row = 0; row < count; ++row)
-      storeUpTo(from.first ? loadUpTo(from.first + row * from.step + i, width - i) : hn::Zero(d),
-                to.first + row * to.step + i, width - i);
+  static constexpr float zeros[lanes] = {};
+  const int64_t step = from.first ? from.step : 0;
+  for (int64_t i = 0; i < width; i += lanes) {
+    const float *source = from.first ? from.first + i : zeros;
+    float *target = to.first + i;
+    if (width - i >= lanes)
+      for (int64_t row = 0; row < count; ++row)
+        hn::StoreU(hn::LoadU(d, source + row * step), d, target + row * to.step);
+    else
+      for (int64_t row = 0; row < count; ++row)
+        hn::StoreN(hn::LoadN(d, source + row * step, width - i), d, target + row * to.step,
+                   width - i);
+  }
 }
 
 } // namespace nncc::cpu::conv::HWY_NAMESPACE
