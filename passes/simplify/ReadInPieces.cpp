@@ -59,8 +59,8 @@ namespace {
 struct ReadInPiecesPass : impl::ReadInPiecesPassBase<ReadInPiecesPass> {
   void runOnOperation() override {
     // From the last, which may be all that keeps an earlier one.
-    for (nn::ConcatOp concat :
-         llvm::reverse(llvm::to_vector(getOperation().getOps<nn::ConcatOp>()))) {
+    auto concatenations = llvm::to_vector(getOperation().getOps<nn::ConcatOp>());
+    for (nn::ConcatOp concat : llvm::reverse(concatenations)) {
       SmallVector<Operation *> readers(concat->getUsers());
       if (!hasLongRuns(concat) || !llvm::all_of(readers, [&](Operation *reader) {
             return canReadInPieces(reader, concat);

@@ -62,7 +62,8 @@ static void nestConcatenation(nn::ConcatOp op) {
 }
 
 static void prepare(FuncOp function) {
-  for (nn::ConcatOp op : llvm::reverse(llvm::to_vector(function.getOps<nn::ConcatOp>())))
+  auto concatenations = llvm::to_vector(function.getOps<nn::ConcatOp>());
+  for (nn::ConcatOp op : llvm::reverse(concatenations))
     nestConcatenation(op);
   rewrite(function, splitProgram, splitNormalization, takeMomentsOfPieces);
 }
