@@ -2,7 +2,7 @@
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/Tiling.h"
 
-#include "runtime/backends/cpu/VectorTargets.h"
+#include "runtime/backends/cpu/Dispatch.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/Dropout.cpp"
 #include <hwy/foreach_target.h>

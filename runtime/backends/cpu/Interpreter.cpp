@@ -96,6 +96,8 @@ void Interpreter::operator()(const Index &at, Tile tile) {
   float *result = writeDirectly ? buffers.output() + place : storage[last.result].tile;
   last.isStored = true;
   slots[last.result] = {result, true};
+  if (writeDirectly)
+    streams[streamCount++] = result;
   run(at, tile);
   if (!writeDirectly)
     visitType(output.grid.type, [&]<typename T>(T) {
@@ -114,7 +116,7 @@ float *Interpreter::keepTotals(size_t instruction) {
 void Interpreter::run(const Index &at, Tile tile) {
   for (size_t input = 0; input < inputs.size(); ++input)
     loadInput(input, at, tile);
-  simd::evaluate(steps, slots, tile.elements());
+  simd::evaluate(steps, slots, {streams.data(), std::exchange(streamCount, 0)}, tile.elements());
 }
 
 void Interpreter::loadInput(size_t input, const Index &at, Tile tile) {
@@ -130,6 +132,10 @@ void Interpreter::loadInput(size_t input, const Index &at, Tile tile) {
   size_t source = pass.sources[input];
   if (operand.grid.type == ElementType::F32 && operand.isContiguous(tile)) {
     slots[input].data = const_cast<float *>(buffers.input(source)) + place;
+    bool repeats = operand.rowStride == 0 && pass.tiling.whole.rows > 1;
+    bool isOutput = streamCount > 0 && streams[0] == slots[input].data;
+    if (!repeats && !isOutput)
+      streams[streamCount++] = slots[input].data;
     return;
   }
   // A broadcast operand is often the same for tile after tile.

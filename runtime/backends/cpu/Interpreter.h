@@ -47,6 +47,9 @@ private:
   const std::span<const TiledOperand> inputs;
   std::array<simd::Step, Program::maxValues> stepStorage;
   const std::span<simd::Step> steps;
+  /// The operands that the current tile reads or writes where they lie.
+  std::array<const float *, Program::maxValues> streams;
+  size_t streamCount = 0;
   // Each of these has an entry for each input, instruction and literal.
   simd::Slot slots[Program::maxValues];
   std::pair<int64_t, Tile> loaded[Program::maxValues];

@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "runtime/backends/cpu/VectorTargets.h"
+#include "runtime/backends/cpu/Dispatch.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/Mask.cpp"
 #include <hwy/foreach_target.h>

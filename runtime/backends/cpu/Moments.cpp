@@ -5,7 +5,7 @@
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/Vector.h"
 
-#include "runtime/backends/cpu/VectorTargets.h"
+#include "runtime/backends/cpu/Dispatch.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/Moments.cpp"
 #include <hwy/foreach_target.h>
@@ -19,6 +19,7 @@ void addDeviations(float *sums, float *squares, const float *pivots, const float
                    int64_t rows, int64_t width) {
   for (; rows > 0; --rows, x += stride)
     forEachVector(width, [=](auto at) HWY_ATTR {
+      prefetchAhead(x + at.at);
       Floats deviation = at.load(x) - at.load(pivots);
       at.store(at.load(sums) + deviation, sums);
       at.store(hn::MulAdd(deviation, deviation, at.load(squares)), squares);
@@ -28,6 +29,7 @@ void addDeviations(float *sums, float *squares, const float *pivots, const float
 std::pair<float, float> sumDeviations(const float *x, float pivot, int64_t count) {
   Floats sum = splat(0), squares = splat(0);
   forEachVector(count, [&](auto at) HWY_ATTR {
+    prefetchAhead(x + at.at);
     Floats deviation = at.load(x, pivot) - splat(pivot);
     sum = sum + deviation;
     squares = hn::MulAdd(deviation, deviation, squares);

@@ -5,7 +5,7 @@
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/PoolLinks.h"
 
-#include "runtime/backends/cpu/VectorTargets.h"
+#include "runtime/backends/cpu/Dispatch.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/PoolGradient.cpp"
 #include <hwy/foreach_target.h>
@@ -25,6 +25,11 @@ HWY_INLINE Taps loadTaps(auto at, const uint8_t *row) {
 HWY_INLINE void storeTaps(auto at, Taps taps, int32_t *row) { at.storeAs(integers, taps, row); }
 HWY_INLINE void storeTaps(auto at, Taps taps, uint8_t *row) {
   at.storeAs(bytes, hn::DemoteTo(bytes, taps), row);
+}
+
+HWY_INLINE Floats loadAndPrefetch(auto at, const float *row) {
+  prefetchAhead(row + at.at);
+  return at.load(row);
 }
 
 /// Calls `body(image, place, forEachLink)` for the result's pixels [pixel, end), where `place` is
@@ -60,7 +65,7 @@ HWY_INLINE void argMaxPool(const Call &call, const PoolLinks &links, const Buffe
           auto chosen = hn::Zero(integers);
           auto isFirst = hn::FirstN(d, lanes);
           forEachLink([&](Link link) HWY_ATTR {
-            Floats value = at.load(input + image * imageStride + link.offsets[0]);
+            Floats value = loadAndPrefetch(at, input + image * imageStride + link.offsets[0]);
             auto wins = hn::Or(isFirst, hn::Not(hn::Or(value <= largest, hn::IsNaN(largest))));
             largest = hn::IfThenElse(wins, value, largest);
             chosen =
@@ -85,9 +90,11 @@ HWY_INLINE void gatherGradient(const Call &call, const PoolLinks &links, const B
         forEachVector(channels, [=](auto at) HWY_ATTR {
           Floats sum = splat(0);
           forEachLink([&](Link link) HWY_ATTR {
-            sum = sum + shareOf(at, at.load(gradient + image * imageStride + link.offsets[0]),
-                                image, link);
+            sum = sum +
+                  shareOf(at, loadAndPrefetch(at, gradient + image * imageStride + link.offsets[0]),
+                          image, link);
           });
+          prefetchAhead(out + place + at.at);
           at.store(sum, out + place);
         });
       });

@@ -1,6 +1,6 @@
 #include "runtime/backends/cpu/Vector.h"
 
-#include "runtime/backends/cpu/VectorTargets.h"
+#include "runtime/backends/cpu/Dispatch.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/Vector.cpp"
 #include <hwy/foreach_target.h>

@@ -19,6 +19,12 @@ inline constexpr hn::Rebind<uint8_t, decltype(d)> bytes;
 
 inline constexpr int64_t lanes = hn::MaxLanes(d);
 
+/// Asks for what a loop that passes through memory in order will need a little later.
+HWY_INLINE void prefetchAhead(const float *data) {
+  constexpr int64_t distance = 1024;
+  hwy::Prefetch(data + distance);
+}
+
 /// The position of one whole vector in a row.
 struct Whole {
   int64_t at;

@@ -1,6 +1,6 @@
 #include "runtime/backends/cpu/VectorProgram.h"
 
-#include "runtime/backends/cpu/VectorTargets.h"
+#include "runtime/backends/cpu/Dispatch.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/VectorProgram.cpp"
 #include <hwy/foreach_target.h>
@@ -125,12 +125,24 @@ HWY_INLINE void evaluateBlock(std::span<const Step> steps, const Slot *slots, in
   }
 }
 
-HWY_FLATTEN void evaluate(std::span<const Step> steps, const Slot *slots, int64_t count) {
+HWY_INLINE void prefetch(std::span<const float *const> streams, int64_t position, int64_t count) {
+  constexpr int64_t cacheLine = 16;
+  for (const float *stream : streams)
+#pragma GCC unroll blockVectors
+    for (int64_t i = 0; i < count; i += cacheLine)
+      prefetchAhead(stream + position + i);
+}
+
+HWY_FLATTEN void evaluate(std::span<const Step> steps, const Slot *slots,
+                          std::span<const float *const> streams, int64_t count) {
   int64_t position = 0;
-  for (; position + block <= count; position += block)
+  for (; position + block <= count; position += block) {
+    prefetch(streams, position, block);
     evaluateBlock(steps, slots, position);
+  }
   if (position == count)
     return;
+  prefetch(streams, position, count - position);
   for (const Step &step : steps) {
     auto argument = [&](int i) { return slots[step.arguments[i]].at(position); };
     float *result = slots[step.result].at(position);
@@ -173,8 +185,9 @@ void apply(Function function, float *out, const float *a, const float *b, const 
            int64_t count) {
   DISPATCH(apply, function, out, a, b, c, count);
 }
-void evaluate(std::span<const Step> steps, const Slot *slots, int64_t count) {
-  DISPATCH(evaluate, steps, slots, count);
+void evaluate(std::span<const Step> steps, const Slot *slots, std::span<const float *const> streams,
+              int64_t count) {
+  DISPATCH(evaluate, steps, slots, streams, count);
 }
 void joinPieces(float *out, std::span<const Piece> pieces, const void *const *buffers, int64_t row,
                 int64_t rowStep, int64_t rows, int64_t column, int64_t columns) {

@@ -37,7 +37,9 @@ struct Step {
   float *totals;
 };
 
-void evaluate(std::span<const Step> steps, const Slot *slots, int64_t count);
+/// `streams` are the runs that lie in main memory, and that later calls are likely to continue.
+void evaluate(std::span<const Step> steps, const Slot *slots, std::span<const float *const> streams,
+              int64_t count);
 
 /// The columns [first, end) of a matrix that lies in several buffers.
 struct Piece {
