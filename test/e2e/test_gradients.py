@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_harness
 import pytest
-from harness import COMPILE, Model, refuse, succeed
+from harness import COMPILE, Model, assert_close, refuse, succeed
 from onnx import compose, save
 from training_harness import given_gradients, run_step
 
@@ -84,8 +84,9 @@ def write_maps(programs, cases):
             f" : ({', '.join(inputs.values())}) -> {tensor(*operands)}"
         )
     types = ", ".join(tensor(*operands) for operands in cases.values())
-    lines = [f"func.func @forward({', '.join(arguments)}) -> ({', '.join(results)}) {{", *body]
-    Path("model.mlir").write_text("\n".join([*lines, f"return %{', %'.join(cases)} : {types} }}"]))
+    body.append(f"return %{', %'.join(cases)} : {types}")
+    function = f"({', '.join(arguments)}) -> ({', '.join(results)}) {{ {' '.join(body)} }}"
+    Path("model.mlir").write_text(f"func.func @forward{function} func.func @evaluate{function}")
 
 
 @each_target
@@ -222,7 +223,6 @@ FAMILIES = {
         "top_k": case("y, positions = TopK <axis = 1> (x0, k)", LINE, k=[2]),
         "bottom_k": case("y, positions = TopK <largest = 0> (x0, k)", LINE, k=[3]),
         "running_sum": case("CumSum <exclusive = 1, reverse = 1> (x0, axis)", LINE, axis=2),
-        "running_product": case("CumProd(x0, axis)", LINE, axis=1),
     },
     "norms": {
         "layer": case("LayerNormalization <axis = 2> (x0, x1, x2)", IMAGE, (5, 6), (5, 6)),
@@ -238,12 +238,9 @@ FAMILIES = {
         "gather": case("Gather <axis = 2> (x0, at)", LINE, at=[[1, -1], [8, 1]]),
         "gather_elements": case("GatherElements(x0, at)", (3, 2), at=[[2, 0], [2, -2]]),
         "scatter": case("ScatterND(x0, at, x1)", (5, 3), (2, 3), at=[[3], [0]]),
-        **{
-            f"scatter_{kind}": case(
-                f'ScatterND <reduction = "{kind}"> (x0, at, x1)', (5, 3), (3, 3), at=[[3], [0], [3]]
-            )
-            for kind in ("add", "mul", "max", "min")
-        },
+        "scatter_add": case(
+            'ScatterND <reduction = "add"> (x0, at, x1)', (5, 3), (3, 3), at=[[3], [0], [3]]
+        ),
     },
 }
 
@@ -260,7 +257,7 @@ def spaced(shapes):
 @each_target
 @pytest.mark.parametrize("family", FAMILIES)
 def test_operators(family, target):
-    model = onnx_harness.parse("() => () {}", opset=26)
+    model = onnx_harness.parse("() => () {}", opset=21)
     for name, (text, shapes, constants) in FAMILIES[family].items():
         inputs = ", ".join(f"float{list(shape)} x{i}" for i, shape in enumerate(shapes))
         part = onnx_harness.parse(f"({inputs}) => (float[] y) {{ {text} }}", **constants)
@@ -295,6 +292,18 @@ def test_dropout_passes_gradients_through_its_own_mask(target, preference, share
     )
 
 
+def test_softmax_output_can_scale_a_given_gradient():
+    """MXNet 1.9.1 is no oracle for `out_grad`: it multiplies by the output instead."""
+    m = Model()
+    head = m.softmax_output("head", m.input("data", 4, 5))
+    m.node("head")["attrs"] = {"out_grad": "True"}
+    m.returning(head).save()
+    succeed(*COMPILE, "--train", "--input-gradient", "data")
+    given, label = given_gradients(), np.array([0, 4, 2, 2])
+    results = run_step(m.inputs | given | {"head_label": label.astype("f")})
+    assert_close(results["grad:data"], (head.value - np.eye(5)[label]) * given["grad:head_output"])
+
+
 def pooled_regions(m, x):
     boxes = m.input("boxes", 3, 5)
     return m.op(
@@ -307,17 +316,26 @@ def suppressed(m, x):
 
 
 @pytest.mark.parametrize("operator", [pooled_regions, suppressed])
-def test_operator_without_a_gradient_is_refused_by_name(operator):
+def test_mxnet_operator_without_a_gradient_is_refused_by_name(operator):
     m = Model()
     m.returning(operator(m, m.conv("stem", m.input("data", 1, 3, 6, 6), 4))).save()
     refuse(*COMPILE, "--train", saying=["'culprit'", "gradient"])
 
 
-def test_quantization_is_refused_by_name():
-    text = """(float[2, 3] x) => (float[2, 3] y) {
-        a = Add(x, bias)
-        [culprit] q = QuantizeLinear(a, scale)
-        [culprit_inverse] y = DequantizeLinear(q, scale)
-    }"""
-    onnx_harness.save(text, bias=onnx_harness.noise(3), scale=np.float32(0.1))
-    refuse(*onnx_harness.COMPILE, "--train", saying=["'culprit"])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "s = Constant <value_float = 0.1> () q = QuantizeLinear(x, s)"
+        " [culprit] y = DequantizeLinear(q, s)",
+        "[culprit] y = CumProd(x, axis)",
+        *(
+            f'[culprit] y = ScatterND <reduction = "{kind}"> (x, rows, x)'
+            for kind in ("mul", "max", "min")
+        ),
+    ],
+)
+def test_onnx_operator_without_a_gradient_is_refused_by_name(nodes):
+    text = f"(float[2, 3] x) => (float[2, 3] y) {{ {nodes} }}"
+    onnx_harness.save(text, opset=26, axis=1, rows=[[1], [1]])
+    options = ("--train", "--input-gradient", "x")
+    refuse(*onnx_harness.COMPILE, *options, saying=["'culprit'", "no gradient"])

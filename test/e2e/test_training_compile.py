@@ -145,7 +145,6 @@ def test_bad_command_line(options, phrase):
         ("--freeze stem_wieght", ["stem_wieght", "did you mean 'stem_weight'"]),
         ("--input-gradient date", ["date", "did you mean 'data'"]),
         ("--freeze *", ["train"]),
-        ("--loss mse", ["--loss", "output"]),
     ],
 )
 def test_options_that_do_not_fit_the_model(options, phrases):

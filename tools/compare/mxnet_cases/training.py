@@ -49,7 +49,6 @@ LOSS: Group = {
         "SoftmaxOutput", scores, normalization="valid", ignore_label=2
     ),
     "softmax-smoothed": _head("SoftmaxOutput", scores, smooth_alpha=0.2),
-    "softmax-given-gradient": _head("SoftmaxOutput", scores, out_grad=True),
     "softmax-distribution": op.SoftmaxOutput(
         scores, between(0, 0.4, 6, 5), grad_scale=2, normalization="batch"
     ),
@@ -122,7 +121,7 @@ def _classifier(batch: int, **multipliers: float) -> Tensor:
     )
     norm = [variable(f"stem_{name}") for name in ("gamma", "beta", "mean", "variance")]
     x = op.tanh(op.BatchNorm(x, *norm, fix_gamma=False))
-    return _head("SoftmaxOutput", dense(batch_norm(x), 5), normalization="batch")
+    return _head("SoftmaxOutput", dense(x, 5), normalization="batch")
 
 
 FREEZE: Group = {

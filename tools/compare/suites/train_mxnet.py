@@ -35,6 +35,9 @@ _TRAINER = Worker("mxnet_training", MXNET, PLAIN_KERNELS)
 _LEFT_OUT = {
     "activation/(rrelu.*|dropout.*)": "its results are random",
     "dense/embedding-clips|order/(sort|argmax_channel)": "MXNet fails on its backward pass",
+    "activation/selu": "MXNet's slope takes the scaled output for the unscaled one",
+    "softmax/activation-instance": "MXNet's gradient sums over axis 1, not the softmax's axis",
+    "softmax/output-merges-axes": "MXNet infers a label for each position, and reads one a sample",
 }
 # The groups that need --slow: the end-to-end tests check their rules by finite differences.
 _SLOW_GROUPS = ("unary/", "scalar/", "binary/", "broadcast/", "reshape/", "order/")
