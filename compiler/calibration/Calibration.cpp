@@ -1,7 +1,7 @@
 #include "compiler/calibration/Calibration.h"
 
 #include "compiler/calibration/Histogram.h"
-#include "compiler/calibration/Progress.h"
+#include "runtime/io/Progress.h"
 #include "runtime/backends/cpu/Isa.h"
 #include "runtime/kernels/Kernel.h"
 #include "runtime/kernels/Linear.h"
@@ -86,7 +86,7 @@ FuncOp Calibration::openSamples(mlir::ModuleOp module) {
       inputs.push_back(
           {inputName(function, argument.getArgNumber()), typeOf(argument), shapeOf(argument)});
     try {
-      samples.emplace(settings.data, inputs);
+      samples.emplace(io::DataFiles{{"", settings.data}}, inputs);
       entry = index;
       return function;
     } catch (const Error &) {
@@ -114,8 +114,8 @@ void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
   double share = 1;
   auto observeAll = [&](const char *label, const TensorObserver::See &see) {
     TensorObserver observer(floatModel->entry(), see);
-    Progress progress(label, samples->batchCount);
-    samples->forEachBatch([&](const Batch &batch, double realShare) {
+    io::Progress progress(label, samples->batchCount);
+    samples->forEachBatch([&](const io::Batch &batch, double realShare) {
       share = realShare;
       for (const auto &[name, tensor] : tensors)
         if (auto argument = dyn_cast<mlir::BlockArgument>(tensor))

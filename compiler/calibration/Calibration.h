@@ -29,7 +29,7 @@ private:
   RangeTable ranges;
   /// The entry point that the data is for.
   size_t entry = 0;
-  std::optional<Samples> samples;
+  std::optional<io::DataSet> samples;
   std::optional<Runner> floatModel;
   std::vector<QuantizedLayer> layers;
 };

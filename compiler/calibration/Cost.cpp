@@ -1,6 +1,6 @@
 #include "compiler/calibration/Cost.h"
 
-#include "compiler/calibration/Progress.h"
+#include "runtime/io/Progress.h"
 #include "passes/quantize/Selection.h"
 #include "runtime/core/Copy.h"
 #include "runtime/kernels/Kernel.h"
@@ -94,11 +94,11 @@ private:
 
 } // namespace
 
-std::string describeOutputErrors(Runner &floatModel, Runner &int8Model, const Samples &samples) {
+std::string describeOutputErrors(Runner &floatModel, Runner &int8Model, const io::DataSet &samples) {
   const std::vector<TensorInfo> &outputs = floatModel.entry().outputs;
   std::vector<Difference> differences(outputs.size());
-  Progress progress("Comparing with float", samples.batchCount);
-  samples.forEachBatch([&](const Batch &batch, double share) {
+  io::Progress progress("Comparing with float", samples.batchCount);
+  samples.forEachBatch([&](const io::Batch &batch, double share) {
     for (auto [difference, actual, expected] :
          llvm::zip(differences, int8Model.run(batch), floatModel.run(batch)))
       difference.add(actual, expected, share);
@@ -113,13 +113,13 @@ std::string describeOutputErrors(Runner &floatModel, Runner &int8Model, const Sa
   return lines;
 }
 
-std::string describeWorstLayers(Runner &floatModel, const Samples &samples,
+std::string describeWorstLayers(Runner &floatModel, const io::DataSet &samples,
                                 ArrayRef<QuantizedLayer> layers, int weightLimit) {
   // The report is no part of the plan, so the clock may bound it.
   auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   std::vector<std::pair<double, std::string>> errors;
-  Progress progress("Ranking layers", layers.size());
-  samples.forEachBatch([&](const Batch &batch, double) {
+  io::Progress progress("Ranking layers", layers.size());
+  samples.forEachBatch([&](const io::Batch &batch, double) {
     Batch expected = copyOf(floatModel.run(batch));
     for (const QuantizedLayer &layer : layers) {
       if (std::chrono::steady_clock::now() > deadline)

@@ -13,11 +13,11 @@ struct QuantizedLayer {
   nn::Grid input;
 };
 
-std::string describeOutputErrors(Runner &floatModel, Runner &int8Model, const Samples &samples);
+std::string describeOutputErrors(Runner &floatModel, Runner &int8Model, const io::DataSet &samples);
 
 /// Finds each layer's share by running the float model on the first batch with only that layer's
 /// input and weight rounded.
-std::string describeWorstLayers(Runner &floatModel, const Samples &samples,
+std::string describeWorstLayers(Runner &floatModel, const io::DataSet &samples,
                                 ArrayRef<QuantizedLayer> layers, int weightLimit);
 
 } // namespace nncc

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/PlanWriter.h"
-#include "compiler/calibration/Samples.h"
+#include "runtime/io/DataSet.h"
 #include "runtime/loader/Instance.h"
 
 namespace nncc {
@@ -12,7 +12,7 @@ public:
   Runner(mlir::ModuleOp lowered, const Target &target, size_t entry);
 
   /// The results are overwritten by the next run.
-  const Batch &run(const Batch &inputs, Instance::Observer *observer = nullptr);
+  const io::Batch &run(const Batch &inputs, Instance::Observer *observer = nullptr);
 
   const Entry &entry() const { return plan.entries[entryNumber]; }
   /// The bytes of a weight, which experiments may change.

@@ -143,6 +143,20 @@ std::string describeOperators() {
       onnx::describeOperators(), mxnet::describeOperators());
 }
 
+/// Gives a training module that has only `forward` a copy of it to evaluate with.
+static void addEvaluation(mlir::ModuleOp module) {
+  auto forward = module.lookupSymbol<FuncOp>("forward");
+  if (!forward || module.lookupSymbol("evaluate"))
+    return;
+  require(llvm::none_of(forward.getOps(),
+                        llvm::IsaPred<nn::AffineOp, nn::AssignOp, nn::DropoutOp, nn::HeadOp,
+                                      nn::StopGradientOp, nn::TrackMomentsOp>),
+          "@forward has operators that are only for training, so the model needs an @evaluate too");
+  FuncOp copy = forward.clone();
+  copy.setName("evaluate");
+  module.push_back(copy);
+}
+
 static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
                                                     const ImportOptions &options) {
   require(options.shapes == ImportOptions().shapes && options.constants.empty() &&
@@ -154,6 +168,8 @@ static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
                       llvm::all_of(module->getOps(), llvm::IsaPred<FuncOp, nn::VariableOp>)),
           "'{}' must hold functions, one for each entry point, and nothing else but variables",
           options.model);
+  if (module && options.mode.trains)
+    addEvaluation(*module);
   return module;
 }
 

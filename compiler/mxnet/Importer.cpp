@@ -138,6 +138,8 @@ public:
       heads.push_back(findOutput(symbol, name));
     if (heads.empty())
       heads = symbol.heads;
+    // Unsupported operators matter more than any fault in the weights.
+    findNeeded(symbol, heads, options.mode.usesHeads);
     paramsPath = options.params.empty() ? findParamsBeside(options.model) : options.params;
     if (!paramsPath.empty()) {
       options.beforeReading(paramsPath);

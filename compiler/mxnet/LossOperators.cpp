@@ -9,16 +9,12 @@ namespace nncc::mxnet {
 
 using enum Function;
 
-static Value total(Builder &b, Value tensor) {
-  return b.reshape(b.reduce(Add, tensor, rowMajorOrder(rankOf(tensor))), {});
-}
-
 static Value indicator(Builder &b, Function comparison, Builder::Operand x, Builder::Operand y) {
   return b.cast(b.map(comparison, {x, y}), ElementType::F32);
 }
 
 static Value mean(Builder &b, Value tensor) {
-  return b.mul(total(b, tensor), 1.0 / elementCount(shapeOf(tensor)));
+  return b.mul(b.total(tensor), 1.0 / elementCount(shapeOf(tensor)));
 }
 
 /// The node's label, in `shape` unless the user gave it another with as many elements.
@@ -64,7 +60,7 @@ static Target classTarget(Node &node, Builder &b, Value label, const Shape &grid
     target.counts = isValid;
   std::string normalization = node.choice("normalization", {"null", "batch", "valid"});
   if (normalization == "valid")
-    target.divisor = b.map(Max, {total(b, isValid), 1});
+    target.divisor = b.map(Max, {b.total(isValid), 1});
   else
     target.divisor = static_cast<double>((normalization == "batch" ? rows : 1) * positions);
   return target;
@@ -154,7 +150,7 @@ static Value makeLoss(Node &node, Builder &b) {
   Shape shape = shapeOf(input);
   Builder::Operand divisor = 1.0;
   if (normalization == "valid")
-    divisor = b.map(Max, {total(b, indicator(b, Less, threshold, input)), 1});
+    divisor = b.map(Max, {b.total(indicator(b, Less, threshold, input)), 1});
   else if (normalization == "batch" && !shape.empty())
     divisor = static_cast<double>(elementCount(Dims(shape).first(shape.size() - 1)));
   return finishHead(b, input, input, b.broadcast(b.div(scale, divisor), shape), mean(b, input));

@@ -55,6 +55,10 @@ public:
   Value concat(ValueRange inputs, int64_t axis);
   Value reduce(Function combiner, Value input, const Shape &axes);
   Value mean(Value input, const Shape &axes);
+  /// The sum of all elements, as a scalar.
+  Value total(Value input) {
+    return reshape(reduce(Function::Add, input, rowMajorOrder(rankOf(input))), {});
+  }
   /// As `reduce` with additions, for floats, in the form that absorbs the maps before it.
   Value sum(Value input, const Shape &axes);
   MomentsOp moments(Value input, const Shape &axes);

@@ -142,6 +142,7 @@ private:
     plan::VariableOp old = variable(op.getName(), op.getValue());
     require(!replaced.contains(old), "a variable is assigned twice");
     Tensor tensor = tensors[op.getValue()];
+    // A view of the old value takes two copies, since the first cannot be written over its source.
     if (tensor.root == old)
       tensor = copyToRowMajor(tensor, op.getLoc());
     if (!isFreeBuffer(tensor) || !mayReplace(tensor.root.getDefiningOp<plan::CallOp>(), old))

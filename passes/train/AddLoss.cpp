@@ -7,15 +7,11 @@ namespace nncc {
 
 using enum Function;
 
-static Value total(nn::Builder &b, Value tensor) {
-  return b.reshape(b.reduce(Add, tensor, rowMajorOrder(rankOf(tensor))), {});
-}
-
 static void addSquaredError(FuncOp function, nn::Builder &b, Value output) {
   Value error = b.sub(output, appendInput(function, "label", output.getType()));
   double share = 1.0 / elementCount(shapeOf(output));
   b.ops.create<nn::HeadOp>(b.location, output, b.mul(error, 2 * share),
-                           b.mul(total(b, b.mul(error, error)), share));
+                           b.mul(b.total(b.mul(error, error)), share));
 }
 
 /// A model that ends in a softmax over the classes must not get a second one.
@@ -48,12 +44,12 @@ static void addCrossEntropy(FuncOp function, nn::Builder &b, Value output) {
 
   labels.insert(labels.begin() + 1, 1);
   Value weight = b.reshape(b.cast(counts, ElementType::F32), labels);
-  weight = b.div(weight, b.map(Max, {total(b, weight), 1}));
+  weight = b.div(weight, b.map(Max, {b.total(weight), 1}));
   Value isTarget = b.map(Equal, {b.cast(b.reshape(checked, labels), ElementType::F32),
                                  b.cast(b.alongAxis(classes, 1, shape.size()), ElementType::F32)});
   Value logits = logitsOf(output), logs = b.softmax(logits, {1}, /*takeLog=*/true);
   Value gradient = b.mul(b.sub(b.map(Exp, logs), b.select(isTarget, 1.0, 0.0)), weight);
-  Value loss = b.map(Neg, total(b, b.mul(b.select(isTarget, logs, 0.0), weight)));
+  Value loss = b.map(Neg, b.total(b.mul(b.select(isTarget, logs, 0.0), weight)));
   b.ops.create<nn::HeadOp>(b.location, logits, gradient, loss);
 }
 

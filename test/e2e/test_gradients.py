@@ -86,7 +86,7 @@ def write_maps(programs, cases):
     types = ", ".join(tensor(*operands) for operands in cases.values())
     body.append(f"return %{', %'.join(cases)} : {types}")
     function = f"({', '.join(arguments)}) -> ({', '.join(results)}) {{ {' '.join(body)} }}"
-    Path("model.mlir").write_text(f"func.func @forward{function} func.func @evaluate{function}")
+    Path("model.mlir").write_text(f"func.func @forward{function}")
 
 
 @each_target

@@ -1,5 +1,3 @@
-#include "mlir/IR/BuiltinOps.h" //TEMP
-
 // Runs single passes on MLIR text.
 
 #include "passes/Passes.h"

@@ -1,5 +1,3 @@
-#include "mlir/IR/BuiltinOps.h" //TEMP
-
 // The compiler's command line.
 
 #include "compiler/Compiler.h"
