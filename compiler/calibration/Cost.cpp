@@ -32,7 +32,7 @@ struct Difference {
   }
 };
 
-Batch copyOf(Batch arrays) {
+io::Batch copyOf(io::Batch arrays) {
   for (io::Array &array : arrays)
     array = io::Array::decode(io::StoredType::of(array.type), array.shape, array.bytes(),
                               /*owner=*/nullptr);
@@ -120,7 +120,7 @@ std::string describeWorstLayers(Runner &floatModel, const io::DataSet &samples,
   std::vector<std::pair<double, std::string>> errors;
   io::Progress progress("Ranking layers", layers.size());
   samples.forEachBatch([&](const io::Batch &batch, double) {
-    Batch expected = copyOf(floatModel.run(batch));
+    io::Batch expected = copyOf(floatModel.run(batch));
     for (const QuantizedLayer &layer : layers) {
       if (std::chrono::steady_clock::now() > deadline)
         break;

@@ -21,7 +21,7 @@ Runner::Runner(mlir::ModuleOp lowered, const Target &target, size_t entry)
   }
 }
 
-const io::Batch &Runner::run(const Batch &inputs, Instance::Observer *observer) {
+const io::Batch &Runner::run(const io::Batch &inputs, Instance::Observer *observer) {
   for (auto [index, input] : llvm::enumerate(inputs))
     instance.bindInput(entryNumber, index, input.bytes());
   instance.run(entryNumber, observer);

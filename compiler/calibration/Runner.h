@@ -12,7 +12,7 @@ public:
   Runner(mlir::ModuleOp lowered, const Target &target, size_t entry);
 
   /// The results are overwritten by the next run.
-  const io::Batch &run(const Batch &inputs, Instance::Observer *observer = nullptr);
+  const io::Batch &run(const io::Batch &inputs, Instance::Observer *observer = nullptr);
 
   const Entry &entry() const { return plan.entries[entryNumber]; }
   /// The bytes of a weight, which experiments may change.
@@ -26,7 +26,7 @@ private:
   Plan plan;
   Executable executable;
   Instance instance;
-  Batch outputs;
+  io::Batch outputs;
 };
 
 } // namespace nncc

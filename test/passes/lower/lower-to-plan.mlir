@@ -61,7 +61,7 @@ func.func @results_get_their_own_buffers(%x: !m) -> (!m, !m, tensor<1x3xf32>, !m
 // -----
 !v = tensor<4xf32>
 func.func @batch_norm(%x: !v) -> !v {
-  // expected-error @+1 {{has no form in an inference plan}}
+  // expected-error @+1 {{has no form in a plan}}
   %y = nn.batch_norm %x, %x, %x, %x, %x {axis = 0, epsilon = 0.0 : f32} : (!v, !v, !v, !v, !v) -> !v
   return %y : !v
 }
