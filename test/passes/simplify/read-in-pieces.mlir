@@ -1,7 +1,7 @@
 // RUN: nncc-opt %s --nn-read-in-pieces | FileCheck %s
 
-!half = tensor<2x4xf32>
-!whole = tensor<2x8xf32>
+!half = tensor<256x8xf32>
+!whole = tensor<256x16xf32>
 
 // CHECK-LABEL: func @read_by_a_map
 // CHECK-NEXT:    %[[Y:.+]] = nn.map <relu(x0)> %arg0, %arg1 {piece_axis = 1 : i64, pieces = 2 : i64}
