@@ -34,6 +34,7 @@ _TRAINER = Worker("mxnet_training", MXNET, PLAIN_KERNELS)
 # The cases of mxnet-operators that MXNet cannot be the oracle for, and why.
 _LEFT_OUT = {
     "activation/(rrelu.*|dropout.*)": "its results are random",
+    "rnn/(rnn_relu|rnn_tanh|lstm|gru)-layers": "its dropout between layers is random",
     "dense/embedding-clips|order/(sort|argmax_channel)": "MXNet fails on its backward pass",
     "activation/selu": "MXNet's slope takes the scaled output for the unscaled one",
     "softmax/activation-instance": "MXNet's gradient sums over axis 1, not the softmax's axis",
