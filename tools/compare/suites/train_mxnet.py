@@ -1,5 +1,6 @@
 """Gradients, running statistics and optimizers against MXNet, and training on real digits."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -93,8 +94,19 @@ def _check_checkpoint(subject: Training, options: Options) -> str:
 
 
 def _train(name: str, symbol: Path, params: Path, shapes: dict[str, Any]) -> Training:
-    job = {"symbol": symbol, "params": params, "shapes": shapes, "recipe": asdict(Recipe())}
-    return Training(_TRAINER.produce_one(name, job), Recipe(), "model.json", params)
+    recipe = Recipe(freeze=_prelu_slopes(symbol))
+    job = {"symbol": symbol, "params": params, "shapes": shapes, "recipe": asdict(recipe)}
+    return Training(_TRAINER.produce_one(name, job), recipe, "model.json", params)
+
+
+def _prelu_slopes(symbol: Path) -> tuple[str, ...]:
+    """Inside a network, MXNet's gradient for a slope comes out multiplied by that slope.
+
+    It is right where the PReLU is the last node, which is how the operator cases check it.
+    """
+    nodes = json.loads(symbol.read_text())["nodes"]
+    prelus = [node for node in nodes if node["op"] == "LeakyReLU" and len(node["inputs"]) > 1]
+    return tuple(nodes[node["inputs"][1][0]]["name"] for node in prelus)
 
 
 def _networks(options: Options) -> Iterator[Case]:
