@@ -1,12 +1,63 @@
 #include "compiler/Budget.h"
 
 #include "compiler/PlanWriter.h"
-#include "passes/memory/Cost.h"
 #include "passes/memory/Storage.h"
 
 #include <numeric>
 
 namespace nncc {
+
+using Module = mlir::OwningOpRef<mlir::ModuleOp>;
+using Preference = CompileOptions::Preference;
+
+static Module arrange(Pipeline &pipeline, mlir::ModuleOp lowered,
+                      std::optional<Pipeline::Tradeoff> tradeoff,
+                      std::optional<int64_t> recomputesToFit = Pipeline::unlimited) {
+  Module module = lowered.clone();
+  pipeline.schedule(*module, pipeline.options.target, tradeoff);
+  pipeline.place(*module, recomputesToFit);
+  return module;
+}
+
+static Module fitTraining(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
+                          std::optional<int64_t> budget) {
+  return arrange(pipeline, lowered, std::nullopt,
+                 preference == Preference::Memory  ? 0
+                 : preference == Preference::Speed ? budget.value_or(Pipeline::unlimited)
+                                                   : budget);
+}
+
+static Module fitInference(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
+                           int64_t budget) {
+  constexpr Pipeline::Tradeoff fastest{true, -1, 0}, balanced{true, -1, 0.02}, smallest{false, 0, 0};
+  Module module = arrange(pipeline, lowered,
+                          preference == Preference::Memory  ? smallest
+                          : preference == Preference::Speed ? fastest
+                                                            : balanced);
+  // The limit is on a prediction, which the packed arena may exceed by a little.
+  constexpr int attempts = 3;
+  for (bool allowsWinograd : {true, false})
+    for (int64_t attempt = 0, limit = budget; attempt < attempts && limit > 0; ++attempt) {
+      if (arenaBytes(*module) <= budget)
+        return module;
+      module = arrange(pipeline, lowered, {{allowsWinograd, limit, 0}});
+      limit -= std::max(arenaBytes(*module) - budget, (limit << attempt) / 32);
+    }
+  // These groups do not depend on the budget, so the arena that a failure names is one that succeeds.
+  return arenaBytes(*module) <= budget ? std::move(module)
+                                       : arrange(pipeline, lowered, smallest, budget);
+}
+
+static Module fit(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
+                  std::optional<int64_t> budget) {
+  return pipeline.options.training
+             ? fitTraining(pipeline, lowered, preference, budget)
+             : fitInference(pipeline, lowered, preference, budget.value_or(Pipeline::unlimited));
+}
+
+Module fitBudget(Pipeline &pipeline, mlir::ModuleOp lowered, std::optional<int64_t> budget) {
+  return fit(pipeline, lowered, pipeline.options.preference, budget);
+}
 
 static std::string describePeak(FuncOp function) {
   std::vector<Allocation> allocations = findAllocations(function);
@@ -48,20 +99,18 @@ void requireWithinBudget(mlir::ModuleOp module, int64_t budget) {
 namespace {
 struct Point {
   int64_t arena, recomputed = 0;
-  double extraTime = 0;
+  double microseconds = 0;
 };
 } // namespace
 
-static Point measure(Pipeline &pipeline, mlir::ModuleOp module, std::optional<int64_t> budget) {
-  mlir::OwningOpRef<mlir::ModuleOp> trial = module.clone();
-  pipeline.place(*trial, budget);
+static Point measure(Pipeline &pipeline, mlir::ModuleOp lowered, int64_t budget) {
+  Module trial = fit(pipeline, lowered, Preference::Speed, budget);
   Point point{arenaBytes(*trial)};
-  double once = 0, again = 0;
-  for (plan::CallOp call : (*trial->getOps<FuncOp>().begin()).getOps<plan::CallOp>()) {
-    (call.getRecomputes() ? again : once) += predictMicroseconds(call.getCall());
+  FuncOp function = *trial->getOps<FuncOp>().begin();
+  for (plan::CallOp call : function.getOps<plan::CallOp>()) {
+    point.microseconds += predictMicroseconds(call) / plan::samplesOf(function);
     point.recomputed += call.getRecomputes();
   }
-  point.extraTime = again > 0 ? again / once : 0;
   return point;
 }
 
@@ -78,7 +127,7 @@ std::string describeMemoryCurve(Pipeline &pipeline, mlir::ModuleOp module) {
     Point point = step == 0 ? most : step == intervals ? least : measure(pipeline, module, budget);
     if (point.arena < last)
       table += text("{:>16}{:>12.2f}{:>11.1f}%{:>18}\n", step == 0 ? most.arena : budget,
-                    (last = point.arena) / 1e6, 100 * point.extraTime, point.recomputed);
+                    (last = point.arena) / 1e6, 100 * (point.microseconds / std::max(most.microseconds, 1e-9) - 1), point.recomputed);
   }
   return table;
 }

@@ -4,11 +4,15 @@
 
 namespace nncc {
 
-/// Throws, saying what is live at the peak, if a placed module's arena is over `budget`.
+/// A copy of a lowered module that is ready to be written, and is as fast as the options'
+/// preference asks within `budget`. If nothing fits that, it is the smallest that was reached.
+mlir::OwningOpRef<mlir::ModuleOp> fitBudget(Pipeline &pipeline, mlir::ModuleOp lowered,
+                                            std::optional<int64_t> budget);
+
+/// Throws if the arena of such a module is over the budget, and says what is live at its peak.
 void requireWithinBudget(mlir::ModuleOp module, int64_t budget);
 
-/// A table of arenas, from the one without recomputation to the least, and the time that each adds.
-/// `module` has its kernels chosen, and is left as it is.
-std::string describeMemoryCurve(Pipeline &pipeline, mlir::ModuleOp module);
+/// A table of the time that each smaller arena would cost.
+std::string describeMemoryCurve(Pipeline &pipeline, mlir::ModuleOp lowered);
 
 } // namespace nncc

@@ -28,16 +28,6 @@ static std::string describeTraining(mlir::ModuleOp module) {
               dropouts == 1 ? "" : "s");
 }
 
-/// What `Pipeline::place` is to aim at.
-static std::optional<int64_t> targetArena(const CompileOptions &options) {
-  using enum CompileOptions::Preference;
-  if (options.preference == Memory)
-    return 0;
-  if (options.preference == Speed)
-    return options.memoryBudget.value_or(Pipeline::unlimited);
-  return options.memoryBudget;
-}
-
 Compilation compile(CompileOptions options) {
   using Emit = CompileOptions::Emit;
   Target &target = options.target;
@@ -61,12 +51,12 @@ Compilation compile(CompileOptions options) {
     calibration.emplace(pipeline, *module);
   pipeline.quantize(*module);
   if (options.emit != Emit::NN) {
-    pipeline.lower(*module, target);
+    pipeline.lower(*module);
     if (options.wantsMemoryCurve)
       compilation.report += describeMemoryCurve(pipeline, *module);
     if (options.output.empty())
       return compilation;
-    pipeline.place(*module, targetArena(options));
+    module = fitBudget(pipeline, *module, options.memoryBudget);
     requireWithinBudget(*module, options.memoryBudget.value_or(Pipeline::unlimited));
   }
 

@@ -22,7 +22,7 @@ std::vector<std::string> optionalPasses() {
        listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
               createFoldAffinePass(), createFuseEpiloguesPass(), createLowerInt8Pass(),
               createFuseDequantizeConvPass(), createFuseElementwisePass(), createReadInPiecesPass(),
-              createAssignLayoutsPass(), createOrderPass(), createRematerializePass(),
+              createAssignLayoutsPass(), createChooseAlgorithmsPass(), createSplitBatchPass(), createOrderPass(), createTileBandsPass(), createRematerializePass(),
               createShareStoragePass()))
     names.push_back(pass->getArgument().str());
   return names;
@@ -73,11 +73,27 @@ void Pipeline::quantize(mlir::ModuleOp module) {
       module);
 }
 
-void Pipeline::lower(mlir::ModuleOp module, const Target &target) {
+void Pipeline::lower(mlir::ModuleOp module) {
   run(listOf(createExpandQuantizationPass(), createFoldConstantsPass(), createFuseElementwisePass(),
              createReadInPiecesPass(), createAssignLayoutsPass(), createFoldConstantsPass(),
-             createLowerToPlanPass(), createChooseKernelsPass({target.backend, target.threads}),
-             createOrderPass()),
+             createLowerToPlanPass()),
+      module);
+}
+
+void Pipeline::schedule(mlir::ModuleOp module, const Target &target,
+                        std::optional<Tradeoff> tradeoff) {
+  auto chooseKernels = [&] { return createChooseKernelsPass({target.backend, target.threads}); };
+  if (!tradeoff)
+    return run(listOf(chooseKernels(), createOrderPass()), module);
+  if (tradeoff->allowsWinograd && target.backend == Backend::Cpu)
+    run(listOf(createChooseAlgorithmsPass()), module);
+  // Weights are packed first, so that all portions of a batch share them. Each sample more at a
+  // time adds its whole arena, so it has to gain more than a taller band does.
+  constexpr double slackForSamples = 5;
+  run(listOf(chooseKernels(),
+             createSplitBatchPass({tradeoff->limit, slackForSamples * tradeoff->slack}),
+             chooseKernels(), createOrderPass(),
+             createTileBandsPass({target.backend, target.threads, tradeoff->limit, tradeoff->slack})),
       module);
 }
 

@@ -21,8 +21,20 @@ public:
   void simplify(mlir::ModuleOp module);
   /// Lowers what is quantized, or has ranges, to int8.
   void quantize(mlir::ModuleOp module);
-  /// Goes on to calls, in order and with their kernels chosen.
-  void lower(mlir::ModuleOp module, const Target &target);
+  /// Goes on to calls.
+  void lower(mlir::ModuleOp module);
+
+  /// How an inference plan trades time for memory.
+  struct Tradeoff {
+    bool allowsWinograd;
+    /// The most live bytes, or -1.
+    int64_t limit;
+    /// The share of time that may be added to save memory.
+    double slack;
+  };
+  /// Chooses their kernels and their order. Given a trade-off, it also cuts them into samples and
+  /// bands.
+  void schedule(mlir::ModuleOp module, const Target &target, std::optional<Tradeoff> tradeoff = {});
   /// Places their buffers in an arena of at most `budget` bytes, if it can. With no budget, it
   /// recomputes only what is almost free.
   void place(mlir::ModuleOp module, std::optional<int64_t> budget);

@@ -1,8 +1,9 @@
 #include "compiler/PlanWriter.h"
 
 #include "dialects/nn/Variables.h"
-#include "passes/memory/Cost.h"
+#include "passes/cost/Cost.h"
 #include "passes/memory/Storage.h"
+#include "passes/tile/Groups.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/core/Checksum.h"
 #include "runtime/core/Copy.h"
@@ -16,10 +17,14 @@ static T &append(std::vector<std::unique_ptr<T>> &list) {
   return *list.emplace_back(std::make_unique<T>());
 }
 
-static void describeTensor(schema::TensorT &tensor, Value buffer, std::string name) {
+static void describeTensor(schema::TensorT &tensor, FuncOp function, Value buffer, std::string name,
+                           mlir::DictionaryAttr attributes) {
   tensor.name = std::move(name);
   tensor.type = static_cast<uint8_t>(plan::layoutOf(buffer).type);
   tensor.shape = plan::layoutOf(buffer).shape;
+  tensor.has_samples = attributes && attributes.contains(plan::PlanDialect::hasSamplesAttribute);
+  if (tensor.has_samples)
+    tensor.shape[0] = tensor.shape[0] / plan::samplesOf(function) * plan::batchOf(function);
 }
 
 static std::unique_ptr<schema::OperandT> describeOperand(const Layout &layout, schema::Space space,
@@ -39,20 +44,31 @@ static std::unique_ptr<schema::OperandT> describeOperand(const Layout &layout, s
   return operand;
 }
 
-/// The part of `allocations` that falls in an entry point whose steps start at `firstStep`.
+/// The part of `allocations` that falls in some of a function's calls, from `firstCall` on. `starts`
+/// has the entry point's first step for each of those, and then the end of the last.
 static void describeAllocations(schema::EntryT &entry, ArrayRef<Allocation> allocations,
-                                int64_t firstStep) {
+                                int64_t firstCall, ArrayRef<uint32_t> starts) {
   for (const Allocation &allocation : allocations) {
-    int64_t first = std::max<int64_t>(allocation.firstStep - firstStep, 0),
-            last = std::min(allocation.lastStep - firstStep, std::ssize(entry.steps) - 1);
-    if (first <= last)
+    Range calls = Range{allocation.firstStep - firstCall, allocation.lastStep + 1 - firstCall}.within(
+        {0, std::ssize(starts) - 1});
+    if (calls.size() > 0)
       append(entry.allocations) = {{},
                                    allocation.name,
                                    allocation.offset,
                                    allocation.bytes,
-                                   static_cast<uint32_t>(first),
-                                   static_cast<uint32_t>(last)};
+                                   starts[calls.begin],
+                                   starts[calls.end] - 1};
   }
+}
+
+static schema::StepT &describeCall(schema::EntryT &entry, const Call &call, std::string name) {
+  schema::StepT &step = append(entry.steps);
+  step.name = std::move(name);
+  step.kernel = call.kernel;
+  step.microseconds = predictMicroseconds(call);
+  for (const auto &[key, value] : call.attributes)
+    append(step.attributes) = {{}, key, value.integers, value.floats};
+  return step;
 }
 
 int64_t arenaBytes(mlir::ModuleOp module) {
@@ -95,51 +111,101 @@ void PlanWriter::addVariables(mlir::ModuleOp module) {
 void PlanWriter::addEntries(FuncOp function) {
   std::vector<Allocation> allocations = findAllocations(function);
   ValueRange outputs = function.front().getTerminator()->getOperands();
-  schema::EntryT *entry = &append(stored.entries);
-  entry->name = function.getName();
-  int64_t firstStep = 0;
+  schema::EntryT *entry = plan::isRemainder(function) && !stored.entries.empty()
+                              ? stored.entries.back().get()
+                              : &append(stored.entries);
+  SmallVector<uint32_t> starts;
+  int64_t firstCall = 0;
   firstOutput = 0;
-  auto finishEntry = [&](size_t inputCount, size_t outputCount) {
+  auto finishEntry = [&](StringRef name, size_t inputCount, size_t outputCount) {
+    starts.push_back(entry->steps.size());
+    describeAllocations(*entry, allocations, firstCall, starts);
+    firstCall += std::exchange(starts, {}).size() - 1;
+    if (plan::batchOf(function) > 1) {
+      entry->batch = plan::batchOf(function);
+      entry->portions.emplace_back(plan::samplesOf(function), entry->steps.size());
+    }
+    if (!entry->name.empty())
+      return;
+    entry->name = name;
     for (size_t i = 0; i < inputCount; ++i)
-      describeTensor(append(entry->inputs), function.getArgument(i), inputName(function, i));
+      describeTensor(append(entry->inputs), function, function.getArgument(i),
+                     inputName(function, i), function.getArgAttrDict(i));
     for (; firstOutput < outputCount; ++firstOutput)
-      describeTensor(append(entry->outputs), outputs[firstOutput],
-                     outputName(function, firstOutput));
-    describeAllocations(*entry, allocations, firstStep);
-    firstStep += entry->steps.size();
+      describeTensor(append(entry->outputs), function, outputs[firstOutput],
+                     outputName(function, firstOutput), function.getResultAttrDict(firstOutput));
   };
+  StringRef name = function.getName();
   for (Operation &op : function.getOps()) {
-    if (auto call = dyn_cast<plan::CallOp>(op))
-      describeStep(append(entry->steps), call);
+    if (auto call = dyn_cast<plan::CallOp>(op)) {
+      starts.push_back(entry->steps.size());
+      call.isGroup() ? addLoop(*entry, call) : addStep(*entry, call);
+    }
     if (auto pause = dyn_cast<plan::PauseOp>(op)) {
-      finishEntry(pause.getInputs(), pause.getOutputs());
+      finishEntry(std::exchange(name, pause.getNext()), pause.getInputs(), pause.getOutputs());
       entry = &append(stored.entries);
-      entry->name = pause.getNext();
       entry->resumes = true;
     }
   }
-  finishEntry(function.getNumArguments(), outputs.size());
+  finishEntry(name, function.getNumArguments(), outputs.size());
 }
 
-void PlanWriter::describeStep(schema::StepT &step, plan::CallOp op) {
-  Call call = op.getCall();
-  step.name = labelOf(op);
-  step.kernel = call.kernel;
+void PlanWriter::addStep(schema::EntryT &entry, plan::CallOp op) {
+  schema::StepT &step = describeCall(entry, op.getCall(), labelOf(op));
   step.scratch_offset = op.getScratchOffset();
   step.scratch_bytes = alignUp(op.getScratch());
   step.recomputes = op.getRecomputes();
-  step.microseconds = predictMicroseconds(call);
   for (Value input : op.getInputs())
-    step.inputs.push_back(describe(input));
+    step.inputs.push_back(describe(input, plan::layoutOf(input)));
   for (Value result : op.getResults())
-    step.outputs.push_back(describe(result));
-  for (const auto &[key, value] : call.attributes)
-    append(step.attributes) = {{}, key, value.integers, value.floats};
+    step.outputs.push_back(describe(result, plan::layoutOf(result)));
 }
 
-std::unique_ptr<schema::OperandT> PlanWriter::describe(Value value) {
+/// The buffer outside a group that an operand of one of its calls is in.
+static Value outerBuffer(plan::CallOp group, plan::CallOp layer, const bands::Operand &operand) {
+  if (operand.kind == bands::Operand::Result) {
+    ValueRange yielded = group.getBody().front().getTerminator()->getOperands();
+    return group.getResult(llvm::find(yielded, layer.getResult(0)) - yielded.begin());
+  }
+  Value root = plan::rootOf(layer.getInputs()[operand.input]);
+  auto argument = dyn_cast<mlir::BlockArgument>(root);
+  return argument ? group.getInputs()[argument.getArgNumber()] : root;
+}
+
+void PlanWriter::addLoop(schema::EntryT &entry, plan::CallOp group) {
+  auto layers = llvm::to_vector(group.getBody().getOps<plan::CallOp>());
+  bands::Schedule schedule(groupOf(group), static_cast<Backend>(stored.backend), stored.threads);
+  require(std::cmp_less_equal(schedule.scratchBytes, group.getScratch()),
+          "a group has too little scratch for its bands");
+  schema::LoopT &loop = append(entry.loops);
+  loop.first_step = entry.steps.size();
+  for (const std::vector<bands::Step> &lane : schedule.lanes) {
+    for (const bands::Step &band : lane) {
+      schema::StepT &step = describeCall(entry, band.call, labelOf(layers[band.layer]));
+      step.scratch_offset = group.getScratchOffset() + band.scratchOffset;
+      step.scratch_bytes = band.scratchBytes;
+      step.recomputes = group.getRecomputes();
+      step.first_turn = band.turns.begin;
+      step.turns = band.turns.size();
+      step.microseconds *= step.turns;
+      for (auto [operand, layout] : llvm::zip(
+               band.operands, llvm::concat<const Layout>(band.call.inputs, band.call.outputs))) {
+        auto &list = step.inputs.size() < band.call.inputs.size() ? step.inputs : step.outputs;
+        if (operand.kind == bands::Operand::Scratch) {
+          list.push_back(describeOperand(layout, schema::Space::Arena));
+          list.back()->offset += group.getScratchOffset() / sizeOf(layout.type);
+        } else {
+          list.push_back(describe(outerBuffer(group, layers[band.layer], operand), layout));
+          list.back()->turn_stride = operand.turnStride;
+        }
+      }
+    }
+    loop.lane_ends.push_back(entry.steps.size());
+  }
+}
+
+std::unique_ptr<schema::OperandT> PlanWriter::describe(Value value, Layout layout) {
   using enum schema::Space;
-  Layout layout = plan::layoutOf(value);
   Value root = plan::rootOf(value);
   if (auto argument = dyn_cast<mlir::BlockArgument>(root))
     return describeOperand(layout, Input, argument.getArgNumber());

@@ -26,10 +26,12 @@ private:
   };
 
   void addVariables(mlir::ModuleOp module);
-  /// One, or two if it pauses.
+  /// One, or two if it pauses, or a portion of the last if it is a remainder.
   void addEntries(mlir::func::FuncOp function);
-  void describeStep(schema::StepT &step, plan::CallOp op);
-  std::unique_ptr<schema::OperandT> describe(Value operand);
+  void addStep(schema::EntryT &entry, plan::CallOp op);
+  void addLoop(schema::EntryT &entry, plan::CallOp group);
+  /// `layout` is of a view of the buffer that `value` is in.
+  std::unique_ptr<schema::OperandT> describe(Value value, Layout layout);
   uint32_t segmentFor(mlir::ElementsAttr value, const Layout &layout);
 
   schema::PlanT stored;

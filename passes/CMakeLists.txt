@@ -1,4 +1,5 @@
 add_subdirectory(memory/search)
+add_subdirectory(tile/bands)
 
 nncc_tablegen(Passes.td Passes.h.inc -gen-pass-decls)
-nncc_mlir_library(nncc_passes nncc_backends nncc_dialects nncc_memory_search MLIRPass MLIRTransformUtils)
+nncc_mlir_library(nncc_passes nncc_bands nncc_dialects MLIRPass MLIRTransformUtils)

@@ -6,6 +6,13 @@ include "mlir/Pass/PassBase.td"
 class FunctionPass<string name> : Pass<name, "::mlir::func::FuncOp">;
 class ModulePass<string name> : Pass<name, "::mlir::ModuleOp">;
 
+defvar TargetOptions = [
+  Option<"backend", "backend", "::nncc::Backend", "::nncc::Backend::Cpu", "The backend", [{
+    ::llvm::cl::values(clEnumValN(::nncc::Backend::Cpu, "cpu", "oneDNN and vector kernels"),
+                       clEnumValN(::nncc::Backend::Reference, "reference", "Plain kernels"))}]>,
+  Option<"threads", "threads", "int", "1", "The most workers that the plan will use">,
+];
+
 //===----------------------------------------------------------------------===//
 // simplify/
 //===----------------------------------------------------------------------===//
@@ -166,14 +173,46 @@ def LowerToPlanPass : FunctionPass<"nn-lower-to-plan"> {
   let dependentDialects = ["::nncc::plan::PlanDialect", "::nncc::nn::NNDialect"];
 }
 
+def ChooseAlgorithmsPass : FunctionPass<"plan-choose-algorithms"> {
+  let summary = "Allow Winograd's method in the convolutions that the cost model says it speeds up";
+  let description = "It judges by one sample, and leaves alone any weight that is not constant.";
+}
+
 def ChooseKernelsPass : FunctionPass<"plan-choose-kernels"> {
   let summary = "Ask the backend for each call's scratch and weight layout";
+  let description = "A weight that is packed already stays so, if any kernel can read it.";
+  let options = TargetOptions;
+}
+
+//===----------------------------------------------------------------------===//
+// tile/
+//===----------------------------------------------------------------------===//
+
+def SplitBatchPass : ModulePass<"plan-split-batch"> {
+  let summary = "Compute a batch a few samples at a time, where they are independent";
+  let description = [{
+    The batch is the first axis of the first argument. A function stays as it is if any call mixes
+    samples, or treats them differently. Otherwise it is retyped for the fewest samples that are
+    almost as fast as any, and followed by copies for fewer that compute what is left over. Scratch
+    sizes must be chosen again afterwards.
+  }];
   let options = [
-    Option<"backend", "backend", "::nncc::Backend", "::nncc::Backend::Cpu", "The backend", [{
-      ::llvm::cl::values(clEnumValN(::nncc::Backend::Cpu, "cpu", "oneDNN and vector kernels"),
-                         clEnumValN(::nncc::Backend::Reference, "reference", "Plain kernels"))}]>,
-    Option<"threads", "threads", "int", "1", "The most workers that the plan will use">,
+    Option<"limit", "limit", "int64_t", "-1", "The most live bytes, if more than one sample's">,
+    Option<"slack", "slack", "double", "0", "The share of time that may be added to save memory">,
   ];
+}
+
+def TileBandsPass : FunctionPass<"plan-tile-bands"> {
+  let summary = "Group consecutive calls to run band by band";
+  let description = [{
+    Expects ordered calls with their kernels chosen. Of the cuts into groups whose predicted live
+    bytes are within the limit, it takes the smallest that is almost as fast as any. A call that needs
+    all rows of an input is never in a group with that input's producer.
+  }];
+  let options = !listconcat(TargetOptions, [
+    Option<"limit", "limit", "int64_t", "-1", "The most live bytes; 0 asks for the least">,
+    Option<"slack", "slack", "double", "0", "The share of time that may be added to save memory">,
+  ]);
 }
 
 //===----------------------------------------------------------------------===//

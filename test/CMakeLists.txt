@@ -6,7 +6,7 @@ cmake_path(GET FILECHECK PARENT_PATH llvm_utilities)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(nncc-unit-tests ${unit_sources})
-target_link_libraries(nncc-unit-tests PRIVATE nncc_backends nncc_memory_search GTest::gtest_main)
+target_link_libraries(nncc-unit-tests PRIVATE nncc_bands GTest::gtest_main)
 
 # Stands for an application: plain C99, and only the public header and library.
 add_executable(nncc-embedder e2e/embedder.c)

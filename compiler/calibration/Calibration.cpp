@@ -102,7 +102,8 @@ void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
   {
     mlir::OwningOpRef<mlir::ModuleOp> copy = labelledCopy(module, function);
     pipeline.quantize(*copy);
-    pipeline.lower(*copy, fast);
+    pipeline.lower(*copy);
+    pipeline.schedule(*copy, fast);
     pipeline.place(*copy, Pipeline::unlimited);
     floatModel.emplace(*copy, fast, 0);
   }
@@ -175,14 +176,16 @@ void Calibration::listLayers(FuncOp function) {
 
 std::string Calibration::report(mlir::ModuleOp module) {
   int64_t total = 0, quantized = 0;
-  for (plan::CallOp call :
-       (*std::next(module.getOps<FuncOp>().begin(), entry)).getOps<plan::CallOp>()) {
+  auto entries = llvm::make_filter_range(module.getOps<FuncOp>(), std::not_fn(plan::isRemainder));
+  (*std::next(entries.begin(), entry)).walk([&](plan::CallOp call) {
+    if (call.isGroup())
+      return;
     if (findKernel(call.getKernel()).takesPackedWeight ||
         call.getKernel() == kernels::matmul.name) {
       ++total;
       quantized += plan::layoutOf(call.getInputs()[0]).type == ElementType::U8;
     }
-  }
+  });
   std::string summary = text("int8     {} of {} layers", quantized, total);
   if (!samples)
     return summary + "; add --calibrate DATA to see what that costs\n";

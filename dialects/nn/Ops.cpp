@@ -161,8 +161,12 @@ OpFoldResult BroadcastOp::fold(FoldAdaptor) { return foldView(*this, skipTwin(*t
 //===----------------------------------------------------------------------===//
 
 bool ConvOp::canReadImage(const Layout &layout) {
+  // With few channels, the kernel gathers them as it pads the image.
+  constexpr int64_t fewChannels = 4;
+  bool gathersChannels = layout.rank() == 4 && layout.shape[1] <= fewChannels && getGroups() == 1 &&
+                         dependsOnlyOnConstants(getWeight());
   return layout.isChannelsLast() ||
-         (layout.isRowMajor() && LinearLayer(getCall(*this)).suitsPlanes());
+         (layout.isRowMajor() && (gathersChannels || LinearLayer(getCall(*this)).suitsPlanes()));
 }
 
 bool ConvOp::canWriteImage(const Layout &layout, const Layout &input) {

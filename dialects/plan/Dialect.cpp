@@ -21,7 +21,7 @@ namespace nncc::plan {
 
 void PlanDialect::initialize() {
   addTypes<BufferType>();
-  addOperations<CallOp, PauseOp, VariableOp, ViewOp, WeightOp>();
+  addOperations<CallOp, PauseOp, VariableOp, ViewOp, WeightOp, YieldOp>();
 }
 
 const Layout &layoutOf(Value buffer) { return cast<BufferType>(buffer.getType()).getLayout(); }
@@ -33,14 +33,20 @@ Value rootOf(Value buffer) {
 
 int64_t bytesOf(Value root) { return layoutOf(root).byteRange().second; }
 
-int64_t stateBytes(Operation *function) {
-  auto bytes = function->getAttrOfType<mlir::IntegerAttr>(PlanDialect::stateBytesAttribute);
-  return bytes ? bytes.getInt() : 0;
+static int64_t integerOr(Operation *function, StringRef name, int64_t fallback) {
+  auto value = function->getAttrOfType<mlir::IntegerAttr>(name);
+  return value ? value.getInt() : fallback;
 }
 
+int64_t stateBytes(Operation *function) {
+  return integerOr(function, PlanDialect::stateBytesAttribute, 0);
+}
 int64_t arenaBytes(Operation *function) {
-  auto bytes = function->getAttrOfType<mlir::IntegerAttr>(PlanDialect::arenaBytesAttribute);
-  return bytes ? bytes.getInt() : 0;
+  return integerOr(function, PlanDialect::arenaBytesAttribute, 0);
+}
+int64_t batchOf(Operation *function) { return integerOr(function, PlanDialect::batchAttribute, 1); }
+int64_t samplesOf(Operation *function) {
+  return integerOr(function, PlanDialect::samplesAttribute, 1);
 }
 
 mlir::Type BufferType::parse(AsmParser &parser) {
@@ -134,6 +140,10 @@ Call CallOp::getCall() {
   return call;
 }
 
+std::vector<size_t> CallOp::getOverwritable() {
+  return isGroup() ? std::vector<size_t>() : nncc::verify(getCall()).overwritable;
+}
+
 static std::optional<int64_t> entryFor(mlir::DenseI64ArrayAttr entries, unsigned result) {
   return entries && entries[result] >= 0 ? std::optional(entries[result]) : std::nullopt;
 }
@@ -148,13 +158,29 @@ std::optional<int64_t> CallOp::getOutputNumber(unsigned result) {
   return entryFor(getOutputsAttr(), result);
 }
 
+static void verifyGroup(CallOp op) {
+  mlir::Block &body = op.getBody().front();
+  auto yield = body.empty() ? nullptr : dyn_cast<YieldOp>(body.back());
+  require(yield && llvm::equal(body.getArgumentTypes(), op.getInputs().getTypes()) &&
+              llvm::equal(yield.getOperandTypes(), op.getResultTypes()) &&
+              llvm::all_of(yield.getOperands(), [](Value x) { return x.getDefiningOp<CallOp>(); }),
+          "a group's body takes its inputs, and yields its calls' results");
+  require(llvm::all_of(op.getInputs(), [](Value input) { return rootOf(input) == input; }),
+          "a group's inputs are whole buffers");
+}
+
 LogicalResult CallOp::verify() {
   return diagnoseErrors(getLoc(), [&] {
-    Contract contract = nncc::verify(getCall());
-    for (Value result : getResults())
+    require(isGroup() == (getKernel() == bandsKernel), "only '{}' has a body", bandsKernel.str());
+    if (isGroup())
+      verifyGroup(*this);
+    std::vector<size_t> overwritable = getOverwritable();
+    for (Value result : getResults()) {
+      require(layoutOf(result).isDense(), "a result must be dense");
       require(layoutOf(result).offset == 0, "a result starts its buffer");
+    }
     if (std::optional<uint64_t> input = getOverwrites())
-      require(llvm::is_contained(contract.overwritable, *input) &&
+      require(llvm::is_contained(overwritable, *input) &&
                   rootOf(getInputs()[*input]).getDefiningOp<CallOp>(),
               "the kernel cannot overwrite input {}", *input);
     require(!getAssigns() || (getNumResults() == 1 && !getOverwrites()),

@@ -26,5 +26,12 @@ int64_t bytesOf(Value root);
 // A function's attributes, or 0.
 int64_t stateBytes(Operation *function);
 int64_t arenaBytes(Operation *function);
+// The same, or 1.
+int64_t batchOf(Operation *function);
+int64_t samplesOf(Operation *function);
+
+inline bool isRemainder(Operation *function) {
+  return function->hasAttr(PlanDialect::remainderAttribute);
+}
 
 } // namespace nncc::plan

@@ -21,6 +21,14 @@ def Plan_Dialect : Dialect {
     static constexpr llvm::StringLiteral arenaBytesAttribute = "plan.arena_bytes";
     /// On a function of a module with variables: the bytes that they take, at the arena's start.
     static constexpr llvm::StringLiteral stateBytesAttribute = "plan.state_bytes";
+
+    /// On a function that computes a batch of this many samples, `plan.samples` at a time.
+    static constexpr llvm::StringLiteral batchAttribute = "plan.batch";
+    static constexpr llvm::StringLiteral samplesAttribute = "plan.samples";
+    /// On its arguments and results whose first axis is cut among those samples.
+    static constexpr llvm::StringLiteral hasSamplesAttribute = "plan.has_samples";
+    /// On a function that is no entry point, but computes what the function before it leaves over.
+    static constexpr llvm::StringLiteral remainderAttribute = "plan.remainder";
   }];
 }
 
@@ -35,7 +43,8 @@ def Plan_BufferType : TypeDef<Plan_Dialect, "Buffer"> {
   let hasCustomAssemblyFormat = 1;
 }
 
-class Plan_Op<string mnemonic> : Op<Plan_Dialect, mnemonic, [Pure]> {
+class Plan_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Plan_Dialect, mnemonic, !listconcat([Pure], traits)> {
   let hasVerifier = 1;
 }
 
@@ -61,7 +70,7 @@ def Plan_ViewOp : Plan_Op<"view"> {
   let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` qualified(type($result))";
 }
 
-def Plan_CallOp : Plan_Op<"call"> {
+def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
   let summary = "One step: a call of any kernel";
   let description = [{
     The kernel's own `check` verifies it. With `assigns`, its one result replaces the variable at that
@@ -71,6 +80,11 @@ def Plan_CallOp : Plan_Op<"call"> {
     - `overwrites`: the input whose storage the first result takes over.
     - `offsets`: where each result lies in the arena, unless `outputs` names the function result in
       whose buffer it lies. -1 marks whichever does not apply.
+
+    A call of "bands" runs the calls in its body as one loop over bands of rows, and keeps what passes
+    between them in its scratch. Its parameters are the `rows` of a band of the last call's result,
+    the number of `lanes` that share the rows, each call's axis of rows as `axes`, and the predicted
+    `microseconds`.
   }];
   let arguments = (ins StrAttr:$kernel, Variadic<Plan_BufferType>:$inputs,
                        DictionaryAttr:$parameters,
@@ -80,15 +94,28 @@ def Plan_CallOp : Plan_Op<"call"> {
                        OptionalAttr<DenseI64ArrayAttr>:$outputs, OptionalAttr<I64Attr>:$assigns,
                        UnitAttr:$recomputes);
   let results = (outs Variadic<Plan_BufferType>:$results);
+  let regions = (region MaxSizedRegion<1>:$body);
   let assemblyFormat = [{
     $kernel $parameters `(` $inputs `)` attr-dict `:` functional-type($inputs, $results)
+    ($body^)?
   }];
   let extraClassDeclaration = [{
+    static constexpr llvm::StringLiteral bandsKernel = "bands";
+    bool isGroup() { return !getBody().empty(); }
+
     Call getCall();
+    /// The inputs that the kernel can write its first result over.
+    std::vector<size_t> getOverwritable();
     /// Where a result lies, once placed: an offset in the arena, or a function result's number.
     std::optional<int64_t> getArenaOffset(unsigned result);
     std::optional<int64_t> getOutputNumber(unsigned result);
   }];
+}
+
+def Plan_YieldOp : Op<Plan_Dialect, "yield", [Pure, Terminator, HasParent<"CallOp">]> {
+  let summary = "The results of a group";
+  let arguments = (ins Variadic<Plan_BufferType>:$results);
+  let assemblyFormat = "$results attr-dict `:` qualified(type($results))";
 }
 
 def Plan_PauseOp : Op<Plan_Dialect, "pause"> {

@@ -1,20 +1,38 @@
 #include "passes/Passes.h"
+#include "passes/cost/Cost.h"
 #include "runtime/backends/Workers.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc {
 
+#define GEN_PASS_DEF_CHOOSEALGORITHMSPASS
 #define GEN_PASS_DEF_CHOOSEKERNELSPASS
 #include "passes/Passes.h.inc"
 
+static void chooseAlgorithm(plan::CallOp op) {
+  Call call = op.getCall();
+  if (call.kernel != kernels::conv.name || !call.constantWeight ||
+      !LinearLayer(call).suitsWinograd() || !reachesOf(call, 0))
+    return;
+  Call direct = narrow(call, 0, {0, 1}), winograd = direct;
+  winograd.attributes["winograd"] = {};
+  // Its scratch is worth only a clear gain.
+  constexpr double leastGain = 1.15;
+  if (predictMicroseconds(direct) < leastGain * predictMicroseconds(winograd))
+    return;
+  mlir::NamedAttrList parameters(op.getParameters());
+  parameters.set("winograd", mlir::UnitAttr::get(op.getContext()));
+  op.setParametersAttr(parameters.getDictionary(op.getContext()));
+}
+
 static void chooseKernel(plan::CallOp op, Backend backend) {
   Call call = op.getCall();
-  std::unique_ptr<Implementation> chosen = selectImplementation(backend, call);
+  std::unique_ptr<Implementation> chosen = selectImplementation(backend, call, std::numeric_limits<int64_t>::max());
   if (backend != Backend::Reference && chosen->name == nameOf(Backend::Reference) &&
       findKernel(call.kernel).takesPackedWeight)
     mlir::emitRemark(op.getLoc(),
                      "the backend has no fast kernel for this layer, so it will be slow");
-  if (chosen->scratchBytes > 0)
+  if (chosen->scratchBytes > 0 || op.getScratch() > 0)
     op.setScratch(chosen->scratchBytes);
   if (!chosen->repacking)
     return;
@@ -25,13 +43,19 @@ static void chooseKernel(plan::CallOp op, Backend backend) {
 }
 
 namespace {
+struct ChooseAlgorithmsPass : impl::ChooseAlgorithmsPassBase<ChooseAlgorithmsPass> {
+  void runOnOperation() override {
+    llvm::for_each(getOperation().getOps<plan::CallOp>(), chooseAlgorithm);
+  }
+};
+
 struct ChooseKernelsPass : impl::ChooseKernelsPassBase<ChooseKernelsPass> {
   using ChooseKernelsPassBase::ChooseKernelsPassBase;
 
   void runOnOperation() override {
     WorkerScope workers(threads);
     for (plan::CallOp op : getOperation().getOps<plan::CallOp>())
-      if (failed(diagnoseErrors(op.getLoc(), [&] { chooseKernel(op, backend); })))
+      if (!op.isGroup() && failed(diagnoseErrors(op.getLoc(), [&] { chooseKernel(op, backend); })))
         return signalPassFailure();
   }
 };

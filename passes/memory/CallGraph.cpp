@@ -1,6 +1,5 @@
 #include "passes/memory/CallGraph.h"
 
-#include "passes/memory/Cost.h"
 #include "passes/memory/Storage.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -30,7 +29,7 @@ void CallGraph::addCall(plan::CallOp call) {
   require(!call.getOverwrites(), "calls cannot be reordered once they share storage");
   memory::Step &step = schedule.steps.back();
   step.scratch = alignUp(call.getScratch());
-  step.cost = std::llround(predictMicroseconds(call.getCall()));
+  step.cost = std::llround(predictMicroseconds(call));
   step.isRepeatable = llvm::all_of(call.getResults(), isTransient);
   for (Value input : call.getInputs())
     if (auto found = buffers.find(plan::rootOf(input)); found != buffers.end())

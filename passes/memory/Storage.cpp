@@ -1,6 +1,6 @@
 #include "passes/memory/Storage.h"
 
-#include "runtime/kernels/Kernel.h"
+#include "passes/cost/Cost.h"
 
 namespace nncc {
 
@@ -21,7 +21,7 @@ SmallVector<unsigned> overwritableInputs(plan::CallOp call) {
   if (call.getAssigns() ||
       (returnedAs(call.getResult(0)) && hasPause(call->getParentOfType<FuncOp>())))
     return {};
-  std::vector<size_t> allowed = verify(call.getCall()).overwritable;
+  std::vector<size_t> allowed = call.getOverwritable();
   SmallVector<unsigned> inputs;
   for (size_t candidate : allowed) {
     Value root = plan::rootOf(call.getInputs()[candidate]);
@@ -59,8 +59,14 @@ std::vector<Storage> findStorage(FuncOp function) {
   return storage;
 }
 
+double predictMicroseconds(plan::CallOp call) {
+  return call.isGroup() ? call.getCall().real("microseconds", 0) : predictMicroseconds(call.getCall());
+}
+
 std::string labelOf(Operation *op) {
   std::string label = nodeLabel(op->getLoc());
+  if (auto call = dyn_cast<plan::CallOp>(op); call && call.isGroup() && !label.empty())
+    return text("{} to {}", nodeNames(op->getLoc()).front().str(), nodeNames(op->getLoc()).back().str());
   auto place = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
   return label.empty() && place ? text("line {}", place.getLine()) : label;
 }
@@ -71,7 +77,7 @@ std::vector<Allocation> findAllocations(FuncOp function) {
   for (plan::CallOp call : function.getOps<plan::CallOp>()) {
     int64_t step = stepOf.size();
     stepOf[call] = step;
-    allocations.push_back({"scratch of " + labelOf(call),
+    allocations.push_back({(call.isGroup() ? "bands of " : "scratch of ") + labelOf(call),
                            static_cast<int64_t>(call.getScratchOffset()),
                            alignUp(call.getScratch()), step, step});
   }
@@ -81,7 +87,10 @@ std::vector<Allocation> findAllocations(FuncOp function) {
       auto call = cast<plan::CallOp>(storage.results[i].getOwner());
       int64_t last = i + 1 < storage.results.size() ? stepOf[storage.results[i + 1].getOwner()] - 1
                                                     : storage.lastStep;
-      allocations.push_back({labelOf(call),
+      Operation *writer = call.isGroup() ? call.getBody().front().getTerminator()->getOperand(
+                                                storage.results[i].getResultNumber()).getDefiningOp()
+                                         : call;
+      allocations.push_back({labelOf(writer),
                              *call.getArenaOffset(storage.results[i].getResultNumber()),
                              storage.bytes, stepOf[call], last});
     }

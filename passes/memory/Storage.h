@@ -35,6 +35,9 @@ struct Allocation {
 /// Of a function whose buffers are placed. Variables are left out.
 std::vector<Allocation> findAllocations(FuncOp function);
 
+/// See `Cost`.
+double predictMicroseconds(plan::CallOp call);
+
 /// The user's name for what `op` computes.
 std::string labelOf(Operation *op);
 

@@ -1,7 +1,6 @@
 // Naive on purpose: no lifetimes, no notion of shared storage, only a replay of reads and writes.
 
 #include "passes/Passes.h"
-#include "runtime/kernels/Kernel.h"
 
 namespace nncc {
 
@@ -10,42 +9,42 @@ namespace nncc {
 
 namespace {
 
-struct Range {
+struct Extent {
   static constexpr int64_t arena = -1;
   /// The arena, or the number of a function result.
   int64_t buffer;
   int64_t begin, end;
 
-  bool overlaps(const Range &other) const {
+  bool overlaps(const Extent &other) const {
     return buffer == other.buffer && std::max(begin, other.begin) < std::min(end, other.end);
   }
-  bool operator==(const Range &) const = default;
+  bool operator==(const Extent &) const = default;
 };
 
 class Replay {
 public:
-  Replay(int64_t arenaBytes, ValueRange results) : capacities{{Range::arena, arenaBytes}} {
+  Replay(int64_t arenaBytes, ValueRange results) : capacities{{Extent::arena, arenaBytes}} {
     for (auto [number, result] : llvm::enumerate(results))
       capacities[number] = plan::layoutOf(result).elements() * sizeOf(plan::layoutOf(result).type);
   }
 
   void declare(plan::VariableOp variable) {
     auto offset = static_cast<int64_t>(variable.getOffset());
-    write(variable, {Range::arena, offset, checkedAdd(offset, plan::bytesOf(variable))});
+    write(variable, {Extent::arena, offset, checkedAdd(offset, plan::bytesOf(variable))});
   }
 
   void run(plan::CallOp call) {
     llvm::for_each(call.getInputs(), [&](Value input) { requireIntact(input); });
     for (mlir::OpResult result : call.getResults())
-      write(result, rangeOf(result));
+      write(result, extentOf(result));
     auto scratch = static_cast<int64_t>(call.getScratchOffset());
-    write(Value(), {Range::arena, scratch, checkedAdd(scratch, call.getScratch())});
+    write(Value(), {Extent::arena, scratch, checkedAdd(scratch, call.getScratch())});
 
-    Contract contract = verify(call.getCall());
+    std::vector<size_t> overwritable = call.getOverwritable();
     // A kernel reads until it ends, except from an input that it may overwrite exactly.
     for (auto [index, input] : llvm::enumerate(call.getInputs())) {
-      if (!llvm::is_contained(contract.overwritable, index) ||
-          places.lookup(plan::rootOf(input)) != rangeOf(call->getResult(0)))
+      if (!llvm::is_contained(overwritable, index) ||
+          places.lookup(plan::rootOf(input)) != extentOf(call->getResult(0)))
         requireIntact(input);
     }
     llvm::for_each(call.getResults(), [&](Value result) { requireIntact(result); });
@@ -56,7 +55,7 @@ public:
       const Layout &layout = plan::layoutOf(result);
       requireIntact(result);
       require(places.contains(plan::rootOf(result)) && layout.isRowMajor() &&
-                  places.lookup(plan::rootOf(result)) == Range{static_cast<int64_t>(number),
+                  places.lookup(plan::rootOf(result)) == Extent{static_cast<int64_t>(number),
                                                                layout.byteRange().first,
                                                                layout.byteRange().second},
               "result {} is not in its output buffer", number);
@@ -64,13 +63,13 @@ public:
   }
 
 private:
-  static Range rangeOf(mlir::OpResult result) {
+  static Extent extentOf(mlir::OpResult result) {
     auto call = cast<plan::CallOp>(result.getOwner());
     if (std::optional<int64_t> output = call.getOutputNumber(result.getResultNumber()))
       return {*output, 0, plan::bytesOf(result)};
     std::optional<int64_t> offset = call.getArenaOffset(result.getResultNumber());
     require(offset.has_value(), "a result has no place");
-    return {Range::arena, *offset, checkedAdd(*offset, plan::bytesOf(result))};
+    return {Extent::arena, *offset, checkedAdd(*offset, plan::bytesOf(result))};
   }
 
   void requireIntact(Value buffer) const {
@@ -78,11 +77,11 @@ private:
             "a value is overwritten before its last use");
   }
 
-  void write(Value value, Range range) {
+  void write(Value value, Extent range) {
     require(range.begin % alignment == 0 && range.begin >= 0 &&
                 range.end <= capacities.lookup(range.buffer),
             "a buffer is misaligned or lies outside {}",
-            range.buffer == Range::arena ? "the arena" : "its output");
+            range.buffer == Extent::arena ? "the arena" : "its output");
     for (auto &[other, place] : llvm::make_early_inc_range(intact))
       if (place.overlaps(range))
         intact.erase(other);
@@ -92,7 +91,7 @@ private:
 
   llvm::DenseMap<int64_t, int64_t> capacities;
   /// The values that have been written, and those that nothing has been written over.
-  llvm::DenseMap<Value, Range> places, intact;
+  llvm::DenseMap<Value, Extent> places, intact;
 };
 
 struct VerifyMemoryPass : impl::VerifyMemoryPassBase<VerifyMemoryPass> {

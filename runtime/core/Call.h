@@ -9,6 +9,7 @@ namespace nncc {
 struct Attribute {
   std::vector<int64_t> integers;
   std::vector<float> floats;
+  bool operator==(const Attribute &) const = default;
 };
 
 /// A request to run a kernel: everything about one step except where its buffers are.
@@ -37,6 +38,8 @@ struct Call {
   const Shape &axes() const { return axes(inputs[0].rank()); }
   /// Ascending axes of a tensor of this rank.
   const Shape &axes(size_t rank) const;
+
+  bool operator==(const Call &) const = default;
 };
 
 /// The addresses of a call's operands: of each one's first element, with its offset applied.

@@ -73,6 +73,10 @@ static void runBoxNms(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::boxNms = {"box_nms", 1, 1, checkBoxNms, runBoxNms};
+static Reaches reachBoxNms(const Call &call, size_t axis) {
+  return axis == 0 ? reachAlike(call, axis) : std::nullopt;
+}
+
+const Kernel kernels::boxNms = {"box_nms", 1, 1, checkBoxNms, runBoxNms, reachBoxNms};
 
 } // namespace nncc

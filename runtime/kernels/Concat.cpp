@@ -34,6 +34,6 @@ static void runConcat(const Call &call, const Buffers &buffers) {
   }
 }
 
-const Kernel kernels::concat = {"concat", 1, anyInputCount, checkConcat, runConcat};
+const Kernel kernels::concat = {"concat", 1, anyInputCount, checkConcat, runConcat, reachAlike};
 
 } // namespace nncc

@@ -59,7 +59,15 @@ static void runScatter(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::gather = {"gather", 2, 2, checkGather, runGather};
-const Kernel kernels::scatter = {"scatter", 3, 3, checkScatter, runScatter};
+static Reaches reachGather(const Call &call, size_t axis) {
+  return axis == call.axis() ? std::vector<Reach>{{}, {0}} : std::vector<Reach>{{axis}, {}};
+}
+
+static Reaches reachScatter(const Call &call, size_t axis) {
+  return axis == call.axis() ? Reaches() : std::vector<Reach>{{axis}, {}, {axis}};
+}
+
+const Kernel kernels::gather = {"gather", 2, 2, checkGather, runGather, reachGather};
+const Kernel kernels::scatter = {"scatter", 3, 3, checkScatter, runScatter, reachScatter};
 
 } // namespace nncc

@@ -1,5 +1,7 @@
 #include "runtime/kernels/Kernel.h"
 
+#include <ranges>
+
 namespace nncc {
 
 const Kernel &findKernel(std::string_view name) {
@@ -11,6 +13,20 @@ const Kernel &findKernel(std::string_view name) {
     if (name == kernel->name)
       return *kernel;
   fail("unknown kernel '{}'", name);
+}
+
+bool writesSlices(const Call &call) { return call.kernel == kernels::map.name; }
+
+/// Whether each axis steps over all that the inner ones cover.
+static bool isSlice(const Layout &layout) {
+  Shape order = layout.order();
+  int64_t covered = 1;
+  for (int64_t axis : std::views::reverse(order)) {
+    if (layout.shape[axis] > 1 && layout.strides[axis] < covered)
+      return false;
+    covered = checkedAdd(covered, checkedMul(layout.shape[axis] - 1, layout.strides[axis]));
+  }
+  return !layout.packing;
 }
 
 Contract inferResults(const Call &call) {
@@ -38,7 +54,8 @@ Contract verify(const Call &call) {
   for (size_t i = 0; i < call.outputs.size(); ++i) {
     requireType(call.outputs[i], contract.results[i].type, "result");
     requireShape(call.outputs[i], contract.results[i].shape, "result");
-    require(call.outputs[i].isDense(), "a result must be dense");
+    require(call.outputs[i].isDense() || (writesSlices(call) && isSlice(call.outputs[i])),
+            "a result must be dense");
   }
   const Layout &output = call.outputs[0];
   std::erase_if(contract.overwritable, [&](size_t index) {

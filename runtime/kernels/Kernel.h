@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/core/Call.h"
+#include "runtime/kernels/Reach.h"
 
 namespace nncc {
 
@@ -28,6 +28,8 @@ struct Kernel {
   Contract (*check)(const Call &);
   /// The plain version, for any strides. It is the oracle for every faster one.
   void (*reference)(const Call &, const Buffers &);
+  /// How results along an axis depend on the inputs. Without it, a call is never cut into parts.
+  Reaches (*reach)(const Call &, size_t axis) = nullptr;
   /// Whether the second input may be packed.
   bool takesPackedWeight = false;
 };
@@ -36,6 +38,9 @@ inline constexpr size_t anyInputCount = -1;
 
 /// Throws if there is none.
 const Kernel &findKernel(std::string_view name);
+
+/// Whether its result may be a slice of a larger tensor. Any other kernel's is dense.
+bool writesSlices(const Call &call);
 
 /// Runs the kernel's `check` on a call whose outputs need not have shapes yet.
 Contract inferResults(const Call &call);

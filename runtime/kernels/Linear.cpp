@@ -167,8 +167,22 @@ static void runLinear(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::conv = {"conv", 3, 4, checkLinear, runLinear, true};
-const Kernel kernels::convTranspose = {"conv_transpose", 3, 4, checkLinear, runLinear, true};
-const Kernel kernels::dense = {"dense", 3, 4, checkLinear, runLinear, true};
+static Reaches reachLinear(const Call &call, size_t axis) {
+  LinearLayer layer(call);
+  std::optional<Reach> data;
+  if (layer.kind == LinearLayer::Convolution)
+    data = layer.window.reachAlong(axis);
+  else if (layer.kind == LinearLayer::Dense ? axis + 1 < call.outputs[0].rank() : axis == 0)
+    data = {axis};
+  if (!data)
+    return std::nullopt;
+  std::vector<Reach> reaches = {*data, {}, {}, {axis}};
+  reaches.resize(call.inputs.size());
+  return reaches;
+}
+
+const Kernel kernels::conv = {"conv", 3, 4, checkLinear, runLinear, reachLinear, true};
+const Kernel kernels::convTranspose = {"conv_transpose", 3, 4, checkLinear, runLinear, reachLinear, true};
+const Kernel kernels::dense = {"dense", 3, 4, checkLinear, runLinear, reachLinear, true};
 
 } // namespace nncc

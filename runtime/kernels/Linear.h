@@ -32,6 +32,12 @@ struct LinearLayer {
            groups == 1 && !hasResidual && outputShape[1] <= mostFilters;
   }
 
+  /// Whether Winograd's method applies. The attribute `winograd` allows it, and its rounding.
+  bool suitsWinograd() const {
+    return !isInteger && kind == Convolution && groups == 1 && window.kernel == Shape{3, 3} &&
+           window.strides == Shape{1, 1} && window.dilations == Shape{1, 1};
+  }
+
   Kind kind;
   int64_t groups = 1;
   /// Of a transposed convolution, it slides over the output, and `padsAfter` is net of

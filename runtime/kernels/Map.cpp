@@ -172,7 +172,7 @@ static void runMapSum(const Call &call, const Buffers &buffers) {
     }
 }
 
-const Kernel kernels::map = {"map", 1, anyInputCount, checkMap, runMap};
+const Kernel kernels::map = {"map", 1, anyInputCount, checkMap, runMap, reachAlike};
 const Kernel kernels::mapSum = {"map_sum", 1, anyInputCount, checkMapSum, runMapSum};
 
 } // namespace nncc

@@ -39,6 +39,11 @@ static void runMatmul(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::matmul = {"matmul", 2, 2, checkMatmul, runMatmul};
+static Reaches reachMatmul(const Call &call, size_t axis) {
+  size_t row = call.outputs[0].rank() - 2;
+  return std::vector{axis <= row ? Reach{axis} : Reach{}, axis != row ? Reach{axis} : Reach{}};
+}
+
+const Kernel kernels::matmul = {"matmul", 2, 2, checkMatmul, runMatmul, reachMatmul};
 
 } // namespace nncc

@@ -59,7 +59,12 @@ static void runPool(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::maxPool = {"max_pool", 1, 1, checkPool, runPool};
-const Kernel kernels::avgPool = {"avg_pool", 1, 1, checkPool, runPool};
+static Reaches reachPool(const Call &call, size_t axis) {
+  std::optional<Reach> reach = Pooling(call).window.reachAlong(axis);
+  return reach ? Reaches({*reach}) : std::nullopt;
+}
+
+const Kernel kernels::maxPool = {"max_pool", 1, 1, checkPool, runPool, reachPool};
+const Kernel kernels::avgPool = {"avg_pool", 1, 1, checkPool, runPool, reachPool};
 
 } // namespace nncc

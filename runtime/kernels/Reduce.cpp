@@ -111,9 +111,9 @@ static void runNormalize(const Call &call, const Buffers &buffers) {
   forEachGroupWithMoments(call, buffers, normalize);
 }
 
-const Kernel kernels::reduce = {"reduce", 1, 1, checkReduce, runReduce};
-const Kernel kernels::softmax = {"softmax", 1, 1, checkSoftmax, runSoftmax};
-const Kernel kernels::moments = {"moments", 1, 1, checkMoments, runMoments};
-const Kernel kernels::normalize = {"normalize", 1, 1, checkNormalize, runNormalize};
+const Kernel kernels::reduce = {"reduce", 1, 1, checkReduce, runReduce, reachAlike};
+const Kernel kernels::softmax = {"softmax", 1, 1, checkSoftmax, runSoftmax, reachAlike};
+const Kernel kernels::moments = {"moments", 1, 1, checkMoments, runMoments, reachAlike};
+const Kernel kernels::normalize = {"normalize", 1, 1, checkNormalize, runNormalize, reachAlike};
 
 } // namespace nncc

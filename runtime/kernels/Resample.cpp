@@ -33,6 +33,6 @@ static void runResample(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::resample = {"resample", 1, 1, checkResample, runResample};
+const Kernel kernels::resample = {"resample", 1, 1, checkResample, runResample, reachAlike};
 
 } // namespace nncc

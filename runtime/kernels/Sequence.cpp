@@ -76,7 +76,7 @@ static void runScan(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::topK = {"top_k", 1, 1, checkTopK, runTopK};
-const Kernel kernels::scan = {"scan", 1, 1, checkScan, runScan};
+const Kernel kernels::topK = {"top_k", 1, 1, checkTopK, runTopK, reachAlike};
+const Kernel kernels::scan = {"scan", 1, 1, checkScan, runScan, reachAlike};
 
 } // namespace nncc

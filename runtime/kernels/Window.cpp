@@ -35,6 +35,15 @@ std::pair<int64_t, int64_t> Window::tapsWithin(size_t axis, int64_t position, in
   return {tapsBelow(begin), tapsBelow(end)};
 }
 
+std::optional<Reach> Window::reachAlong(size_t imageAxis) const {
+  if (imageAxis == 0)
+    return Reach{0};
+  size_t axis = imageAxis - 2;
+  if (imageAxis == 1 || std::max(padsBefore[axis], padsAfter[axis]) >= extent(axis))
+    return std::nullopt;
+  return Reach{imageAxis, strides[axis], extent(axis), padsBefore[axis]};
+}
+
 Shape Window::slideOver(Dims input) const {
   Shape output(input.begin(), input.end());
   for (size_t axis = 0; axis < rank(); ++axis) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/core/Call.h"
 #include "runtime/core/Index.h"
+#include "runtime/kernels/Reach.h"
 
 namespace nncc {
 
@@ -22,6 +22,10 @@ struct Window {
   /// The taps [first, second) of the window at `position` whose sources lie in [begin, end).
   std::pair<int64_t, int64_t> tapsWithin(size_t axis, int64_t position, int64_t begin,
                                          int64_t end) const;
+
+  /// What the results along an axis of an image read of it. Nothing for the channels, or if some
+  /// window holds only padding.
+  std::optional<Reach> reachAlong(size_t imageAxis) const;
 
   /// `input` with each spatial size replaced by the number of windows along it.
   Shape slideOver(Dims input) const;

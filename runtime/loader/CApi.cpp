@@ -14,8 +14,8 @@ struct nncc_plan {
   template <typename Source>
   explicit nncc_plan(const Source &source) : plan(source) {
     for (const Entry &entry : plan.entries) {
-      inputs.push_back(describe(entry.inputs));
-      outputs.push_back(describe(entry.outputs));
+      inputs.push_back(describe(entry, entry.inputs));
+      outputs.push_back(describe(entry, entry.outputs));
     }
     for (const Variable &variable : plan.variables)
       variables.push_back(
@@ -24,14 +24,15 @@ struct nncc_plan {
 
   static nncc_tensor_info describe(const TensorInfo &tensor) {
     return {tensor.name.c_str(), static_cast<nncc_dtype>(tensor.type), tensor.shape.size(),
-            tensor.shape.data(), static_cast<size_t>(tensor.bytes())};
+            tensor.shape.data(), static_cast<size_t>(tensor.bytes()), 0};
   }
 
-  static std::vector<nncc_tensor_info> describe(const std::vector<TensorInfo> &tensors) {
+  static std::vector<nncc_tensor_info> describe(const Entry &entry, const std::vector<TensorInfo> &tensors) {
     std::vector<nncc_tensor_info> infos;
     infos.reserve(tensors.size());
     for (const TensorInfo &tensor : tensors)
-      infos.push_back(describe(tensor));
+      infos.emplace_back(describe(tensor)).sample_bytes =
+          tensor.hasSamples ? entry.bytesOf(tensor, 1) : 0;
     return infos;
   }
 
@@ -126,6 +127,10 @@ const nncc_tensor_info *nncc_plan_input(const nncc_plan *plan, size_t entry, siz
 
 const nncc_tensor_info *nncc_plan_output(const nncc_plan *plan, size_t entry, size_t index) {
   return index < nncc_plan_output_count(plan, entry) ? &plan->outputs[entry][index] : nullptr;
+}
+
+size_t nncc_plan_batch(const nncc_plan *plan, size_t entry) {
+  return entry < nncc_plan_entry_count(plan) ? plan->plan.entries[entry].batch : 0;
 }
 
 size_t nncc_plan_variable_count(const nncc_plan *plan) { return plan ? plan->variables.size() : 0; }

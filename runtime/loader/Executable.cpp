@@ -11,28 +11,32 @@ int Executable::threadCount(const Plan &plan, int threads) {
 
 Executable::Executable(const Plan &plan, int requestedThreads)
     : plan(plan), threads(threadCount(plan, requestedThreads)) {
-  WorkerScope workers(threads);
   int64_t extraScratch = 0;
   for (const Entry &entry : plan.entries) {
     choices.emplace_back();
     for (const Step &step : entry.steps) {
+      int64_t lanes = entry.lanesAround(step);
+      WorkerScope workers(lanes > 1 ? 1 : threads);
       Choice choice{selectImplementation(plan.backend, step.call, step.scratchBytes), {}, {}};
       if (const auto &wanted = choice.implementation->repacking) {
         const Layout &weight = step.call.inputs[1];
         choice.weight = reserve({step.inputs[1].index, weight.type, *weight.packing, *wanted});
       }
       if (choice.implementation->scratchBytes > step.scratchBytes) {
-        extraScratch = std::max(extraScratch, choice.implementation->scratchBytes);
+        extraScratch = std::max(extraScratch, alignUp(choice.implementation->scratchBytes) * lanes);
         choice.scratch = 0;
       }
       choices.back().push_back(std::move(choice));
     }
   }
-  for (auto &entry : choices)
-    for (Choice &choice : entry)
-      if (choice.scratch)
-        choice.scratch = extraBytes;
-  extraBytes += alignUp(extraScratch);
+  // Each lane has an equal share.
+  for (size_t entry = 0; entry < choices.size(); ++entry)
+    for (size_t index = 0; index < choices[entry].size(); ++index)
+      if (const Step &step = plan.entries[entry].steps[index]; choices[entry][index].scratch)
+        choices[entry][index].scratch =
+            extraBytes + extraScratch / alignment / plan.entries[entry].lanesAround(step) *
+                             alignment * step.lane;
+  extraBytes += extraScratch;
 }
 
 int64_t Executable::reserve(Repacking repacking) {
@@ -51,16 +55,17 @@ void Executable::prepare(std::byte *extra) {
   std::lock_guard lock(mutex);
   if (isPrepared)
     return;
-  WorkerScope workers(threads);
   for (size_t entry = 0; entry < choices.size(); ++entry) {
     for (size_t step = 0; step < choices[entry].size(); ++step) {
+      const Entry &described = plan.entries[entry];
+      WorkerScope workers(described.lanesAround(described.steps[step]) > 1 ? 1 : threads);
       try {
         choices[entry][step].implementation->prepare();
       } catch (const std::bad_alloc &) {
         throw;
       } catch (const std::exception &error) {
         throw std::runtime_error(
-            text("node '{}': {}", plan.entries[entry].steps[step].name, error.what()));
+            text("node '{}': {}", described.steps[step].name, error.what()));
       }
     }
   }

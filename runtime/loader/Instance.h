@@ -15,7 +15,9 @@ public:
   void bindInput(size_t entry, size_t index, std::span<const std::byte> data);
   void bindOutput(size_t entry, size_t index, std::span<std::byte> data);
 
-  /// Throws unless all of the entry point's buffers are bound, and its outputs overlap nothing.
+  /// The number of samples that the bound inputs hold.
+  int64_t boundSamples(size_t entry) const;
+  /// Throws unless all of the entry point's buffers are bound for those samples, and its outputs overlap nothing.
   void checkBindings(size_t entry) const;
   /// Throws unless the arena holds what the entry point reads from it.
   void checkOrder(size_t entry) const;
@@ -24,7 +26,7 @@ public:
   /// Throws if the variable is a constant of the plan.
   std::span<std::byte> mutableVariable(size_t index);
 
-  /// Lets a tool see each step's operands before and after it runs.
+  /// Lets a tool see each step's operands before and after it runs. Lanes call it at once.
   struct Observer {
     virtual ~Observer() = default;
     virtual void before(size_t step, const Buffers &buffers) {}
@@ -41,9 +43,22 @@ private:
 
   const Entry &entryAt(size_t entry) const;
   const Variable &variableAt(size_t index) const;
-  void runSteps(size_t entry, Observer *observer);
-  std::byte *addressOf(const Bindings &bound, Place place, const Layout &layout) const;
-  Buffers buffersFor(const Step &step, const Executable::Choice &choice, const Bindings &bound);
+
+  /// One run of a portion.
+  struct Pass {
+    size_t entry;
+    int64_t firstSample;
+    Observer *observer;
+  };
+  /// A lane's current step's operands, with room for any step's.
+  struct alignas(alignment) Operands {
+    std::vector<const void *> inputs;
+    std::vector<void *> outputs;
+  };
+
+  void runPortion(const Pass &pass, Range steps);
+  void runStep(const Pass &pass, size_t index, int64_t turn);
+  std::byte *addressOf(const Pass &pass, Place place, const Layout &layout, int64_t turn) const;
 
   const Executable &executable;
   AlignedBuffer ownArena, ownExtra;
@@ -52,9 +67,7 @@ private:
   bool isInitialized = executable.plan.stateBytes == 0;
   /// The entry point that can resume from what is now in the arena.
   std::optional<size_t> resumable;
-  /// The current step's operands, with room for any step's.
-  std::vector<const void *> inputs;
-  std::vector<void *> outputs;
+  std::vector<Operands> lanes;
 };
 
 } // namespace nncc

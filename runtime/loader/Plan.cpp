@@ -23,14 +23,17 @@ static void readOperands(const std::vector<std::unique_ptr<schema::OperandT>> &o
                          std::vector<Layout> &layouts, std::vector<Place> &places) {
   for (const auto &operand : operands) {
     layouts.push_back(readLayout(*operand));
-    places.push_back({operand->space, operand->index});
+    places.push_back({operand->space, operand->index, operand->turn_stride});
   }
 }
 
 static Step readStep(const schema::StepT &stored) {
   require(stored.microseconds >= 0 && std::isfinite(stored.microseconds),
           "its predicted time is not a time");
+  require(stored.turns >= 1 && int64_t{stored.first_turn} + stored.turns <= maxTurns,
+          "it has too many turns, or none");
   Step step;
+  step.turns = {stored.first_turn, stored.first_turn + stored.turns};
   step.name = stored.name;
   step.call.kernel = stored.kernel;
   step.scratchOffset = stored.scratch_offset;
@@ -50,7 +53,7 @@ readTensors(const std::vector<std::unique_ptr<schema::TensorT>> &stored) {
   std::vector<TensorInfo> tensors;
   for (const auto &tensor : stored) {
     elementCount(tensor->shape);
-    tensors.push_back({tensor->name, readType(tensor->type), tensor->shape});
+    tensors.push_back({tensor->name, readType(tensor->type), tensor->shape, tensor->has_samples});
   }
   return tensors;
 }
@@ -77,23 +80,34 @@ static bool writesBeyondState(const Plan &plan, const Step &step) {
     if (step.outputs[i].space == schema::Space::Arena && end > std::max(first, plan.stateBytes))
       return true;
   }
-  return step.scratchBytes > 0;
+  return step.scratchBytes > 0 || step.loop;
+}
+
+static void blamingStep(const std::string &name, auto body) {
+  try {
+    body();
+  } catch (const Error &error) {
+    fail("step '{}' is invalid: {}", name, error.what());
+  }
 }
 
 static Entry readEntry(const Plan &plan, const schema::EntryT &stored) {
-  Entry entry{stored.name, readTensors(stored.inputs), readTensors(stored.outputs), {}, {}};
+  Entry entry;
+  entry.name = stored.name;
+  entry.inputs = readTensors(stored.inputs);
+  entry.outputs = readTensors(stored.outputs);
   entry.resumes = stored.resumes;
   require(!entry.resumes || !plan.entries.empty(), "the entry point '{}' has nothing to resume",
           entry.name);
-  for (const auto &step : stored.steps) {
-    try {
-      entry.steps.push_back(readStep(*step));
-      verifyStep(plan, entry, entry.steps.back());
-      entry.writesBeyondState |= writesBeyondState(plan, entry.steps.back());
-    } catch (const Error &error) {
-      fail("step '{}' is invalid: {}", step->name, error.what());
-    }
+  for (const auto &step : stored.steps)
+    blamingStep(step->name, [&] { entry.steps.push_back(readStep(*step)); });
+  readLoops(plan, entry, stored);
+  for (const Step &step : entry.steps) {
+    blamingStep(step.name, [&] { verifyStep(plan, entry, step); });
+    entry.writesBeyondState |= writesBeyondState(plan, step);
   }
+  for (const Loop &loop : entry.loops)
+    verifyLanes(entry, loop);
   for (const auto &allocation : stored.allocations) {
     require(allocation->first_step <= allocation->last_step &&
                 allocation->last_step < entry.steps.size() &&

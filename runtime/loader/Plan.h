@@ -2,6 +2,7 @@
 
 #include "runtime/backends/Backend.h"
 #include "runtime/core/MappedFile.h"
+#include "runtime/core/Range.h"
 #include "runtime/core/TensorInfo.h"
 #include "runtime/schema/plan_generated.h"
 
@@ -9,12 +10,18 @@ namespace nncc {
 
 inline constexpr uint32_t formatVersion = 1;
 inline constexpr int maxThreads = 1024;
+inline constexpr int64_t maxTurns = 1 << 24;
 
 /// Where an operand's buffer is. Its layout's offset is from the start of that buffer.
 struct Place {
   schema::Space space;
   uint32_t index;
-  bool operator==(const Place &) const = default;
+  /// In a loop, what each turn adds to that offset.
+  int64_t turnStride = 0;
+
+  bool sharesBufferWith(const Place &other) const {
+    return space == other.space && index == other.index;
+  }
 };
 
 struct Step {
@@ -24,8 +31,23 @@ struct Step {
   int64_t scratchOffset = 0, scratchBytes = 0;
   /// Whether an earlier step computed the same values.
   bool recomputes = false;
-  /// The compiler's prediction.
+  /// The compiler's prediction, for all its turns.
   float microseconds = 0;
+  /// Of the portion that it is in.
+  int64_t samples = 1;
+  std::optional<size_t> loop;
+  size_t lane = 0;
+  Range turns;
+};
+
+/// See the schema for these two.
+struct Loop {
+  std::vector<Range> lanes;
+  int64_t turns = 0;
+};
+struct Portion {
+  int64_t samples;
+  Range steps;
 };
 
 struct Entry {
@@ -37,6 +59,17 @@ struct Entry {
   bool resumes = false;
   /// Whether it writes the arena beyond the state, where such values are left.
   bool writesBeyondState = false;
+  int64_t batch = 1;
+  /// There is at least one.
+  std::vector<Portion> portions;
+  std::vector<Loop> loops;
+
+  /// How many steps may run at the same time as `step`, itself included.
+  size_t lanesAround(const Step &step) const { return step.loop ? loops[*step.loop].lanes.size() : 1; }
+  /// The size of one of its inputs or outputs in a run on so many samples.
+  int64_t bytesOf(const TensorInfo &tensor, int64_t samples) const {
+    return tensor.hasSamples ? tensor.bytes() / batch * samples : tensor.bytes();
+  }
 };
 
 /// A tensor of a training plan that outlasts a run.
@@ -89,9 +122,15 @@ private:
   const std::byte *weights = nullptr;
 };
 
+/// Gives an entry point that has its steps its portions and loops, or throws.
+void readLoops(const Plan &plan, Entry &entry, const schema::EntryT &stored);
+
 /// Throws unless the step is a valid call that stays within its buffers and overlaps them only as
 /// its kernel allows.
 void verifyStep(const Plan &plan, const Entry &entry, const Step &step);
+
+/// Throws if one lane of a loop writes to another's scratch.
+void verifyLanes(const Entry &entry, const Loop &loop);
 
 /// Throws unless the variables have names of their own and lie within a weight segment, or apart
 /// from each other within the state.

@@ -14,25 +14,37 @@ struct Extent {
   std::pair<int64_t, int64_t> bytes;
 
   bool overlaps(const Extent &other) const {
-    return place == other.place &&
+    return place.sharesBufferWith(other.place) &&
            std::max(bytes.first, other.bytes.first) < std::min(bytes.second, other.bytes.second);
   }
 };
 
-int64_t capacityOf(const Plan &plan, const Entry &entry, Place place) {
+/// All that an operand touches in all of a step's turns.
+Extent sweptBy(const Step &step, Place place, const Layout &layout) {
+  auto [first, end] = layout.byteRange();
+  int64_t moved = checkedMul(place.turnStride, (step.turns.size() - 1) * sizeOf(layout.type));
+  return {place,
+          {checkedAdd(first, std::min<int64_t>(moved, 0)), checkedAdd(end, std::max<int64_t>(moved, 0))}};
+}
+
+Extent scratchOf(const Step &step) {
+  return {{Space::Arena, 0}, {step.scratchOffset, checkedAdd(step.scratchOffset, step.scratchBytes)}};
+}
+
+int64_t capacityOf(const Plan &plan, const Entry &entry, const Step &step, Place place) {
   if (place.space == Space::Arena && place.index == 0)
     return plan.arenaBytes;
   if (place.space == Space::Weights && place.index < plan.segments.size())
     return plan.segments[place.index].bytes();
   if (place.space == Space::Input && place.index < entry.inputs.size())
-    return entry.inputs[place.index].bytes();
+    return entry.bytesOf(entry.inputs[place.index], step.samples);
   if (place.space == Space::Output && place.index < entry.outputs.size())
-    return entry.outputs[place.index].bytes();
+    return entry.bytesOf(entry.outputs[place.index], step.samples);
   fail("an operand's buffer does not exist");
 }
 
 bool liesInItsBuffer(const Plan &plan, const Variable &variable) {
-  auto [space, index] = variable.place;
+  auto [space, index, turnStride] = variable.place;
   auto fits = [&](int64_t capacity) {
     return variable.offset >= 0 && variable.offset <= capacity - variable.bytes();
   };
@@ -44,20 +56,20 @@ bool liesInItsBuffer(const Plan &plan, const Variable &variable) {
 } // namespace
 
 void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
-  auto bounded = [&](Place place, std::pair<int64_t, int64_t> bytes) {
-    require(bytes.first >= 0 && bytes.first <= bytes.second &&
-                bytes.second <= capacityOf(plan, entry, place),
+  auto bounded = [&](Extent extent) {
+    auto [first, end] = extent.bytes;
+    require(first >= 0 && first <= end && end <= capacityOf(plan, entry, step, extent.place),
             "it reaches outside a buffer");
-    return Extent{place, bytes};
+    return extent;
   };
   auto extentOf = [&](Place place, const Layout &layout) {
     // This bounds the strides that are never taken too, so kernels may multiply them.
     auto isModest = [](int64_t value) { return value >= -maxElements && value <= maxElements; };
-    require(isModest(layout.offset) && std::ranges::all_of(layout.strides, isModest),
+    require(isModest(layout.offset) && isModest(place.turnStride) && std::ranges::all_of(layout.strides, isModest),
             "an operand's strides are out of range");
-    require(!layout.packing || (place.space == Space::Weights && layout.offset == 0),
+    require(!layout.packing || (place.space == Space::Weights && layout.offset == 0 && place.turnStride == 0),
             "only a whole weight can be packed");
-    return bounded(place, layout.byteRange());
+    return bounded(sweptBy(step, place, layout));
   };
 
   std::vector<Extent> reads, writes;
@@ -71,8 +83,7 @@ void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
   require(step.scratchOffset % alignment == 0, "its scratch is not aligned");
   require(step.scratchBytes == 0 || step.scratchOffset >= plan.stateBytes,
           "its scratch lies in the state");
-  writes.push_back(bounded(
-      {Space::Arena, 0}, {step.scratchOffset, checkedAdd(step.scratchOffset, step.scratchBytes)}));
+  writes.push_back(bounded(scratchOf(step)));
 
   Contract contract = verify(step.call);
   for (size_t write = 0; write < writes.size(); ++write) {
@@ -80,10 +91,30 @@ void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
       require(!writes[write].overlaps(writes[other]), "two of its results overlap");
     for (size_t read = 0; read < reads.size(); ++read) {
       bool inPlace = write == 0 && reads[read].bytes == writes[0].bytes &&
+ reads[read].place.turnStride == writes[0].place.turnStride &&
                      std::ranges::count(contract.overwritable, read) > 0;
       require(inPlace || !writes[write].overlaps(reads[read]), "it overwrites its input {}", read);
     }
   }
+}
+
+void verifyLanes(const Entry &entry, const Loop &loop) {
+  // A race on results only gives wrong numbers, but some kernels keep positions in their scratch.
+  std::vector<Extent> scratches(loop.lanes.size(), {{Space::Arena, 0}, {maxElements, 0}});
+  auto steps = std::span(entry.steps).first(loop.lanes.back().end).subspan(loop.lanes[0].begin);
+  for (const Step &step : steps)
+    if (auto &[first, end] = scratches[step.lane].bytes; step.scratchBytes > 0) {
+      first = std::min(first, step.scratchOffset);
+      end = std::max(end, scratchOf(step).bytes.second);
+    }
+  for (const Step &step : steps)
+    for (size_t lane = 0; lane < scratches.size(); ++lane) {
+      bool intrudes = scratchOf(step).overlaps(scratches[lane]);
+      for (size_t i = 0; i < step.outputs.size(); ++i)
+        intrudes |= sweptBy(step, step.outputs[i], step.call.outputs[i]).overlaps(scratches[lane]);
+      require(lane == step.lane || !intrudes,
+              "step '{}' is invalid: it writes to the scratch of another lane", step.name);
+    }
 }
 
 void verifyVariables(const Plan &plan) {

@@ -21,6 +21,7 @@ class TensorInfo(ctypes.Structure):
         ("rank", c_size_t),
         ("shape", POINTER(c_int64)),
         ("bytes", c_size_t),
+        ("sample_bytes", c_size_t),
     )
 
 
@@ -40,6 +41,7 @@ SIGNATURES = {
     "plan_close": (None, c_void_p),
     "plan_entry_count": (c_size_t, c_void_p),
     "plan_entry_name": (c_char_p, c_void_p, c_size_t),
+    "plan_batch": (c_size_t, c_void_p, c_size_t),
     "plan_input_count": (c_size_t, c_void_p, c_size_t),
     "plan_output_count": (c_size_t, c_void_p, c_size_t),
     "plan_input": (POINTER(TensorInfo), c_void_p, c_size_t, c_size_t),
@@ -125,6 +127,21 @@ def create(plan):
     yield create_instance
     for instance in instances:
         function("instance_destroy")(instance)
+
+
+def test_runs_as_many_samples_as_are_bound(plan, create):
+    assert [function("plan_batch")(plan, entry) for entry in range(3)] == [1, 3, 0]
+    assert function("plan_output")(plan, 1, 0).contents.sample_bytes == 40
+    instance, model = create(), residual_network(3)
+    data, output = model.inputs["data"], np.zeros((3, 10), "f")
+    call("instance_bind_input", instance, 1, 0, *span(data[:2]))
+    call("instance_bind_output", instance, 1, 0, *span(output))
+    call("instance_run", instance, 1)
+    assert_close(output[:2], model.values["softmax"][:2])
+    assert not output[2].any()
+    call("instance_bind_output", instance, 1, 0, *span(output[:1]))
+    reject("instance_run", instance, 1, saying="not for 2 samples")
+    reject("instance_bind_input", instance, 1, 0, data.ctypes.data, 100, saying="3072 for each")
 
 
 def test_describes_entry_points(plan):

@@ -126,6 +126,50 @@ TEST(Kernels, RandomWeightGradients) {
   }
 }
 
+/// Checks a layer with a constant weight, alone and with each kind of epilogue.
+void checkWithEpilogues(Case test, const char *implementation, double tolerance = 1e-4) {
+  test.like = image({2, 2, 2, 2});
+  EXPECT_EQ(selectImplementation(Backend::Cpu, completeCall(test))->name, implementation);
+  check(test, tolerance);
+  test.inputs.push_back(completeCall(test).outputs[0]);
+  for (Function activation : {Function::Relu, Function::HardSwish}) {
+    test.attributes["activation"] = Program::of(activation).encode();
+    check(test, tolerance);
+  }
+}
+
+TEST(Kernels, WinogradConvolutions) {
+  for (const auto &[input, filters] : {std::pair<Shape, int64_t>{{1, 16, 8, 8}, 16},
+                                       {{2, 21, 7, 13}, 37},
+                                       {{1, 150, 3, 5}, 70},
+                                       {{1, 3, 67, 45}, 5}})
+    for (auto [before, after] : {std::pair(1, 1), {0, 0}, {2, 5}})
+      checkWithEpilogues(
+          {"conv",
+           {image(input), plain({filters, input[1], 3, 3}), plain({filters})},
+           window(2, 1, 1, before, after, {{"groups", ints({1})}, {"winograd", {}}})},
+          "simd:winograd", 3e-4);
+}
+
+TEST(Kernels, ConvolutionsAsOneProduct) {
+  for (const Layout &input : {plain({2, 3, 37, 41}), image({2, 3, 37, 41}), image({1, 10, 9, 200})})
+    for (auto [size, stride, pad] : {std::array{1, 1, 0}, {1, 2, 0}, {3, 2, 1}, {7, 2, 3}, {2, 1, 0}})
+      checkWithEpilogues({"conv",
+                          {input, plain({70, input.shape[1], size, size}), plain({70})},
+                          window(2, stride, 1, pad, pad / 2, {{"groups", ints({1})}})},
+                         "simd:product");
+}
+
+TEST(Kernels, SlidingDepthwiseConvolutions) {
+  for (int64_t size : {3, 5})
+    for (int64_t stride : {1, 2})
+      for (auto [before, after] : {std::pair(1, 1), {0, 0}, {6, 2}})
+        checkWithEpilogues({"conv",
+                            {image({2, 37, 9, 23}), plain({37, 1, size, size}), plain({37})},
+                            window(2, stride, 1, before, after, {{"groups", ints({37})}})},
+                           "simd:depthwise_conv");
+}
+
 Case weightGradientOf(const Shape &input, int64_t filters, int64_t size, int64_t groups) {
   Shape gradient = input;
   gradient[1] = filters;
@@ -261,6 +305,21 @@ TEST(Kernels, Int8LayersNeverSaturate) {
                   limit);
       }
   }
+}
+
+TEST(Kernels, Int8FirstAndDepthwiseLayers) {
+  for (int limit : {127, 64})
+    for (int64_t size : {1, 3, 5})
+      for (int64_t stride : {1, 2})
+        for (auto [input, groups] : {std::pair(plain({2, 3, 11, 21}, U8), 1),
+                                     {plain({1, 6, 11, 21}, U8), 1},
+                                     {image({1, 40, 7, 9}, U8), 40}})
+          checkInt8({"conv",
+                     {input, plain({40, input.shape[1] / groups, size, size}, I8)},
+                     window(2, stride, 1, size / 2, 0,
+                            {{"groups", ints({groups})}, {"pad_value", reals({201})}}),
+                     image({2, 2, 2, 2})},
+                    limit);
 }
 
 TEST(Kernels, Int8ConvolutionInBands) {

@@ -6,21 +6,22 @@ import re
 import shlex
 import sys
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 from tools.bench import training
-from tools.bench.int8 import fusion, latency, memory
+from tools.bench.int8 import fusion, memory
 from tools.bench.measure import Figures, Settings, measure
+from tools.bench.peers import contest
 from tools.bench.report import print_verdicts
 from tools.bench.subjects import find_subjects
 from tools.bench.table import Table
 from tools.frameworks import mxnet_zoo
+from tools.frameworks.accuracy import Mismatch
 from tools.frameworks.environments import SetupError
 from tools.frameworks.jobs import WorkerError
 from tools.frameworks.nncc import ProgramError
 
-INT8_BENCHMARKS = {"memory": memory.run, "fusion": fusion.run, "latency": latency.run}
+INT8_BENCHMARKS = {"memory": memory.run, "fusion": fusion.run}
 
 
 def positive(text: str) -> int:
@@ -32,11 +33,13 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     add = parser.add_argument
-    add("--models", type=Path, metavar="DIR", help="MXNet models, one a subfolder")
+    add("--models", type=Path, metavar="DIR", help="with --zoo: MXNet models, one a subfolder")
     instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--zoo", action="store_true", help="measure many more networks, at batch 1, instead")
     instead("--int8", choices=INT8_BENCHMARKS, help="run one of the int8 benchmarks instead")
     instead("--train", action="store_true", help="measure training under memory budgets instead")
-    instead("--prepare", action="store_true", help="fill the cache, and measure nothing")
+    instead("--prepare", action="store_true", help="fill the cache for --zoo, and measure nothing")
+    instead("--write", type=Path, metavar="PAGE", help="put the tables and the plot in this page")
     add("--only", type=re.compile, metavar="PATTERN", help="a regular expression for row names")
     add("--threads", type=positive, default=2, help="for every runtime (default: %(default)s)")
     add("--rounds", type=positive, help="turns for each runtime (default: 3; 1 for --train)")
@@ -46,9 +49,9 @@ def parse_arguments() -> argparse.Namespace:
         help="length of a turn (default: 0.4; --int8 fusion 0.03; --train 8)",
     )
     add("--batch", type=positive, help="with --train, another batch size, for a quick trial")
-    add("--openvino", action="store_true", help="also measure OpenVINO")
+    add("--openvino", action="store_true", help="with --zoo, also measure OpenVINO")
     add("--no-mxnet", action="store_true", help="leave out MXNet, which is slow to start")
-    add("--no-pytorch", action="store_true", help="with --train, leave out PyTorch")
+    add("--no-pytorch", action="store_true", help="leave out PyTorch")
     add("--nncc", type=shlex.split, metavar="OPTIONS", help="as in --nncc='--prefer memory'")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
     parser.set_defaults(models=mxnet_zoo.DEFAULT_FOLDER, only=re.compile(""), nncc=[])
@@ -73,16 +76,18 @@ def main() -> int:
         openvino=arguments.openvino,
         compiler_options=tuple(arguments.nncc),
     )
-    if arguments.int8 or arguments.train:
-        benchmark = INT8_BENCHMARKS.get(
-            arguments.int8, partial(training.run, batch=arguments.batch)
-        )
-        report = benchmark(settings, arguments.only)
-        print_verdicts(report.verdicts)
-        figures, status = asdict(report), int(not all(report.verdicts.values()))
-    else:
+    if arguments.zoo or arguments.prepare:
         figures = measure_networks(arguments, settings)
         status = int(bool(figures["failed"]))
+    else:
+        if arguments.int8:
+            report = INT8_BENCHMARKS[arguments.int8](settings, arguments.only)
+        elif arguments.train:
+            report = training.run(settings, arguments.only, arguments.batch)
+        else:
+            report = contest.run(settings, arguments.only, arguments.write)
+        print_verdicts(report.verdicts)
+        figures, status = asdict(report), int(not all(report.verdicts.values()))
     if arguments.json:
         document = {"settings": asdict(settings), **figures}
         arguments.json.write_text(json.dumps(document, indent=2) + "\n")
@@ -116,5 +121,5 @@ def measure_networks(arguments: argparse.Namespace, settings: Settings) -> Figur
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except (SetupError, ProgramError, WorkerError) as error:
+    except (SetupError, ProgramError, WorkerError, Mismatch) as error:
         sys.exit(f"error: {error}")

@@ -42,8 +42,16 @@ class Settings:
 class Timing:
     median_ms: float
     load_ms: float
+    # From opening the model to the first result.
+    start_up_ms: float
     peak_rss_bytes: int
+    # The same, less what a peer's Python and libraries held before it opened the model.
+    added_bytes: int
     rounds_ms: list[float]
+
+    def spread(self) -> float:
+        """Half the range of the rounds, as a share of their median."""
+        return (max(self.rounds_ms) - min(self.rounds_ms)) / 2 / self.median_ms
 
     @staticmethod
     def over(rounds: list[Figures]) -> "Timing":
@@ -51,7 +59,9 @@ class Timing:
         return Timing(
             statistics.median(rounds_ms),
             statistics.median(figures["load_ms"] for figures in rounds),
+            statistics.median(figures["load_ms"] + figures["first_run_ms"] for figures in rounds),
             max(figures["peak_rss_bytes"] for figures in rounds),
+            max(figures["peak_rss_bytes"] - figures.get("idle_bytes", 0) for figures in rounds),
             rounds_ms,
         )
 

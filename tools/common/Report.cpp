@@ -52,14 +52,12 @@ int64_t liveBound(const Plan &plan) {
   return bound;
 }
 
-/// The resident size of the libraries and of oneDNN's generated code; see docs/performance.md.
+/// The resident size of the libraries and of the steps' descriptions; see docs/runtime.md.
 static int64_t runtimeOverhead(const Plan &plan) {
-  constexpr int64_t libraries = 20'000'000, eachWeightedLayer = 150'000;
+  constexpr int64_t libraries = 20'000'000, eachStep = 6'000;
   int64_t bytes = libraries;
   for (const Entry &entry : plan.entries)
-    for (const Step &step : entry.steps)
-      if (step.call.inputs.size() > 1 && step.call.inputs[1].packing)
-        bytes += eachWeightedLayer;
+    bytes += eachStep * entry.steps.size();
   return bytes;
 }
 
@@ -74,6 +72,12 @@ static std::string countSteps(int64_t count) {
 /// Leaves out the first `repeatedInputs`. Returns the size of the tensors that it lists.
 static int64_t printEntry(const Entry &entry, size_t repeatedInputs = 0) {
   row("entry", text("{}, {}", entry.name, countSteps(entry.steps.size())));
+  if (!entry.loops.empty())
+    row("bands", text("{} of them, in {} loop{}",
+                      std::ranges::count_if(entry.steps, [](const Step &step) { return !!step.loop; }),
+                      entry.loops.size(), entry.loops.size() == 1 ? "" : "s"));
+  if (entry.batch > 1)
+    row("batch", text("any up to {}, {} at a time", entry.batch, entry.portions[0].samples));
   int64_t bytes = 0;
   for (const auto &[label, tensors] :
        {std::pair("input", std::span(entry.inputs).subspan(repeatedInputs)),

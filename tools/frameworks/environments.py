@@ -83,3 +83,4 @@ ONNX_RUNTIME_QUANTIZER = Environment(
     data_packages=("scikit-image==0.26.0", "scikit-learn==1.9.1"),
 )
 OPENVINO_QUANTIZER = Environment("openvino-quantizer", (*OPENVINO.packages, "nncf==3.4.0"))
+MATPLOTLIB = Environment("matplotlib", ("matplotlib==3.10.7",))

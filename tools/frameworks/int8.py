@@ -74,8 +74,11 @@ def calibrated_on(samples: Path) -> list[str]:
 
 
 def layers(plan: Plan) -> list[Step]:
+    """One step for each layer, though it may run in bands and in several portions of the batch."""
     steps = plan.inspect()["entries"][0]["steps"]
-    return [step for step in steps if step["kernel"] in _LAYER_KERNELS]
+    found = [s for s in steps if s["kernel"] in _LAYER_KERNELS and s["samples"] == 1]
+    banded = {(step["loop"], step["name"]): step for step in found if step["loop"] is not None}
+    return [s for s in found if s["loop"] is None or banded[s["loop"], s["name"]] is s]
 
 
 def is_int8(layer: Step) -> bool:

@@ -1,5 +1,6 @@
 // Shows where a plan's memory goes.
 
+#include "runtime/kernels/Kernel.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
 #include "tools/common/Training.h"
@@ -28,6 +29,15 @@ Peak findPeak(const Plan &plan, const Entry &entry) {
   return peak;
 }
 
+std::string describeTurns(const Entry &entry, const Step &step) {
+  if (!step.loop)
+    return "";
+  return text(" (loop {}{}, turn{} {}{})", *step.loop,
+              entry.lanesAround(step) > 1 ? text(", lane {}", step.lane) : "",
+              step.turns.size() > 1 ? "s" : "", step.turns.begin,
+              step.turns.size() > 1 ? text("-{}", step.turns.end - 1) : "");
+}
+
 void printEntry(const Plan &plan, const Entry &entry) {
   std::vector<int64_t> live = liveBytes(plan, entry);
   std::puts(text("\nSteps of {}\n{:>5}  {:<22}{:<22}{:>12}{:>10}  node", entry.name, "step",
@@ -35,9 +45,11 @@ void printEntry(const Plan &plan, const Entry &entry) {
                 .c_str());
   for (size_t i = 0; i < entry.steps.size(); ++i) {
     const Step &step = entry.steps[i];
+    if (entry.batch > 1 && (i == 0 || entry.steps[i - 1].samples != step.samples))
+      std::puts(text("{} sample{} at a time:", step.samples, step.samples == 1 ? "" : "s").c_str());
     std::puts(text("{:>5}  {:<22}{:<22}{:>12}{:>10}  {}", i, step.call.kernel,
                    formatShape(step.call.outputs[0].shape), live[i], step.scratchBytes,
-                   nodeLabel(step.name, step.recomputes))
+                   nodeLabel(step.name, step.recomputes) + describeTurns(entry, step))
                   .c_str());
   }
   Peak peak = findPeak(plan, entry);
@@ -90,6 +102,11 @@ Json toJson(const Plan &plan, const Entry &entry) {
                      {"shape", step.call.outputs[0].shape},
                      {"live_bytes", live[i]},
                      {"scratch_bytes", step.scratchBytes},
+                     {"samples", step.samples},
+                     {"loop", step.loop ? Json(*step.loop) : Json()},
+                     {"lane", step.lane},
+                     {"turns", step.turns.size()},
+                     {"products", inferResults(step.call).products * step.turns.size()},
                      {"recomputes", step.recomputes},
                      {"predicted_ms", step.microseconds / 1e3}});
   }
@@ -106,6 +123,7 @@ Json toJson(const Plan &plan, const Entry &entry) {
   return {{"name", entry.name},
           {"inputs", toJson(entry.inputs)},
           {"outputs", toJson(entry.outputs)},
+          {"batch", entry.batch},
           {"steps", steps},
           {"peak_step", peak.step},
           {"live_at_peak", atPeak},

@@ -52,20 +52,37 @@ static Given readFiles(const Entry &entry, const std::vector<TensorInfo> &known,
   return given;
 }
 
+/// The samples that the given inputs seem to hold, if the entry point takes that many.
+static int64_t samplesFor(const Entry &entry, const Given &given) {
+  for (const TensorInfo &input : entry.inputs)
+    if (input.hasSamples && given.contains(input.name) && !given.at(input.name).shape.empty())
+      if (int64_t samples = given.at(input.name).shape[0]; samples >= 1 && samples <= entry.batch)
+        return samples;
+  return entry.batch;
+}
+
+/// The entry point that takes the given shapes, with the fewest samples to spare.
 static size_t findEntry(std::span<const Entry> candidates, const Given &given) {
   std::string problems;
-  for (size_t entry = 0; entry < candidates.size(); ++entry) {
-    const auto &inputs = candidates[entry].inputs;
-    auto mismatch = std::ranges::find_if(inputs, [&](const TensorInfo &input) {
-      return given.contains(input.name) && given.at(input.name).shape != input.shape;
+  std::optional<size_t> best;
+  for (size_t index = 0; index < candidates.size(); ++index) {
+    const Entry &entry = candidates[index];
+    auto mismatch = std::ranges::find_if(entry.inputs, [&](const TensorInfo &input) {
+      return given.contains(input.name) &&
+             given.at(input.name).shape != input.narrowed(samplesFor(entry, given), entry.batch).shape;
     });
-    if (mismatch == inputs.end())
-      return entry;
-    problems += text("{}the input '{}' has shape {}, but '{}' takes {}", entry ? ", and " : "",
-                     mismatch->name, formatShape(given.at(mismatch->name).shape),
-                     candidates[entry].name, formatShape(mismatch->shape));
+    if (mismatch != entry.inputs.end())
+      problems += text("{}the input '{}' has shape {}, but '{}' takes {}{}", index ? ", and " : "",
+                       mismatch->name, formatShape(given.at(mismatch->name).shape), entry.name,
+                       formatShape(mismatch->shape), mismatch->hasSamples ? " or a smaller batch" : "");
+    else if (samplesFor(entry, given) == entry.batch)
+      return index;
+    else if (!best || entry.batch < candidates[*best].batch)
+      best = index;
   }
-  fail("{}; reshape the data, or compile with that --shape", problems);
+  if (!best)
+    fail("{}; reshape the data, or compile with that --shape", problems);
+  return *best;
 }
 
 /// Floats in [0, 1), and ones for the rest: valid as an index, a length or a mask.
@@ -82,7 +99,9 @@ Invocation readInputs(std::span<const Entry> candidates, const std::vector<Tenso
                       const std::vector<std::string> &arguments, bool inventMissing) {
   Given given = readFiles(candidates[0], known, arguments);
   Invocation invocation{findEntry(candidates, given), {}};
-  for (const TensorInfo &input : candidates[invocation.entry].inputs) {
+  const Entry &entry = candidates[invocation.entry];
+  for (const TensorInfo &whole : entry.inputs) {
+    TensorInfo input = whole.narrowed(samplesFor(entry, given), entry.batch);
     auto found = given.find(input.name);
     require(found != given.end() || inventMissing,
             "no value for the input {}; pass --input {}=FILE.npy", describe(input), input.name);

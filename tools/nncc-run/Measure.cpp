@@ -6,22 +6,30 @@ namespace nncc {
 namespace {
 
 struct Profiler final : Instance::Observer {
-  void before(size_t, const Buffers &) override { stopwatch = {}; }
+  struct alignas(alignment) Timer {
+    Stopwatch stopwatch;
+    double milliseconds = 0;
+  };
+
+  void before(size_t step, const Buffers &) override { timers[step].stopwatch = {}; }
   void after(size_t step, const Buffers &) override {
-    milliseconds[step] += stopwatch.milliseconds();
+    timers[step].milliseconds += timers[step].stopwatch.milliseconds();
   }
 
-  Stopwatch stopwatch;
-  std::vector<double> milliseconds;
+  std::vector<Timer> timers;
 };
 
 Json describeStep(const Session &session, size_t entry, size_t index, double milliseconds) {
   const Step &step = session.plan.entries[entry].steps[index];
+  // Lanes run side by side.
+  milliseconds /= std::min<size_t>(session.plan.entries[entry].lanesAround(step),
+                                   session.executable.threads);
   return {{"name", step.name},
           {"entry", session.plan.entries[entry].name},
           {"kernel", step.call.kernel},
           {"implementation", session.executable.choices[entry][index].implementation->name},
           {"shape", step.call.outputs[0].shape},
+          {"turns", step.turns.size()},
           {"recomputes", step.recomputes},
           {"predicted_ms", step.microseconds / 1e3},
           {"ms", milliseconds}};
@@ -45,7 +53,7 @@ void measure(const Options &options, Session &session, const std::vector<size_t>
   std::vector<Profiler> profilers(session.plan.entries.size());
   if (options.profile)
     for (size_t entry : entries)
-      profilers[entry].milliseconds.resize(session.plan.entries[entry].steps.size());
+      profilers[entry].timers.resize(session.plan.entries[entry].steps.size());
   std::vector<double> times;
   for (Stopwatch total;
        times.size() < fewestRuns ||
@@ -60,8 +68,8 @@ void measure(const Options &options, Session &session, const std::vector<size_t>
   report["median_ms"] = times[times.size() / 2];
   report["min_ms"] = times.front();
   for (size_t entry : entries)
-    for (size_t step = 0; double total : profilers[entry].milliseconds)
-      report["steps"].push_back(describeStep(session, entry, step++, total / times.size()));
+    for (size_t step = 0; const Profiler::Timer &timer : profilers[entry].timers)
+      report["steps"].push_back(describeStep(session, entry, step++, timer.milliseconds / times.size()));
 }
 
 } // namespace nncc

@@ -11,7 +11,9 @@ void Session::bindInputs(size_t entry, std::span<const io::Array> inputs) {
 
 NamedArrays Session::bindOutputs(size_t entry) {
   NamedArrays outputs;
-  for (const TensorInfo &output : plan.entries[entry].outputs) {
+  int64_t batch = plan.entries[entry].batch, samples = instance.boundSamples(entry);
+  for (const TensorInfo &whole : plan.entries[entry].outputs) {
+    TensorInfo output = whole.narrowed(samples, batch);
     auto [array, data] = io::Array::allocate(output.type, output.shape);
     instance.bindOutput(entry, outputs.size(),
                         {static_cast<std::byte *>(data), array.bytes().size()});

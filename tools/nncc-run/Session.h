@@ -17,7 +17,7 @@ public:
 
   /// Borrows as many of the first `inputs` as the entry point takes.
   void bindInputs(size_t entry, std::span<const io::Array> inputs);
-  /// Allocates the outputs, which each run then overwrites.
+  /// Allocates the outputs for the bound inputs' samples, which each run then overwrites.
   NamedArrays bindOutputs(size_t entry);
   /// Views of some variables, where they lie.
   NamedArrays variables(const std::function<bool(const Variable &)> &isWanted) const;

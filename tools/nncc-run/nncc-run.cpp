@@ -16,7 +16,9 @@ void infer(const Options &options, Session &session, size_t entry, const io::Bat
            Json &report) {
   session.bindInputs(entry, inputs);
   NamedArrays outputs = session.bindOutputs(entry);
+  Stopwatch firstRun;
   session.instance.run(entry);
+  report["first_run_ms"] = firstRun.milliseconds();
   if (options.measures())
     measure(options, session, {entry}, report);
   report["entry"] = session.plan.entries[entry].name;

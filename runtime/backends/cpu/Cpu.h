@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backends/Backend.h"
+#include "runtime/kernels/Linear.h"
 
 namespace nncc::cpu {
 
@@ -15,7 +16,6 @@ Selection selectArgMaxPool(const Call &call);
 Selection selectBoxNms(const Call &call);
 Selection selectConcat(const Call &call);
 Selection selectDropout(const Call &call);
-Selection selectFloatLayer(const Call &call);
 Selection selectGather(const Call &call);
 Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch);
 Selection selectMap(const Call &call);
@@ -23,7 +23,6 @@ Selection selectMapSum(const Call &call);
 Selection selectMatmul(const Call &call);
 Selection selectMoments(const Call &call);
 Selection selectNormalize(const Call &call);
-Selection selectPlanarConvolution(const Call &call);
 Selection selectPackMask(const Call &call);
 Selection selectPool(const Call &call);
 Selection selectPoolGradient(const Call &call);
@@ -34,6 +33,16 @@ Selection selectScatter(const Call &call);
 Selection selectSoftmax(const Call &call);
 Selection selectTopK(const Call &call);
 Selection selectWeightGradient(const Call &call);
+
+// The ways to run a layer with a weight, among which `selectLinear` chooses.
+Selection selectFloatLayer(const Call &call, const LinearLayer &layer);
+Selection selectOneDnnLayer(const Call &call, const LinearLayer &layer,
+                            std::optional<int64_t> plannedScratch);
+Selection selectPlanarConvolution(const Call &call, const LinearLayer &layer);
+Selection selectProductLayer(const Call &call, const LinearLayer &layer);
+Selection selectSlidingLayer(const Call &call, const LinearLayer &layer);
+Selection selectWinogradLayer(const Call &call, const LinearLayer &layer,
+ std::optional<int64_t> plannedScratch);
 
 /// How a call's first input splits around its `axis`. Nothing unless that input and the first
 /// output, which differ in size only there, are dense in one order.

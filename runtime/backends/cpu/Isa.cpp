@@ -49,8 +49,11 @@ void limitOwnKernels() {
   static std::once_flag once;
   std::call_once(once, [] {
     // Highway's better targets have the lower bits.
-    if (!mayUse(dnnl::cpu_isa::avx512_core))
-      hwy::DisableTargets((mayUse(dnnl::cpu_isa::avx2) ? HWY_AVX2 : HWY_SSE4) - 1);
+    int64_t best = mayUse(dnnl::cpu_isa::avx512_core_vnni) ? HWY_AVX3_DL
+                   : mayUse(dnnl::cpu_isa::avx512_core)    ? HWY_AVX3
+                   : mayUse(dnnl::cpu_isa::avx2)           ? HWY_AVX2
+                                                           : HWY_SSE4;
+    hwy::DisableTargets(best - 1);
   });
 }
 

@@ -132,13 +132,12 @@ private:
 
 } // namespace
 
-Selection selectPlanarConvolution(const Call &call) {
-  LinearLayer layer(call);
+Selection selectPlanarConvolution(const Call &call, const LinearLayer &layer) {
   auto isRowMajor = [](const Layout &operand) { return operand.isRowMajor(); };
   if (!layer.suitsPlanes() || !std::ranges::all_of(call.inputs, isRowMajor) ||
       !call.outputs[0].isRowMajor())
     return nullptr;
-  return std::make_unique<PlanarConvolution>(call, std::move(layer));
+  return std::make_unique<PlanarConvolution>(call, layer);
 }
 
 } // namespace nncc::cpu

@@ -66,6 +66,18 @@ void widen(uint16_t *out, const uint8_t *in, int64_t count) {
   });
 }
 
+void interleave(uint8_t *out, const std::array<const uint8_t *, 4> &planes, int64_t count) {
+  constexpr hn::ScalableTag<uint32_t> words;
+  constexpr hn::Rebind<uint8_t, decltype(words)> bytes;
+  forEachVector(count, [=](auto at) HWY_ATTR {
+    auto load = [&](int plane) HWY_ATTR { return hn::PromoteTo(words, at.loadAs(bytes, planes[plane])); };
+    at.storeAs(words,
+               load(0) | hn::ShiftLeft<8>(load(1)) | hn::ShiftLeft<16>(load(2)) |
+                   hn::ShiftLeft<24>(load(3)),
+               reinterpret_cast<uint32_t *>(out));
+  });
+}
+
 void largestOfRows(uint8_t *out, std::span<const uint8_t *const> rows, int64_t count) {
   constexpr hn::ScalableTag<uint8_t> all;
   forEachVector<4 * lanes>(count, [=](auto at) HWY_ATTR {
@@ -220,6 +232,9 @@ void convert(uint8_t *out, const float *in, int64_t count) {
   DISPATCH(floatsToBytes, out, in, count);
 }
 void widen(uint16_t *out, const uint8_t *in, int64_t count) { DISPATCH(widen, out, in, count); }
+void interleave(uint8_t *out, const std::array<const uint8_t *, 4> &planes, int64_t count) {
+  DISPATCH(interleave, out, planes, count);
+}
 void largestOfRows(uint8_t *out, std::span<const uint8_t *const> rows, int64_t count) {
   DISPATCH(largestOfRows, out, rows, count);
 }

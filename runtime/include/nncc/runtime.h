@@ -64,6 +64,7 @@ typedef struct nncc_tensor_info {
   size_t rank;
   const int64_t *shape;
   size_t bytes;
+  size_t sample_bytes; /* For each sample of the batch, or 0 if its size is fixed. */
 } nncc_tensor_info;
 
 typedef enum nncc_role {
@@ -120,6 +121,8 @@ NNCC_API size_t nncc_plan_output_count(const nncc_plan *plan, size_t entry);
 NNCC_API const nncc_tensor_info *nncc_plan_input(const nncc_plan *plan, size_t entry, size_t index);
 NNCC_API const nncc_tensor_info *nncc_plan_output(const nncc_plan *plan, size_t entry,
                                                   size_t index);
+/* The most samples in a run, if they are independent, and otherwise 1. */
+NNCC_API size_t nncc_plan_batch(const nncc_plan *plan, size_t entry);
 NNCC_API size_t nncc_plan_variable_count(const nncc_plan *plan);
 NNCC_API const nncc_variable_info *nncc_plan_variable(const nncc_plan *plan, size_t variable);
 
@@ -158,6 +161,8 @@ NNCC_API void nncc_instance_destroy(nncc_instance *instance);
 
 /* Sets the buffer that later runs read an input from, or write an output to. It is borrowed, has
  * exactly the tensor's size, and is aligned for its elements. An output overlaps no other buffer.
+ * A tensor with `sample_bytes` may be bound for fewer samples: a run then computes as many as the
+ * inputs hold, and each output needs room for at least that many.
  * Failure: the former binding stays. */
 NNCC_API nncc_status nncc_instance_bind_input(nncc_instance *instance, size_t entry, size_t index,
                                               const void *data, size_t bytes,

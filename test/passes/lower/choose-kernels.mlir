@@ -8,7 +8,7 @@
 
 // The arrangement depends on the machine.
 // CHECK-LABEL: func @packs_a_constant_weight
-// CHECK-NEXT:    %[[W:.+]] = plan.weight {{.+}} -> !plan.buffer<32x32xf32 packed [32, 32, 1, 1]
+// CHECK-NEXT:    %[[W:.+]] = plan.weight {{.+}} -> !plan.buffer<32x32xf32 packed [32, 32, 1]
 // CHECK-NEXT:    %[[B:.+]] = plan.weight {{.+}} -> !plan.buffer<32xf32>
 // CHECK-NEXT:    plan.call "dense" {}(%{{.+}}, %[[W]], %[[B]])
 // REFERENCE:     plan.weight {{.+}} -> !plan.buffer<32x32xf32>

@@ -6,9 +6,12 @@ from tools.frameworks.workers.openvino_import import import_openvino
 from tools.frameworks.workers.protocol import Arrays, Job
 from tools.frameworks.workers.timing import serve_timing
 
+# Importing it and starting its plug-in are no part of loading a model.
+core = import_openvino().Core()
+core.get_versions("CPU")
+
 
 def load(job: Job, inputs: Arrays) -> Callable[[], object]:
-    core = import_openvino().Core()
     model = core.read_model(job["model"])
     model.reshape({name: list(value.shape) for name, value in inputs.items()})
     settings = {

@@ -17,14 +17,18 @@ _LEAST_RUNS = 3
 def serve_timing(load: Callable[[Job, Arrays], Callable[[], object]]) -> None:
     """Times the function that `load` returns, and prints the figures as `nncc-run --bench` does."""
     job = json.load(sys.stdin)
+    idle_bytes = _status_bytes("VmRSS")
     inputs = load_arrays(job["inputs"])
     start = time.perf_counter()
     run = load(job, inputs)
-    load_seconds = time.perf_counter() - start
+    loaded = time.perf_counter()
+    run()
     figures = {
+        "first_run_ms": 1e3 * (time.perf_counter() - loaded),
+        "load_ms": 1e3 * (loaded - start),
         "median_ms": median_ms(run, job["seconds"]),
-        "load_ms": 1e3 * load_seconds,
         "peak_rss_bytes": _status_bytes("VmHWM"),
+        "idle_bytes": idle_bytes,
     }
     print(json.dumps(figures))
 

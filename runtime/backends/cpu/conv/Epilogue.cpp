@@ -1,7 +1,6 @@
 #include "runtime/backends/cpu/conv/Epilogue.h"
 
 #include "runtime/backends/cpu/Vector.h"
-#include "runtime/backends/cpu/conv/Sweep.h"
 
 #include <cmath>
 
@@ -21,14 +20,21 @@ Activation::Activation(const Program &program) {
 }
 
 void Activation::applyTo(float *values, int64_t count) const {
-  constexpr int64_t longestRun = 64;
+  constexpr int64_t longestRun = 512;
   float arguments[2][longestRun];
   for (int i = 0; i + 1 < arityOf(function); ++i)
-    simd::fill(arguments[i], literals[i], longestRun);
+    simd::fill(arguments[i], literals[i], std::min(count, longestRun));
   forEachPart({0, count}, longestRun, [&](Range run) {
     simd::apply(function, values + run.begin, values + run.begin, arguments[0], arguments[1],
                 run.size());
   });
+}
+
+void Activation::applyToRows(float *values, int64_t rows, int64_t width, Range columns) const {
+  if (columns.size() == width)
+    return applyTo(values, rows * width);
+  for (int64_t row = 0; row < rows; ++row)
+    applyTo(values + row * width + columns.begin, columns.size());
 }
 
 } // namespace nncc::cpu::conv

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/core/Program.h"
+#include "runtime/core/Range.h"
 
 namespace nncc::cpu::conv {
 
@@ -16,6 +17,8 @@ public:
 
   bool needsPass() const { return function != Function::Identity && !clamps(); }
   void applyTo(float *values, int64_t count) const;
+  /// To some columns of rows that are `width` long.
+  void applyToRows(float *values, int64_t rows, int64_t width, Range columns) const;
 
 private:
   Function function = Function::Identity;

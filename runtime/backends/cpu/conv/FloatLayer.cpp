@@ -14,14 +14,6 @@ namespace {
 using namespace conv;
 using enum LinearLayer::Input;
 
-/// A layer's input or result as batch x channels x spatial, if strides can describe that.
-std::optional<Layout> asImages(const LinearLayer &layer, const Layout &operand) {
-  if (layer.kind != LinearLayer::Dense)
-    return operand;
-  int64_t channels = operand.shape.back();
-  return operand.reshaped(Shape{operand.elements() / channels, channels});
-}
-
 class FloatLayer : public Implementation {
 public:
   void run(const Buffers &buffers) const final {
@@ -47,7 +39,7 @@ protected:
                             *asImages(layer, call.outputs[0]))),
         weight(call.inputs[Weight]), groups(layer.groups), filters(weight.shape[0] / groups),
         channels(weight.shape[1]), taps(elementCount(layer.window.kernel)),
-        isPacked(weight.packing || (call.constantWeight && weight.isRowMajor())),
+        isPacked(isPackable(call)),
         teams(teamsFor(inferResults(call).products, weight.elements())),
         activation(layer.activation),
         biasStep(weight.shape[0] > 1 ? call.inputs[Bias].strides[0] : 1) {
@@ -113,7 +105,7 @@ class DirectLayer final : public FloatLayer {
 public:
   DirectLayer(const Call &call, const LinearLayer &layer)
       : FloatLayer(call, layer), channelStep(asImages(layer, call.inputs[Data])->strides[1]),
-        shape(chooseShape()), blocks(ceilDiv(filters, shape.columns)) {
+        shape(tileShapeFor(blockWidthOf(weight, filters))), blocks(ceilDiv(filters, shape.columns)) {
     name = "simd:conv";
     constexpr int64_t panelFloats = 72 << 10, longestSum = 576, cacheLine = 16;
     int64_t longest = taps > 1 ? panelFloats / shape.columns : longestSum;
@@ -123,38 +115,17 @@ public:
     int64_t blockFloats = taps * panelChannels * shape.columns;
     panelBlocks = std::clamp<int64_t>(panelFloats / blockFloats, 1, blocks);
     arrangeWeight(1, shape.columns, panelBlocks * blockFloats);
-    for (int count = 2; count <= teams; ++count)
-      if (teams % count == 0 && cyclesWith(count) < cyclesWith(filterTeams))
-        filterTeams = count;
+    split = WorkSplit(teams, groups * blocks, taps * channels * shape.columns * sizeof(float),
+                      sweeps[0].pixels(), groups * channels * sizeof(float));
   }
 
 private:
-  /// A weight that was packed for an older machine is read as it is, if its blocks make tiles.
-  TileShape chooseShape() const {
-    if (weight.packing && weight.packing->blockAxes == Shape{1} &&
-        weight.packing->shape.size() > weight.rank())
-      if (int64_t width = weight.packing->blockSizes[0]; tileShapeFor(width).columns == width)
-        return tileShapeFor(width);
-    return tileShapeFor(filters);
-  }
-
-  /// A rough time for one team, if the filters are cut in `count` parts and the pixels in the rest.
-  double cyclesWith(int count) const {
-    constexpr double productsEachCycle = 32, cyclesToFetch = 0.4;
-    double ownFilters = ceilDiv(groups * blocks, count) * shape.columns,
-           ownPixels = ceilDiv(sweeps[0].pixels(), teams / count),
-           weights = ownFilters * taps * channels;
-    return weights * ownPixels / productsEachCycle +
-           (weights + ownPixels * groups * channels) * cyclesToFetch;
-  }
-
   void runTeam(int team, const float *input, const float *weights, const Epilogue &epilogue,
                float *scratch) const override {
     // A piece is long enough to repay the packing, and stays in the cache while the panels pass.
     constexpr int64_t piecePixels = 2048;
-    int64_t pixelTeams = teams / filterTeams,
-            pieces = ceilDiv(sweeps[0].pixels(), pixelTeams * piecePixels);
-    Range ownBlocks = Range{0, groups * blocks}.share(team % filterTeams, filterTeams);
+    int64_t pieces = ceilDiv(sweeps[0].pixels(), split.pixelTeams * piecePixels);
+    Range ownBlocks = split.blocksOf(team, groups * blocks);
     for (int64_t piece = 0; piece < pieces; ++piece)
       for (int64_t block = ownBlocks.begin, end = 0; block < ownBlocks.end; block = end) {
         int64_t group = block / blocks, filter = group * filters + block % blocks * shape.columns;
@@ -166,8 +137,7 @@ private:
                                  : packPanel(weights, someFilters, some, scratch);
           for (const Sweep &sweep : sweeps)
             convolve(sweep,
-                     Range{0, sweep.pixels()}.share(team / filterTeams * pieces + piece,
-                                                    pixelTeams * pieces),
+                     split.pixelsOf(team, sweep.pixels()).share(piece, pieces),
                      input + (group * channels + some.begin) * channelStep, channelStep, panel,
                      epilogue.from(filter).ofPart(some.begin == 0, some.end == channels));
         });
@@ -204,7 +174,7 @@ private:
   TileShape shape;
   /// `blocks` are those of one group.
   int64_t blocks, panelBlocks, panelChannels;
-  int filterTeams = 1;
+  WorkSplit split;
 };
 
 class DepthwiseLayer final : public FloatLayer {
@@ -233,8 +203,7 @@ private:
 
 } // namespace
 
-Selection selectFloatLayer(const Call &call) {
-  LinearLayer layer(call);
+Selection selectFloatLayer(const Call &call, const LinearLayer &layer) {
   std::optional<Layout> input = asImages(layer, call.inputs[Data]),
                         output = asImages(layer, call.outputs[0]);
   if (layer.isInteger || !input || !output || !hasAdjacentChannels(*output))

@@ -1,6 +1,7 @@
 #include "runtime/backends/cpu/conv/Pack.h"
 
 #include "runtime/backends/cpu/Dispatch.h"
+#include "runtime/backends/cpu/conv/Tile.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/conv/Pack.cpp"
@@ -93,6 +94,13 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace nncc::cpu::conv {
+
+int64_t blockWidthOf(const Layout &weight, int64_t filters) {
+  if (weight.packing && !weight.packing->blockSizes.empty())
+    if (int64_t width = weight.packing->blockSizes[0]; tileShapeFor(width).columns == width)
+      return width;
+  return tileShapeFor(filters).columns;
+}
 
 void packFilters(const Filters &filters, float *packed, int64_t width) {
   DISPATCH(packFilters, filters, packed, width);

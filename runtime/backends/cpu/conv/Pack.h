@@ -4,6 +4,16 @@
 
 namespace nncc::cpu::conv {
 
+/// Whether a layer's weight is packed, or can be packed ahead.
+inline bool isPackable(const Call &call) {
+  const Layout &weight = call.inputs[LinearLayer::Weight];
+  return weight.packing || (call.constantWeight && weight.isRowMajor());
+}
+
+/// How many filters make a block. A weight that was packed for an older machine keeps its width, if
+/// that makes tiles here too.
+int64_t blockWidthOf(const Layout &weight, int64_t filters);
+
 /// Some filters of a weight in any strides.
 struct Filters {
   const float *first;

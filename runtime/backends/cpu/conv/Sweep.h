@@ -1,26 +1,24 @@
 #pragma once
 
+#include "runtime/core/Range.h"
 #include "runtime/kernels/Linear.h"
 
 namespace nncc::cpu::conv {
 
-struct Range {
-  int64_t begin, end;
-
-  int64_t size() const { return end - begin; }
-  bool contains(int64_t value) const { return begin <= value && value < end; }
-  /// One of `parts` nearly equal parts.
-  Range share(int64_t part, int64_t parts) const {
-    auto start = [&](int64_t i) { return begin + size() / parts * i + size() % parts * i / parts; };
-    return {start(part), start(part + 1)};
-  }
-};
-
-/// Calls `visitor` on the consecutive parts of `whole`, all but the last of which have `size`.
+/// Calls `visitor(image, own)` on the parts of `whole` that fall in each image of `size` items.
 template <typename Visitor>
-void forEachPart(Range whole, int64_t size, Visitor &&visitor) {
-  for (int64_t begin = whole.begin; begin < whole.end; begin += size)
-    visitor(Range{begin, std::min(begin + size, whole.end)});
+void forEachImage(Range whole, int64_t size, Visitor &&visitor) {
+  for (int64_t image = whole.begin / size; image * size < whole.end; ++image)
+    visitor(image, Range{std::max<int64_t>(whole.begin - image * size, 0),
+                         std::min(whole.end - image * size, size)});
+}
+
+/// A layer's input or result as batch x channels x spatial, if strides can describe that.
+inline std::optional<Layout> asImages(const LinearLayer &layer, const Layout &operand) {
+  if (layer.kind != LinearLayer::Dense)
+    return operand;
+  int64_t channels = operand.shape.back();
+  return operand.reshaped(Shape{operand.elements() / channels, channels});
 }
 
 inline bool hasAdjacentChannels(const Layout &images) {

@@ -12,9 +12,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
 
-// Sums take three quarters of the registers.
-constexpr int mostSums = HWY_TARGET == HWY_AVX3 ? 24 : 12, mostVectors = mostSums / 6;
-
 constexpr int rowsFor(int vectors) { return std::min(mostSums / vectors, Tile::mostRows); }
 
 template <int rows, int vectors>

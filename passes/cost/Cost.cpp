@@ -1,0 +1,50 @@
+#include "passes/cost/Cost.h"
+
+#include "runtime/kernels/Kernel.h"
+
+namespace nncc {
+
+int64_t distinctBytes(const Layout &operand) {
+  int64_t bytes = sizeOf(operand.type);
+  for (size_t axis = 0; axis < operand.rank(); ++axis)
+    bytes *= operand.strides[axis] == 0 && !operand.packing ? 1 : operand.shape[axis];
+  return bytes;
+}
+
+// What a core gets done in a microsecond.
+static constexpr double floatProducts = 95e3, byteProducts = 340e3, depthwiseProducts = 55e3,
+                        finishedResults = 40e3, otherElements = 15e3;
+
+static void adaptToWinograd(Cost &cost, const Layout &input, const Layout &result) {
+  constexpr int64_t patch = 4, points = 36;
+  constexpr double transformedValues = 18e3, passesOverPoints = 3;
+  double patches = result.shape[0] * ceilDiv(result.shape[2], patch) * ceilDiv(result.shape[3], patch),
+         channels = input.shape[1], filters = result.shape[1];
+  cost.arithmetic = patches * points *
+                    (channels * filters / floatProducts + (channels + filters) / transformedValues);
+  cost.weightTraffic = cost.weightBytes / 9 * points * passesOverPoints;
+  cost.granule = patch;
+}
+
+Cost::Cost(const Call &call) {
+  bool hasWeight = findKernel(call.kernel).takesPackedWeight;
+  double elements = 0;
+  for (const auto *operands : {&call.inputs, &call.outputs})
+    for (const Layout &operand : *operands) {
+      bytes += distinctBytes(operand);
+      elements += distinctBytes(operand) / sizeOf(operand.type);
+    }
+  if (hasWeight)
+    bytes -= weightTraffic = weightBytes = distinctBytes(call.inputs[1]);
+
+  double products = inferResults(call).products;
+  double rate = call.has("groups") && call.integer("groups") > 1 ? depthwiseProducts
+                : call.inputs[0].type == ElementType::U8         ? byteProducts
+                                                                 : floatProducts;
+  arithmetic = products > 0 ? products / rate + call.outputs[0].elements() / finishedResults
+                            : elements / otherElements;
+  if (call.has("winograd"))
+    adaptToWinograd(*this, call.inputs[0], call.outputs[0]);
+}
+
+} // namespace nncc

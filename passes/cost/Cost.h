@@ -1,0 +1,55 @@
+#pragma once
+
+#include "runtime/core/Call.h"
+
+/// Times in microseconds, for one core of the machine of docs/performance.md. Decisions use only
+/// their ratios.
+namespace nncc {
+namespace cost {
+
+/// What a step costs whatever its size, on one worker and on several.
+inline constexpr double step = 0.15, sharedStep = 1.5;
+
+/// Reading or writing `bytes`, by a core that keeps returning to `workingSet` of them.
+inline double fetch(double bytes, double workingSet) {
+  constexpr double ownCache = 0.8e6, sharedCache = 6e6;
+  constexpr double fromOwn = 1 / 250e3, fromShared = 1 / 70e3, fromMemory = 1 / 25e3;
+  // A cache that is too small still holds its share.
+  auto missed = [&](double cache) { return workingSet > cache ? 1 - cache / workingSet : 0; };
+  return bytes * (fromOwn + missed(ownCache) * (fromShared - fromOwn) +
+                  missed(sharedCache) * (fromMemory - fromShared));
+}
+
+/// Weights come from memory, but mostly while earlier ones are multiplied.
+inline double fetchWeights(double bytes) { return bytes / 40e3; }
+
+} // namespace cost
+
+struct Cost {
+  explicit Cost(const Call &call);
+  Cost() = default;
+
+  double microseconds(int threads) const {
+    return (threads > 1 ? cost::sharedStep : cost::step) +
+           (arithmetic + cost::fetch(bytes, bytes / threads) + cost::fetchWeights(weightBytes) +
+            cost::fetch(weightTraffic, 0)) /
+               threads;
+  }
+
+  /// The time with all operands at hand.
+  double arithmetic = 0;
+  /// Of the operands, other than a weight.
+  double bytes = 0;
+  /// The weight's size, and the traffic that it causes on each call however small the call is.
+  int64_t weightBytes = 0, weightTraffic = 0;
+  /// It computes rows in multiples of this.
+  int64_t granule = 1;
+};
+
+/// The bytes of an operand's distinct elements.
+int64_t distinctBytes(const Layout &operand);
+
+/// On two cores, for decisions that should not depend on the number of threads.
+inline double predictMicroseconds(const Call &call) { return Cost(call).microseconds(2); }
+
+} // namespace nncc

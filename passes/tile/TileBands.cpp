@@ -1,0 +1,139 @@
+#include "passes/memory/Storage.h"
+#include "passes/tile/Groups.h"
+#include "passes/tile/bands/Grouping.h"
+#include "runtime/backends/Workers.h"
+#include "runtime/kernels/Kernel.h"
+
+namespace nncc {
+
+#define GEN_PASS_DEF_TILEBANDSPASS
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// A function's calls as the search for groups sees them.
+class Network {
+public:
+  Network(FuncOp function, Backend backend)
+      : calls(llvm::to_vector(function.getOps<plan::CallOp>())), backend(backend) {
+    WorkerScope workers(1);
+    llvm::for_each(calls, [&](plan::CallOp call) { add(call); });
+  }
+
+  SmallVector<plan::CallOp> calls;
+  std::vector<bands::Node> nodes;
+  /// Each node's axis of rows.
+  Shape axes;
+
+private:
+  /// The earlier node whose result a buffer views.
+  std::optional<size_t> producerOf(Value buffer) const {
+    auto found = numbers.find(plan::rootOf(buffer).getDefiningOp());
+    return found == numbers.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  bool readsByRows(Value input, const Reach &reach) const {
+    std::optional<size_t> producer = producerOf(input);
+    return producer && nodes[*producer].rows > 0 && reach.axis &&
+           bands::readsByRows(plan::layoutOf(input), *reach.axis, plan::layoutOf(plan::rootOf(input)),
+                              axes[*producer]);
+  }
+
+  /// The outermost in memory, so that a band is dense. A kernel that writes slices follows what it
+  /// reads instead, or else takes a row-major image by its height.
+  std::optional<size_t> chooseAxis(plan::CallOp op, const Call &call) const {
+    const Layout &result = call.outputs[0];
+    Shape order = result.order();
+    std::erase_if(order, [&](int64_t axis) { return result.shape[axis] == 1; });
+    if (order.empty() || call.outputs.size() > 1)
+      return std::nullopt;
+    if (!writesSlices(call))
+      return order[0];
+    for (int64_t axis : order)
+      if (Reaches reaches = reachesOf(call, axis))
+        for (auto [input, reach] : llvm::zip(op.getInputs(), *reaches))
+          if (readsByRows(input, reach))
+            return axis;
+    return result.rank() >= 4 && order[0] == 1 && result.shape[2] > 1 ? 2 : order[0];
+  }
+
+  void describeBands(bands::Node &node, const Call &call, size_t axis) const {
+    int64_t rows = call.outputs[0].shape[axis];
+    auto chosen = selectImplementation(
+        backend, narrow(call, axis, {0, std::min(rows, bands::Node::sampledRows)}),
+        std::numeric_limits<int64_t>::max());
+    node.rows = chosen->repacking ? 0 : rows;
+    node.bandScratchBytes = chosen->scratchBytes;
+  }
+
+  void add(plan::CallOp op) {
+    require(!op.isGroup() && !op.getOverwrites(), "calls cannot be grouped twice, or once they share storage");
+    Call call = op.getCall();
+    bands::Node node;
+    node.cost = Cost(call);
+    node.scratchBytes = op.getScratch();
+    for (Value result : op.getResults()) {
+      node.bytes += plan::bytesOf(result);
+      node.arenaBytes += isTransient(result) ? alignUp(plan::bytesOf(result)) : 0;
+      if (!isTransient(result))
+        node.lastReader = calls.size();
+    }
+    std::optional<size_t> axis = op->use_empty() ? std::nullopt : chooseAxis(op, call);
+    Reaches reaches = axis ? reachesOf(call, *axis) : std::nullopt;
+    if (reaches)
+      describeBands(node, call, *axis);
+
+    SmallVector<unsigned> overwritable = overwritableInputs(op);
+    for (auto [index, input] : llvm::enumerate(op.getInputs())) {
+      if (isa<mlir::BlockArgument>(plan::rootOf(input)))
+        node.givenBytes += distinctBytes(plan::layoutOf(input));
+      std::optional<size_t> producer = producerOf(input);
+      if (!producer)
+        continue;
+      bool isByRows = reaches && readsByRows(input, (*reaches)[index]);
+      node.inputs.push_back({*producer, isByRows ? std::optional((*reaches)[index]) : std::nullopt,
+                             llvm::is_contained(overwritable, index)});
+      nodes[*producer].lastReader = std::max(nodes[*producer].lastReader, nodes.size());
+    }
+    numbers[op] = nodes.size();
+    nodes.push_back(std::move(node));
+    axes.push_back(axis.value_or(0));
+  }
+
+  Backend backend;
+  llvm::DenseMap<Operation *, size_t> numbers;
+};
+
+struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
+  using TileBandsPassBase::TileBandsPassBase;
+
+  void runOnOperation() override {
+    FuncOp function = getOperation();
+    if (plan::stateBytes(function) == 0 && !hasPause(function) &&
+        failed(diagnoseErrors(function.getLoc(), [&] { tile(function); })))
+      signalPassFailure();
+  }
+
+  void tile(FuncOp function) const {
+    Network network(function, backend);
+    bands::Goal goal{threads, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack};
+    for (const bands::Choice &choice : bands::chooseGroups(network.nodes, goal)) {
+      auto calls = ArrayRef(network.calls).slice(choice.nodes.begin, choice.nodes.size());
+      bands::Group group = groupOf(calls, Dims(network.axes).subspan(choice.nodes.begin),
+                                   choice.rows, choice.lanes);
+      if (std::optional<int64_t> scratch = scratchFor(group))
+        wrapInGroup(calls, group, choice.microseconds).setScratch(*scratch);
+    }
+  }
+
+  std::optional<int64_t> scratchFor(const bands::Group &group) const {
+    try {
+      return bands::Schedule(group, backend, threads).scratchBytes;
+    } catch (const bands::NeedsRepacking &) {
+      return std::nullopt;
+    }
+  }
+};
+
+} // namespace
+} // namespace nncc

@@ -1,0 +1,266 @@
+#include "passes/tile/bands/Grouping.h"
+
+#include <numeric>
+#include <unordered_map>
+
+namespace nncc::bands {
+namespace {
+
+constexpr size_t longestGroup = 96;
+constexpr int64_t bandHeights[] = {1, 2, 4, 8, 16, 32};
+
+/// A way to run the nodes from `first` to a given one. With no `rows`, it is one whole call.
+struct Candidate {
+  size_t first;
+  int64_t rows, lanes, bytes;
+  double time;
+};
+
+/// A group that grows at its front, and what each way to run it would cost. It predicts in sums
+/// what `Schedule` finds by playing every turn.
+class GrowingGroup {
+public:
+  GrowingGroup(std::span<const Node> nodes, size_t end, int threads)
+      : nodes(nodes), first(end), end(end), threads(threads) {}
+
+  /// Adds the node before the first, unless the group would then be invalid.
+  bool grow() {
+    if (first == 0 || end - first == longestGroup || nodes[first - 1].rows == 0)
+      return false;
+    const Node &node = nodes[--first];
+    Demand demand = demands[first];
+    bool isRead = demand.pace > 0, isExported = node.lastReader >= end || !isRead;
+    if (!isRead)
+      demand.pace = paceOfEnd(node.rows, lastRows()).value_or(0);
+    if (!demand.isValid || demand.pace == 0)
+      return false;
+    if (isExported) {
+      demand.include({demand.pace, 0, 0, 0});
+      exportedBytes += node.arenaBytes;
+      outerBytes += node.bytes;
+    }
+    if (isRead)
+      addBuffer(node, demand, isExported);
+    addWork(node, demand);
+    askProducers(node, demand);
+    return true;
+  }
+
+  /// `liveBytes` are those of all that is live when the group starts.
+  Candidate estimate(int64_t rows, int64_t lanes, int64_t liveBytes) const {
+    size_t height = std::ranges::find(bandHeights, rows) - std::begin(bandHeights);
+    int64_t buffers = rows * (lastingRowBytes + passingRowBytes) + keptBytes,
+            laneBytes = buffers + bandScratch[height];
+    double turns = ceilDiv(ceilDiv(lastRows(), lanes), rows), workers = threads / lanes,
+           share = static_cast<double>(ceilDiv(lastRows(), lanes)) / lastRows(),
+           workingSet = laneBytes / workers + weightBytes;
+    double eachTurn = calls * (workers > 1 ? cost::sharedStep : cost::step) +
+                      cost::fetch(refetchedBytes + 2 * keptBytes, workingSet) / workers;
+    double own = share * (arithmetic[height] + cost::fetch(innerBytes, workingSet) +
+                          cost::fetch(outerBytes, outerBytes / static_cast<double>(threads))) +
+                 (lanes > 1 ? haloArithmetic : 0);
+    return {first, rows, lanes, liveBytes + exportedBytes + lanes * laneBytes,
+            cost::sharedStep + (own + cost::fetchWeights(weightBytes)) / workers + turns * eachTurn};
+  }
+
+  int64_t lastRows() const { return nodes[end - 1].rows; }
+
+  std::span<const Node> nodes;
+  size_t first;
+
+private:
+  /// What a result's readers ask of it. With bands of one row, they need its rows up to
+  /// `pace * t + lead` by the start of turn t, and from `pace * t + low` on afterwards. A lane starts
+  /// at `start`.
+  struct Demand {
+    void include(const Demand &other) {
+      bool isFirst = pace == 0;
+      isValid &= other.isValid && (isFirst || pace == other.pace);
+      pace = other.pace;
+      lead = isFirst ? other.lead : std::max(lead, other.lead);
+      low = isFirst ? other.low : std::min(low, other.low);
+      start = isFirst ? other.start : std::min(start, other.start);
+      lastReader = std::max(lastReader, other.lastReader);
+    }
+
+    int64_t pace = 0, lead = 0, low = 0, start = 0;
+    size_t lastReader = 0;
+    bool isValid = true;
+  };
+
+  void addBuffer(const Node &node, const Demand &demand, bool isExported) {
+    int64_t rowBytes = node.bytes / node.rows, kept = demand.lead - demand.low;
+    // It was counted as read from outside.
+    int64_t read = readBytes[first];
+    outerBytes -= read;
+    innerBytes += read + node.bytes * (isExported ? 2 : 1);
+    calls += isExported + (kept > 0);
+    if (kept > 0) {
+      keptBytes += kept * rowBytes;
+      lastingRowBytes += demand.pace * rowBytes;
+      return;
+    }
+    for (size_t at = first; at <= demand.lastReader; ++at)
+      passingRowBytes = std::max(passingRowBytes, passing[end - 1 - at] += demand.pace * rowBytes);
+  }
+
+  void addWork(const Node &node, const Demand &demand) {
+    ++calls;
+    weightBytes += node.cost.weightBytes;
+    refetchedBytes += node.cost.weightTraffic;
+    outerBytes += node.givenBytes;
+    haloArithmetic += node.cost.arithmetic * (demand.lead - demand.start) / node.rows;
+    for (size_t height = 0; height < std::size(bandHeights); ++height) {
+      int64_t rows = bandHeights[height] * demand.pace, granule = node.cost.granule;
+      arithmetic[height] += node.cost.arithmetic * (ceilDiv(rows, granule) * granule) / rows;
+      bandScratch[height] = std::max(
+          bandScratch[height],
+          std::min(node.bandScratchBytes * ceilDiv(rows, Node::sampledRows), node.scratchBytes));
+    }
+  }
+
+  void askProducers(const Node &node, const Demand &own) {
+    for (const Node::Input &input : node.inputs) {
+      Reach reach = input.reach.value_or(Reach());
+      Range next = reach.sourcesOf({own.lead, own.lead});
+      demands[input.producer].include({own.pace * reach.stride, next.end, next.begin,
+                                       reach.sourcesOf({own.start, 0}).begin, first,
+                                       input.reach.has_value()});
+      readBytes[input.producer] += nodes[input.producer].bytes;
+      outerBytes += nodes[input.producer].bytes;
+    }
+  }
+
+  size_t end;
+  int threads;
+  std::unordered_map<size_t, Demand> demands;
+  std::unordered_map<size_t, int64_t> readBytes;
+
+  /// The buffers' bytes for each row of a band: of those that keep rows from turn to turn, and the
+  /// most of the others that are in use at once.
+  int64_t lastingRowBytes = 0, passingRowBytes = 0;
+  std::array<int64_t, longestGroup> passing{};
+  int64_t keptBytes = 0, exportedBytes = 0, weightBytes = 0, calls = 0;
+  /// Traffic to the buffers, to whole tensors, and to the weights in each turn.
+  double innerBytes = 0, outerBytes = 0, refetchedBytes = 0;
+  double haloArithmetic = 0;
+  std::array<double, std::size(bandHeights)> arithmetic{};
+  std::array<int64_t, std::size(bandHeights)> bandScratch{};
+};
+
+/// The bytes that are live before each node.
+Shape liveBefore(std::span<const Node> nodes) {
+  Shape live(nodes.size() + 2);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    live[i + 1] += nodes[i].arenaBytes;
+    live[std::max(nodes[i].lastReader, i) + 1] -= nodes[i].arenaBytes;
+  }
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  return live;
+}
+
+Candidate wholeCall(std::span<const Node> nodes, size_t index, int64_t liveBytes, int threads) {
+  const Node &node = nodes[index];
+  bool isInPlace = std::ranges::any_of(node.inputs, [&](const Node::Input &input) {
+    return input.isOverwritable && nodes[input.producer].lastReader == index;
+  });
+  return {index, 0, 0, liveBytes + (isInPlace ? 0 : node.arenaBytes) + node.scratchBytes,
+          node.cost.microseconds(threads)};
+}
+
+class Search {
+public:
+  Search(std::span<const Node> nodes, int threads) : endingAt(nodes.size()) {
+    Shape live = liveBefore(nodes);
+    for (size_t last = 0; last < nodes.size(); ++last) {
+      endingAt[last].push_back(wholeCall(nodes, last, live[last], threads));
+      Candidate plain{last, 0, 0, 0, 0};
+      for (GrowingGroup group(nodes, last + 1, threads); group.grow();) {
+        plain.bytes = std::max(plain.bytes, endingAt[group.first][0].bytes);
+        plain.time += endingAt[group.first][0].time;
+        addBest(group, live[group.first], threads, plain, endingAt[last]);
+      }
+    }
+  }
+
+  /// The least that any cut must have live at once.
+  int64_t leastBytes() const {
+    Shape least = {0};
+    for (const auto &candidates : endingAt) {
+      int64_t best = std::numeric_limits<int64_t>::max();
+      for (const Candidate &candidate : candidates)
+        best = std::min(best, std::max(least[candidate.first], candidate.bytes));
+      least.push_back(best);
+    }
+    return least.back();
+  }
+
+  struct Cut {
+    double time;
+    int64_t bytes;
+    std::vector<Choice> groups;
+  };
+
+  /// `limit` must be at least `leastBytes`.
+  Cut fastestWithin(int64_t limit) const {
+    std::vector<double> times(endingAt.size() + 1, INFINITY);
+    std::vector<const Candidate *> chosen(times.size());
+    times[0] = 0;
+    for (size_t end = 1; end < times.size(); ++end)
+      for (const Candidate &candidate : endingAt[end - 1])
+        if (double time = times[candidate.first] + candidate.time;
+            candidate.bytes <= limit && time < times[end])
+          std::tie(times[end], chosen[end]) = std::pair(time, &candidate);
+    Cut cut{times.back(), 0, {}};
+    for (int64_t end = std::ssize(endingAt); end > 0; end = chosen[end]->first) {
+      const Candidate &last = *chosen[end];
+      cut.bytes = std::max(cut.bytes, last.bytes);
+      if (last.rows > 0)
+        cut.groups.push_back({{static_cast<int64_t>(last.first), end}, last.rows, last.lanes, static_cast<float>(last.time)});
+    }
+    return cut;
+  }
+
+private:
+  /// Adds the ways to run a group that neither another way nor whole calls beat on both counts.
+  static void addBest(const GrowingGroup &group, int64_t liveBytes, int threads,
+                      const Candidate &plain, std::vector<Candidate> &list) {
+    // A few kilobytes are not worth a longer plan.
+    constexpr int64_t leastSaving = 16 << 10;
+    std::vector<Candidate> ways;
+    for (int64_t lanes : {1, threads})
+      for (int64_t rows : bandHeights)
+        if (rows * lanes <= group.lastRows())
+          ways.push_back(group.estimate(rows, lanes, liveBytes));
+    std::ranges::stable_sort(ways, {}, &Candidate::bytes);
+    double fastest = INFINITY;
+    for (const Candidate &way : ways)
+      if (way.time < fastest && (way.bytes + leastSaving < plain.bytes || way.time < plain.time)) {
+        list.push_back(way);
+        fastest = way.time;
+      }
+  }
+
+  /// For each node, the candidates that end with it. The first is the node alone, and whole.
+  std::vector<std::vector<Candidate>> endingAt;
+};
+
+} // namespace
+
+std::vector<Choice> chooseGroups(std::span<const Node> nodes, const Goal &goal) {
+  Search search(nodes, goal.threads);
+  // The last few bytes cost by far the most time.
+  int64_t least = search.leastBytes(), limit = goal.limit.value_or(maxElements);
+  Search::Cut best = search.fastestWithin(limit < least ? least + least / 16 : limit);
+  const double longest = best.time * (1 + goal.slack);
+  for (int64_t tooFew = least - 1; goal.slack > 0 && best.bytes - tooFew > best.bytes / 64 + 1;) {
+    int64_t middle = std::midpoint(tooFew, best.bytes);
+    if (Search::Cut smaller = search.fastestWithin(middle); smaller.time <= longest)
+      best = std::move(smaller);
+    else
+      tooFew = middle;
+  }
+  return best.groups;
+}
+
+} // namespace nncc::bands

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "passes/cost/Cost.h"
+#include "passes/tile/bands/Geometry.h"
+
+namespace nncc::bands {
+
+/// One call of a network, in the order in which they run.
+struct Node {
+  struct Input {
+    size_t producer;
+    /// Nothing if it must be read whole.
+    std::optional<Reach> reach;
+    bool isOverwritable;
+  };
+
+  std::vector<Input> inputs;
+  Cost cost;
+  /// Of its results, and of those that are in the arena.
+  int64_t bytes = 0, arenaBytes = 0;
+  /// Of the inputs that are the caller's.
+  int64_t givenBytes = 0;
+  /// The last node to read a result, or the number of nodes if one is the network's output.
+  size_t lastReader = 0;
+  int64_t scratchBytes = 0;
+
+  /// Of its result, or 0 if it cannot run in bands.
+  int64_t rows = 0;
+  /// What one worker needs for a band of `sampledRows`.
+  int64_t bandScratchBytes = 0;
+  static constexpr int64_t sampledRows = 8;
+};
+
+/// Some consecutive nodes that are to run in bands.
+struct Choice {
+  Range nodes;
+  int64_t rows, lanes;
+  float microseconds;
+};
+
+struct Goal {
+  int threads = 1;
+  /// The most bytes that may be live. If that is too few, it is a little over the least possible.
+  std::optional<int64_t> limit;
+  /// The share of the least time within that limit that may be added to save memory.
+  double slack = 0;
+};
+
+/// Finds the best cut into groups by dynamic programming, in time linear in the number of nodes.
+std::vector<Choice> chooseGroups(std::span<const Node> nodes, const Goal &goal);
+
+} // namespace nncc::bands

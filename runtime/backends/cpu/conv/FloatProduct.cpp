@@ -1,0 +1,32 @@
+#include "runtime/backends/cpu/Dispatch.h"
+#include "runtime/backends/cpu/conv/Product.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/backends/cpu/conv/FloatProduct.cpp"
+#include <hwy/foreach_target.h>
+
+#include "runtime/backends/cpu/conv/Product-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nncc::cpu::conv::HWY_NAMESPACE {
+
+struct FloatArithmetic {
+  using Word = float;
+  static constexpr int mostSums = conv::HWY_NAMESPACE::mostSums;
+  static HWY_INLINE Floats multiplyAdd(Floats inputs, Floats weights, Floats sums) {
+    return hn::MulAdd(inputs, weights, sums);
+  }
+};
+
+void multiplyFloats(const Product &product) { Multiplier<FloatArithmetic>::run(product); }
+
+} // namespace nncc::cpu::conv::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nncc::cpu::conv {
+
+void multiplyFloats(const Product &product) { DISPATCH(multiplyFloats, product); }
+
+} // namespace nncc::cpu::conv
+#endif

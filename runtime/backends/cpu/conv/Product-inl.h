@@ -1,0 +1,136 @@
+// The loops of a `Product`, for any arithmetic. Highway includes this file once for each instruction
+// set.
+
+#if defined(NNCC_CONV_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NNCC_CONV_PRODUCT_INL_H
+#undef NNCC_CONV_PRODUCT_INL_H
+#else
+#define NNCC_CONV_PRODUCT_INL_H
+#endif
+
+#include "runtime/backends/cpu/conv/Finish-inl.h"
+#include "runtime/backends/cpu/conv/Product.h"
+
+#include <cstring>
+
+HWY_BEFORE_NAMESPACE();
+namespace nncc::cpu::conv::HWY_NAMESPACE {
+
+/// Runs a product in tiles whose sums stay in registers. `Arithmetic` has the `Word` type, the
+/// number of `mostSums`, and `multiplyAdd(inputs, weights, sums)`.
+template <typename Arithmetic>
+class Multiplier {
+public:
+  static void run(const Product &product) {
+    static constexpr auto table = tableOf(std::make_integer_sequence<int, mostVectors * mostRows>());
+    int64_t vectors = ceilDiv(product.filters.size(), lanes);
+    // Tiles differ by at most a row, so that none is too short to keep the multipliers busy.
+    int64_t tiles = ceilDiv(product.pixels, rowsFor(vectors)), rows = product.pixels / tiles,
+            taller = product.pixels % tiles;
+    int64_t steps = tiles * product.depth * std::ssize(product.segments);
+    Cursor cursor{product.input, product.column, product.place + product.filters.begin,
+                  product.upcoming.empty() ? product.weights : product.upcoming.data(),
+                  std::min<int64_t>(ceilDiv(product.upcoming.size(), steps), alignment)};
+    if (taller > 0)
+      table[(vectors - 1) * mostRows + rows](product, cursor, taller);
+    table[(vectors - 1) * mostRows + rows - 1](product, cursor, tiles - taller);
+  }
+
+private:
+  using Word = Arithmetic::Word;
+  static constexpr hn::ScalableTag<Word> words{};
+  using Words = hn::Vec<decltype(words)>;
+  static constexpr bool isInteger = std::is_integral_v<Word>;
+  static constexpr int mostRows = 8;
+
+  struct Cursor {
+    const std::byte *input;
+    int64_t column, place;
+    const std::byte *upcoming;
+    int64_t fetchStep;
+  };
+
+  static constexpr int rowsFor(int vectors) {
+    return std::min(Arithmetic::mostSums / vectors, mostRows);
+  }
+
+  template <int... shapes>
+  static constexpr auto tableOf(std::integer_sequence<int, shapes...>) {
+    return std::array{runTiles<std::min(shapes % mostRows + 1, rowsFor(shapes / mostRows + 1)),
+                               shapes / mostRows + 1>...};
+  }
+
+  template <int rows, int vectors>
+  static HWY_INLINE void accumulate(Words (&sums)[rows][vectors], const Product &product,
+                                    Cursor &cursor) {
+    const std::byte *windows[rows];
+    UNROLLED for (const std::byte *&window : windows) {
+      window = std::exchange(cursor.input, cursor.input + product.pixelStep);
+      if (HWY_UNLIKELY(++cursor.column == product.width)) {
+        cursor.input += product.rowStep - product.width * product.pixelStep;
+        cursor.column = 0;
+      }
+    }
+    const auto *weights = reinterpret_cast<const Word *>(product.weights);
+    const int64_t length = product.depth * Product::wordBytes, blockWidth = product.blockWidth;
+    for (int64_t at : product.segments) {
+      const int64_t end = at + length;
+      do {
+        Words weight[vectors];
+        UNROLLED for (int v = 0; v < vectors; ++v) weight[v] = hn::LoadU(words, weights + v * lanes);
+        __builtin_prefetch(cursor.upcoming, 0, 2);
+        UNROLLED for (int r = 0; r < rows; ++r) {
+          Word word;
+          std::memcpy(&word, windows[r] + at, sizeof word);
+          Words input = hn::Set(words, word);
+          UNROLLED for (int v = 0; v < vectors; ++v) sums[r][v] =
+              Arithmetic::multiplyAdd(input, weight[v], sums[r][v]);
+        }
+        weights += blockWidth;
+        cursor.upcoming += cursor.fetchStep;
+      } while ((at += Product::wordBytes) != end);
+    }
+  }
+
+  template <int rows, int vectors>
+  static HWY_FLATTEN void runTiles(const Product &product, Cursor &shared, int64_t tiles) {
+    const Finish finish = product.finish;
+    const int64_t placeStep = product.placeStep;
+    auto widthOf = [last = product.filters.size() - (vectors - 1) * lanes](int v) {
+      return v + 1 < vectors ? lanes : last;
+    };
+    Floats multipliers[vectors], shifts[vectors];
+    UNROLLED for (int v = 0; v < vectors; ++v) {
+      multipliers[v] = multipliersOf(finish, product.filters.begin + v * lanes, widthOf(v));
+      shifts[v] = shiftsOf(finish, product.filters.begin + v * lanes, widthOf(v));
+    }
+    Cursor cursor = shared;
+    for (; tiles > 0; --tiles, cursor.place += rows * placeStep) {
+      Words sums[rows][vectors];
+      Floats values[rows][vectors];
+      UNROLLED for (int r = 0; r < rows; ++r) UNROLLED for (int v = 0; v < vectors; ++v) {
+        if constexpr (isInteger)
+          sums[r][v] = hn::Zero(words);
+        else
+          sums[r][v] = shifts[v];
+      }
+      accumulate(sums, product, cursor);
+      UNROLLED for (int r = 0; r < rows; ++r) UNROLLED for (int v = 0; v < vectors; ++v) {
+        if constexpr (isInteger)
+          values[r][v] = hn::MulAdd(hn::ConvertTo(d, sums[r][v]), multipliers[v], shifts[v]);
+        else
+          values[r][v] = sums[r][v];
+      }
+      complete<isInteger>(finish, [&](auto visitor) HWY_ATTR {
+        UNROLLED for (int r = 0; r < rows; ++r) UNROLLED for (int v = 0; v < vectors; ++v)
+            visitor(values[r][v], cursor.place + r * placeStep + v * lanes, widthOf(v));
+      });
+    }
+    shared = cursor;
+  }
+};
+
+} // namespace nncc::cpu::conv::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,64 @@
+#include "runtime/backends/cpu/conv/Stage.h"
+
+#include "runtime/backends/cpu/Vector.h"
+#include "runtime/backends/cpu/conv/Product.h"
+
+#include <cstring>
+
+namespace nncc::cpu::conv {
+
+Stage::Stage(const Sweep &sweep, const Layout &image, uint8_t padByte)
+    : height(sweep.axes[Sweep::Height]), width(sweep.axes[Sweep::Width]), channels(image.shape[1]),
+      sourceChannelStep(hasAdjacentChannels(image) ? 1 : image.strides[1]),
+      elementBytes(sizeOf(image.type)),
+      columns(width.source(width.outputs - 1, width.taps - 1) + 1 - width.origin),
+      inside{std::min(-width.origin, columns), std::min(width.inputs - width.origin, columns)},
+      padByte(padByte) {
+  bool keepsPlanes = sourceChannelStep != 1 && elementBytes == Product::wordBytes;
+  int64_t allChannels = ceilDiv(channels * elementBytes, Product::wordBytes) * Product::wordBytes;
+  channelStep = keepsPlanes ? columns * elementBytes : elementBytes;
+  pixelStep = keepsPlanes ? elementBytes : allChannels;
+  rowStep = columns * allChannels;
+}
+
+void Stage::write(const std::byte *image, Range rows, std::byte *staged) const {
+  for (int64_t row = rows.begin; row < rows.end; ++row, staged += rowStep) {
+    if (!height.holds(row)) {
+      std::memset(staged, padByte, rowStep);
+      continue;
+    }
+    for (std::byte *plane = staged; plane < staged + rowStep; plane += columns * pixelStep) {
+      std::memset(plane, padByte, inside.begin * pixelStep);
+      std::memset(plane + inside.end * pixelStep, padByte, (columns - inside.end) * pixelStep);
+    }
+    writeRow(image + row * height.inputStep * elementBytes, staged + inside.begin * pixelStep);
+  }
+}
+
+void Stage::writeRow(const std::byte *from, std::byte *to) const {
+  const int64_t count = inside.size(), sourceStep = width.inputStep * elementBytes;
+  if (sourceChannelStep == 1 && sourceStep == pixelStep && pixelStep == channels * elementBytes) {
+    std::memcpy(to, from, count * pixelStep);
+  } else if (channelStep != elementBytes) {
+    for (int64_t channel = 0; channel < channels; ++channel)
+      simd::gather(reinterpret_cast<float *>(to + channel * channelStep),
+                   reinterpret_cast<const float *>(from) + channel * sourceChannelStep,
+                   width.inputStep, count);
+  } else if (sourceStep == 1 && channels <= Product::wordBytes) {
+    // Spare channels meet weights of zero, so any values will do for them.
+    std::array<const uint8_t *, 4> planes;
+    for (int64_t channel = 0; channel < std::ssize(planes); ++channel)
+      planes[channel] = reinterpret_cast<const uint8_t *>(from) +
+                        std::min(channel, channels - 1) * sourceChannelStep;
+    simd::interleave(reinterpret_cast<uint8_t *>(to), planes, count);
+  } else if (sourceChannelStep == 1) {
+    for (int64_t pixel = 0; pixel < count; ++pixel)
+      std::memcpy(to + pixel * pixelStep, from + pixel * sourceStep, channels * elementBytes);
+  } else {
+    for (int64_t channel = 0; channel < channels; ++channel)
+      for (int64_t pixel = 0; pixel < count; ++pixel)
+        to[pixel * pixelStep + channel] = from[pixel * sourceStep + channel * sourceChannelStep];
+  }
+}
+
+} // namespace nncc::cpu::conv
