@@ -29,7 +29,7 @@ static Module fitTraining(Pipeline &pipeline, mlir::ModuleOp lowered, Preference
 
 static Module fitInference(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
                            int64_t budget) {
-  constexpr Pipeline::Tradeoff fastest{true, -1, 0}, balanced{true, -1, 0.02}, smallest{false, 0, 0};
+  constexpr Pipeline::Tradeoff fastest{true, -1, 0.002}, balanced{true, -1, 0.02}, smallest{false, 0, 0};
   Module module = arrange(pipeline, lowered,
                           preference == Preference::Memory  ? smallest
                           : preference == Preference::Speed ? fastest

@@ -173,9 +173,12 @@ def LowerToPlanPass : FunctionPass<"nn-lower-to-plan"> {
   let dependentDialects = ["::nncc::plan::PlanDialect", "::nncc::nn::NNDialect"];
 }
 
-def ChooseAlgorithmsPass : FunctionPass<"plan-choose-algorithms"> {
+def ChooseAlgorithmsPass : ModulePass<"plan-choose-algorithms"> {
   let summary = "Allow Winograd's method in the convolutions that the cost model says it speeds up";
-  let description = "It judges by one sample, and leaves alone any weight that is not constant.";
+  let description = [{
+    It judges by one sample, and leaves alone any weight that is not constant. A layer gets one
+    algorithm in all entry points, so that they share its packed weight.
+  }];
 }
 
 def ChooseKernelsPass : FunctionPass<"plan-choose-kernels"> {

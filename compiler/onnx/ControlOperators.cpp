@@ -5,6 +5,9 @@
 
 namespace nncc::onnx {
 
+/// However long the computation behind it is.
+static bool isConstant(Value value) { return nn::variableSources(value, 1).empty(); }
+
 static bool isTrue(Value condition) {
   require(static_cast<bool>(condition), "the condition must be a tensor");
   std::vector<int64_t> values = requireConstant(condition, "the condition").values<int64_t>();
@@ -25,8 +28,8 @@ static Data loop(Node &node, Builder &b) {
   };
   auto requireFixed = [&](const Data &data) {
     for (const Datum &datum : data)
-      refuseUnless(datum.sequence ? llvm::all_of(*datum.sequence, nn::dependsOnlyOnConstants)
-                                  : !datum.tensor || nn::dependsOnlyOnConstants(datum.tensor));
+      refuseUnless(datum.sequence ? llvm::all_of(*datum.sequence, isConstant)
+                                  : !datum.tensor || isConstant(datum.tensor));
   };
   requireFixed(node.arguments);
   require(node.arguments.size() >= 2, "expected a trip count and a condition");

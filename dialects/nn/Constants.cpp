@@ -74,7 +74,18 @@ SmallVector<Value> variableSources(Value value, size_t atMost) {
   return sources;
 }
 
-bool dependsOnlyOnConstants(Value value) { return variableSources(value, 1).empty(); }
+static bool isConstantWithin(Value value, int &visitsLeft) {
+  Operation *op = value.getDefiningOp();
+  return op && !isa<ParameterOp>(op) && --visitsLeft >= 0 &&
+         llvm::all_of(op->getOperands(),
+                      [&](Value operand) { return isConstantWithin(operand, visitsLeft); });
+}
+
+bool dependsOnlyOnConstants(Value value) {
+  // Passes ask this of every op, and must not walk back to the network's input each time.
+  int visitsLeft = 512;
+  return isConstantWithin(value, visitsLeft);
+}
 
 std::optional<float> getScalar(Value value) {
   auto constant = value.getDefiningOp<ConstantOp>();

@@ -15,7 +15,7 @@ io::Array toArray(mlir::ElementsAttr attribute);
 /// Whether `toArray` can read it. A blob may have been left out of a file.
 bool hasAllElements(mlir::ElementsAttr attribute);
 
-/// Whether `value` is an `nn.constant`, or would be one after folding.
+/// Whether `value` is an `nn.constant`, or would be one after folding a few hundred ops.
 bool dependsOnlyOnConstants(Value value);
 /// The arguments and parameters that `value` depends on.
 SmallVector<Value> variableSources(Value value, size_t atMost = -1);

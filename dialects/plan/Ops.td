@@ -83,8 +83,8 @@ def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
 
     A call of "bands" runs the calls in its body as one loop over bands of rows, and keeps what passes
     between them in its scratch. Its parameters are the `rows` of a band of the last call's result,
-    the number of `lanes` that share the rows, each call's axis of rows as `axes`, and the predicted
-    `microseconds`.
+    the number of `lanes` that share the rows, the predicted `microseconds`, and each call's `axes`
+    and `scales` as `bands::Layer` describes them.
   }];
   let arguments = (ins StrAttr:$kernel, Variadic<Plan_BufferType>:$inputs,
                        DictionaryAttr:$parameters,

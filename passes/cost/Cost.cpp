@@ -1,6 +1,7 @@
 #include "passes/cost/Cost.h"
 
 #include "runtime/kernels/Kernel.h"
+#include "runtime/kernels/Map.h"
 
 namespace nncc {
 
@@ -12,12 +13,12 @@ int64_t distinctBytes(const Layout &operand) {
 }
 
 // What a core gets done in a microsecond.
-static constexpr double floatProducts = 95e3, byteProducts = 340e3, depthwiseProducts = 55e3,
-                        finishedResults = 40e3, otherElements = 15e3;
+static constexpr double floatProducts = 95e3, byteProducts = 370e3, depthwiseProducts = 55e3,
+                        finishedResults = 40e3, otherElements = 12e3, copiedElements = 60e3;
 
 static void adaptToWinograd(Cost &cost, const Layout &input, const Layout &result) {
   constexpr int64_t patch = 4, points = 36;
-  constexpr double transformedValues = 18e3, passesOverPoints = 3;
+  constexpr double transformedValues = 10e3, passesOverPoints = 4;
   double patches = result.shape[0] * ceilDiv(result.shape[2], patch) * ceilDiv(result.shape[3], patch),
          channels = input.shape[1], filters = result.shape[1];
   cost.arithmetic = patches * points *
@@ -38,11 +39,12 @@ Cost::Cost(const Call &call) {
     bytes -= weightTraffic = weightBytes = distinctBytes(call.inputs[1]);
 
   double products = inferResults(call).products;
-  double rate = call.has("groups") && call.integer("groups") > 1 ? depthwiseProducts
-                : call.inputs[0].type == ElementType::U8         ? byteProducts
-                                                                 : floatProducts;
+  bool isDepthwise = call.has("groups") && call.integer("groups") == call.inputs[0].shape[1];
+  double rate = isDepthwise                              ? depthwiseProducts
+                : call.inputs[0].type == ElementType::U8 ? byteProducts
+                                                         : floatProducts;
   arithmetic = products > 0 ? products / rate + call.outputs[0].elements() / finishedResults
-                            : elements / otherElements;
+                            : elements / (call.kernel == kernels::map.name && isCopy(call) ? copiedElements : otherElements);
   if (call.has("winograd"))
     adaptToWinograd(*this, call.inputs[0], call.outputs[0]);
 }

@@ -30,10 +30,13 @@ struct Cost {
   Cost() = default;
 
   double microseconds(int threads) const {
-    return (threads > 1 ? cost::sharedStep : cost::step) +
-           (arithmetic + cost::fetch(bytes, bytes / threads) + cost::fetchWeights(weightBytes) +
-            cost::fetch(weightTraffic, 0)) /
-               threads;
+    auto on = [&](int workers) {
+      return (workers > 1 ? cost::sharedStep : cost::step) +
+             (arithmetic + cost::fetch(bytes, bytes / workers) + cost::fetchWeights(weightBytes) +
+              cost::fetch(weightTraffic, 0)) /
+                 workers;
+    };
+    return std::min(on(1), on(threads));
   }
 
   /// The time with all operands at hand.

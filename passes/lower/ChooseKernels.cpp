@@ -9,20 +9,38 @@ namespace nncc {
 #define GEN_PASS_DEF_CHOOSEKERNELSPASS
 #include "passes/Passes.h.inc"
 
-static void chooseAlgorithm(plan::CallOp op) {
+/// The time that Winograd's method would save on one sample, if it applies.
+static std::optional<double> gainOfWinograd(plan::CallOp op) {
   Call call = op.getCall();
   if (call.kernel != kernels::conv.name || !call.constantWeight ||
       !LinearLayer(call).suitsWinograd() || !reachesOf(call, 0))
-    return;
+    return std::nullopt;
   Call direct = narrow(call, 0, {0, 1}), winograd = direct;
   winograd.attributes["winograd"] = {};
   // Its scratch is worth only a clear gain.
-  constexpr double leastGain = 1.15;
-  if (predictMicroseconds(direct) < leastGain * predictMicroseconds(winograd))
-    return;
-  mlir::NamedAttrList parameters(op.getParameters());
-  parameters.set("winograd", mlir::UnitAttr::get(op.getContext()));
-  op.setParametersAttr(parameters.getDictionary(op.getContext()));
+  constexpr double handicap = 1.15;
+  return predictMicroseconds(direct) - handicap * predictMicroseconds(winograd);
+}
+
+static void chooseAlgorithms(mlir::ModuleOp module) {
+  struct Layer {
+    SmallVector<plan::CallOp> calls;
+    double gain = 0;
+  };
+  llvm::DenseMap<std::pair<Location, mlir::Type>, Layer> layers;
+  module.walk([&](plan::CallOp op) {
+    if (std::optional<double> gain = gainOfWinograd(op)) {
+      Layer &layer = layers[{op.getLoc(), op.getInputs()[1].getType()}];
+      layer.calls.push_back(op);
+      layer.gain += *gain;
+    }
+  });
+  for (const Layer &layer : llvm::make_second_range(layers))
+    for (plan::CallOp op : layer.gain > 0 ? ArrayRef(layer.calls) : ArrayRef<plan::CallOp>()) {
+      mlir::NamedAttrList parameters(op.getParameters());
+      parameters.set("winograd", mlir::UnitAttr::get(op.getContext()));
+      op.setParametersAttr(parameters.getDictionary(op.getContext()));
+    }
 }
 
 static void chooseKernel(plan::CallOp op, Backend backend) {
@@ -44,9 +62,7 @@ static void chooseKernel(plan::CallOp op, Backend backend) {
 
 namespace {
 struct ChooseAlgorithmsPass : impl::ChooseAlgorithmsPassBase<ChooseAlgorithmsPass> {
-  void runOnOperation() override {
-    llvm::for_each(getOperation().getOps<plan::CallOp>(), chooseAlgorithm);
-  }
+  void runOnOperation() override { chooseAlgorithms(getOperation()); }
 };
 
 struct ChooseKernelsPass : impl::ChooseKernelsPassBase<ChooseKernelsPass> {

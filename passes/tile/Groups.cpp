@@ -8,11 +8,11 @@ namespace nncc {
 bands::Group groupOf(plan::CallOp op) {
   Call parameters = op.getCall();
   auto calls = llvm::to_vector(op.getBody().getOps<plan::CallOp>());
-  return groupOf(calls, parameters.sizes("axes", calls.size(), 0), parameters.integer("rows"),
+  return groupOf(calls, parameters.sizes("axes", calls.size(), 0), parameters.sizes("scales", calls.size(), 1), parameters.integer("rows"),
                  parameters.integer("lanes"));
 }
 
-bands::Group groupOf(ArrayRef<plan::CallOp> calls, Dims axes, int64_t rows, int64_t lanes) {
+bands::Group groupOf(ArrayRef<plan::CallOp> calls, Dims axes, Dims scales, int64_t rows, int64_t lanes) {
   llvm::DenseMap<Operation *, size_t> numbers;
   for (plan::CallOp call : calls)
     numbers.try_emplace(call, numbers.size());
@@ -23,7 +23,7 @@ bands::Group groupOf(ArrayRef<plan::CallOp> calls, Dims axes, int64_t rows, int6
   bands::Group group{{}, rows, lanes};
   for (plan::CallOp call : calls) {
     bands::Layer &layer = group.layers.emplace_back(
-        call.getCall(), axes[group.layers.size()], std::vector<std::optional<size_t>>(),
+        call.getCall(), axes[group.layers.size()], scales[group.layers.size()], std::vector<std::optional<size_t>>(),
         llvm::any_of(call->getUsers(), isOutside));
     for (Value input : call.getInputs()) {
       auto found = numbers.find(plan::rootOf(input).getDefiningOp());
@@ -39,7 +39,7 @@ plan::CallOp wrapInGroup(ArrayRef<plan::CallOp> calls, const bands::Group &group
   llvm::SetVector<Operation *> moved;
   SmallVector<Value> results;
   SmallVector<Location> locations;
-  Shape axes;
+  Shape axes, scales;
   for (auto [call, layer] : llvm::zip(calls, group.layers)) {
     for (auto [input, producer] : llvm::zip(call->getOperands(), layer.producers)) {
       Value root = plan::rootOf(input);
@@ -55,13 +55,15 @@ plan::CallOp wrapInGroup(ArrayRef<plan::CallOp> calls, const bands::Group &group
       results.push_back(call->getResult(0));
     locations.push_back(call->getLoc());
     axes.push_back(layer.axis);
+    scales.push_back(layer.scale);
   }
 
   mlir::OpBuilder ops(calls.front());
   mlir::NamedAttribute parameters[] = {{"axes", ops.getDenseI64ArrayAttr(axes)},
                                        {"lanes", ops.getI64IntegerAttr(group.lanes)},
                                        {"microseconds", ops.getF32FloatAttr(microseconds)},
-                                       {"rows", ops.getI64IntegerAttr(group.rows)}};
+                                       {"rows", ops.getI64IntegerAttr(group.rows)},
+{"scales", ops.getDenseI64ArrayAttr(scales)}};
   mlir::NamedAttribute attributes[] = {{"kernel", ops.getStringAttr(plan::CallOp::bandsKernel)},
                                        {"parameters", ops.getDictionaryAttr(parameters)}};
   auto wrapper = ops.create<plan::CallOp>(ops.getFusedLoc(locations), ValueRange(results).getTypes(),

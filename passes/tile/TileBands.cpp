@@ -22,8 +22,8 @@ public:
 
   SmallVector<plan::CallOp> calls;
   std::vector<bands::Node> nodes;
-  /// Each node's axis of rows.
-  Shape axes;
+  /// Each node's axis of rows, and its scale.
+  Shape axes, scales;
 
 private:
   /// The earlier node whose result a buffer views.
@@ -93,9 +93,12 @@ private:
       bool isByRows = reaches && readsByRows(input, (*reaches)[index]);
       node.inputs.push_back({*producer, isByRows ? std::optional((*reaches)[index]) : std::nullopt,
                              llvm::is_contained(overwritable, index)});
+      if (isByRows)
+        node.scale = std::clamp<int64_t>(nodes[*producer].scale * (*reaches)[index].stride, node.scale, 1 << 24);
       nodes[*producer].lastReader = std::max(nodes[*producer].lastReader, nodes.size());
     }
     numbers[op] = nodes.size();
+    scales.push_back(node.scale);
     nodes.push_back(std::move(node));
     axes.push_back(axis.value_or(0));
   }
@@ -119,7 +122,7 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
     bands::Goal goal{threads, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack};
     for (const bands::Choice &choice : bands::chooseGroups(network.nodes, goal)) {
       auto calls = ArrayRef(network.calls).slice(choice.nodes.begin, choice.nodes.size());
-      bands::Group group = groupOf(calls, Dims(network.axes).subspan(choice.nodes.begin),
+      bands::Group group = groupOf(calls, Dims(network.axes).subspan(choice.nodes.begin), Dims(network.scales).subspan(choice.nodes.begin),
                                    choice.rows, choice.lanes);
       if (std::optional<int64_t> scratch = scratchFor(group))
         wrapInGroup(calls, group, choice.microseconds).setScratch(*scratch);

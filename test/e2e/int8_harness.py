@@ -37,7 +37,10 @@ def layer_types():
     """The types of the input and the weight, for each layer of model.plan."""
     steps = inspect()["entries"][0]["steps"]
     kernels = {"conv", "conv_transpose", "dense", "matmul"}
-    return [tuple(step["input_dtypes"][:2]) for step in steps if step["kernel"] in kernels]
+    found = [step for step in steps if step["kernel"] in kernels and step["samples"] == 1]
+    # A layer that runs in bands has several steps.
+    layers = {n if s["loop"] is None else (s["loop"], s["name"]): s for n, s in enumerate(found)}
+    return [tuple(step["input_dtypes"][:2]) for step in layers.values()]
 
 
 def relative_error(actual, expected):

@@ -34,9 +34,8 @@ def test_digits_example():
 
 
 def test_layers_absorb_their_neighbours():
-    assert not residual_network().save().check().stderr
+    assert not residual_network().save().check("--disable-pass", "plan-tile-bands").stderr
     assert [(step["kernel"], step["name"]) for step in inspect()["entries"][0]["steps"]] == [
-        ("map", "data"),
         ("conv", "stem + stem_norm + stem_relu"),
         ("max_pool", "pool"),
         ("conv", "inner + inner_relu"),
@@ -163,9 +162,10 @@ def test_disabled_pass_does_not_run():
 
 def test_memory_budget_is_exact():
     residual_network().save()
-    succeed(*COMPILE)
-    arena = inspect()["arena_bytes"]
+    message = refuse(*COMPILE, "--memory-budget", 1)
+    arena = int(message.partition("reached is ")[2].split()[0])
     succeed(*COMPILE, "--memory-budget", arena)
+    assert inspect()["arena_bytes"] == arena
     refuse(*COMPILE, "--memory-budget", arena - 1, saying=[f"{arena} bytes", f"of {arena - 1}"])
 
 
@@ -176,5 +176,5 @@ def test_memory_budget_is_exact():
 def test_memory_budget_units(budget, size):
     m = Model()
     m.returning(m.conv("last", m.conv("first", m.input("data", 1, 1, 4, 4), 16), 1)).save()
-    options = ("--shape", "data=1x1x512x512", "--memory-budget", budget)
+    options = ("--shape", "data=1x1x4x65536", "--memory-budget", budget)
     refuse(*COMPILE, *options, saying=[f"budget of {size}"])

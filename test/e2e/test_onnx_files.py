@@ -29,7 +29,8 @@ def test_a_symbolic_size_asks_for_a_shape():
 def test_one_shape_fixes_a_symbol_in_every_input():
     save(SYMBOLIC)
     succeed(*COMPILE, "--shape", "x=2x3x2", "--shape", "x=1x5x2")
-    assert [len(entry["steps"]) for entry in inspect()["entries"]] == [1, 1]
+    for entry in inspect()["entries"]:
+        assert [step["kernel"] for step in entry["steps"] if step["samples"] == 1] == ["map"]
     for batch, length in [(2, 3), (1, 5)]:
         x, mask = noise(batch, length, 2), noise(batch, length, 1)
         assert_close(run_plan({"x": x, "mask": mask}), {"y": (x * mask).reshape(batch, -1)})
@@ -180,7 +181,7 @@ def test_a_truncated_file():
 
 def test_the_profile_names_nodes_and_kernels():
     onnx.save(classifier(), "model.onnx")
-    succeed(*COMPILE)
+    succeed(*COMPILE, "--disable-pass", "plan-tile-bands")
     command = ("nncc-run", "model.plan", "--profile", "--seconds", 0)
     steps = json.loads(succeed(*command, "--json").stdout)["steps"]
     for kernel, nodes in [

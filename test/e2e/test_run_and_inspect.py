@@ -58,10 +58,10 @@ def test_only_input_needs_no_name():
 
 def test_shape_chooses_the_entry_point():
     compiled(residual_network(), "--shape", "data=1x3x16x16", "--shape", "data=4x3x16x16")
-    for model in (residual_network(batch=4), residual_network(batch=1)):
+    for model in map(residual_network, (4, 1, 2)):
         assert_close(run_plan(model.inputs), model.outputs())
-    np.save("pair", residual_network(batch=2).inputs["data"])
-    refuse(*RUN, "--input", "pair.npy", saying=["2x3x16x16", "1x3x16x16", "4x3x16x16", "--shape"])
+    np.save("five", residual_network(batch=5).inputs["data"])
+    refuse(*RUN, "--input", "five.npy", saying=["5x3x16x16", "1x3x16x16", "4x3x16x16", "--shape"])
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_inspect_json():
 
 def test_inspect_finds_the_peak():
     # The reference kernels need no scratch. At the pooling, 32x16x16 and 32x8x8 floats are live.
-    compiled(residual_network(), "--target", "reference")
+    compiled(residual_network(), "--target", "reference", "--disable-pass", "plan-tile-bands")
     plan = inspect()
     entry = plan["entries"][0]
     peak = entry["steps"][entry["peak_step"]]

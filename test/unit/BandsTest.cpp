@@ -35,7 +35,8 @@ private:
 
   void append(const Case &test, std::vector<std::optional<size_t>> producers) {
     producers.resize(test.inputs.size());
-    layers.push_back({completeCall(test), 2, std::move(producers), false});
+    int64_t scale = producers[0] ? layers[*producers[0]].scale * test.attributes.at("strides").integers[0] : 1;
+    layers.push_back({completeCall(test), 2, scale, std::move(producers), false});
   }
 
   void addConvolution(int64_t size, Attributes attributes, std::optional<size_t> residual = {}) {

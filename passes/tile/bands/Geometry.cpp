@@ -1,7 +1,5 @@
 #include "passes/tile/bands/Geometry.h"
 
-#include <bit>
-
 namespace nncc::bands {
 
 std::optional<size_t> Parts::axisOf(const Layout &view) const {
@@ -42,12 +40,6 @@ bool readsByRows(const Layout &view, size_t viewAxis, const Layout &tensor, size
   if (!hasWholeRows(tensor, rowAxis))
     return view == tensor && viewAxis == rowAxis;
   return view.shape[viewAxis] == rows && Parts::along(tensor, rowAxis, rows).axisOf(view) == viewAxis;
-}
-
-std::optional<int64_t> paceOfEnd(int64_t rows, int64_t lastRows) {
-  // The nearest power of two, since strides nearly always are one.
-  uint64_t pace = std::bit_floor<uint64_t>(rows * 3 / 2 / lastRows);
-  return pace > 0 ? std::optional<int64_t>(pace) : std::nullopt;
 }
 
 } // namespace nncc::bands

@@ -27,8 +27,4 @@ bool hasWholeRows(const Layout &dense, size_t axis);
 /// Whether a view of a tensor can be read from a buffer that holds only some of its rows.
 bool readsByRows(const Layout &view, size_t viewAxis, const Layout &tensor, size_t rowAxis);
 
-/// How many rows a result that nothing in its group reads makes for each of the group's last result.
-/// Nothing if it would make fewer than one.
-std::optional<int64_t> paceOfEnd(int64_t rows, int64_t lastRows);
-
 } // namespace nncc::bands

@@ -30,8 +30,8 @@ public:
     const Node &node = nodes[--first];
     Demand demand = demands[first];
     bool isRead = demand.pace > 0, isExported = node.lastReader >= end || !isRead;
-    if (!isRead)
-      demand.pace = paceOfEnd(node.rows, lastRows()).value_or(0);
+    if (!isRead && nodes[end - 1].scale % node.scale == 0)
+      demand.pace = nodes[end - 1].scale / node.scale;
     if (!demand.isValid || demand.pace == 0)
       return false;
     if (isExported) {
@@ -225,8 +225,9 @@ private:
   /// Adds the ways to run a group that neither another way nor whole calls beat on both counts.
   static void addBest(const GrowingGroup &group, int64_t liveBytes, int threads,
                       const Candidate &plain, std::vector<Candidate> &list) {
-    // A few kilobytes are not worth a longer plan.
+    // A longer plan must gain more than a few kilobytes, or than the model's own error.
     constexpr int64_t leastSaving = 16 << 10;
+    constexpr double leastSpeedup = 1.03;
     std::vector<Candidate> ways;
     for (int64_t lanes : {1, threads})
       for (int64_t rows : bandHeights)
@@ -235,7 +236,7 @@ private:
     std::ranges::stable_sort(ways, {}, &Candidate::bytes);
     double fastest = INFINITY;
     for (const Candidate &way : ways)
-      if (way.time < fastest && (way.bytes + leastSaving < plain.bytes || way.time < plain.time)) {
+      if (way.time < fastest && (way.bytes + leastSaving < plain.bytes || way.time * leastSpeedup < plain.time)) {
         list.push_back(way);
         fastest = way.time;
       }
@@ -253,7 +254,9 @@ std::vector<Choice> chooseGroups(std::span<const Node> nodes, const Goal &goal) 
   int64_t least = search.leastBytes(), limit = goal.limit.value_or(maxElements);
   Search::Cut best = search.fastestWithin(limit < least ? least + least / 16 : limit);
   const double longest = best.time * (1 + goal.slack);
-  for (int64_t tooFew = least - 1; goal.slack > 0 && best.bytes - tooFew > best.bytes / 64 + 1;) {
+  // No one would trade any time for less than this, unless they ask.
+  constexpr int64_t negligible = 256 << 10;
+  for (int64_t tooFew = std::max(least - 1, negligible); goal.slack > 0 && best.bytes - tooFew > best.bytes / 64 + 1;) {
     int64_t middle = std::midpoint(tooFew, best.bytes);
     if (Search::Cut smaller = search.fastestWithin(middle); smaller.time <= longest)
       best = std::move(smaller);

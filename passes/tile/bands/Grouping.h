@@ -26,6 +26,8 @@ struct Node {
 
   /// Of its result, or 0 if it cannot run in bands.
   int64_t rows = 0;
+  /// See `Layer`.
+  int64_t scale = 1;
   /// What one worker needs for a band of `sampledRows`.
   int64_t bandScratchBytes = 0;
   static constexpr int64_t sampledRows = 8;

@@ -48,7 +48,7 @@ void setPaces(std::vector<Stage> &stages) {
     if (i > 0 && stages[i - 1].origin == stage.origin)
       stage.pace = stages[i - 1].pace;
     if (stage.pace == 0)
-      stage.pace = paceOfEnd(stage.rows(), stages.back().rows()).value_or(1);
+      stage.pace = std::max<int64_t>(stages.back().scale / stage.scale, 1);
     for (size_t input = 0; input < stage.producers.size(); ++input)
       if (std::optional<size_t> producer = stage.producers[input]) {
         int64_t pace = stage.pace * stage.reaches[input].stride;
@@ -80,7 +80,7 @@ std::vector<Stage> stagesOf(const Group &group) {
     require(layer.isExported || isRead[number], "a result in a group is never read");
     if (layer.isExported && isRead[number]) {
       const Layout &result = layer.call.outputs[0];
-      stages.emplace_back(Layer{copyCall(result, result), layer.axis, {stageOf.back()}, true}, number);
+      stages.emplace_back(Layer{copyCall(result, result), layer.axis, layer.scale, {stageOf.back()}, true}, number);
     }
   }
   for (size_t reader = 0; reader < stages.size(); ++reader)

@@ -1,6 +1,7 @@
 #include "runtime/kernels/Pool.h"
 #include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Cpu.h"
+#include "runtime/backends/cpu/Maxima.h"
 #include "runtime/backends/cpu/Vector.h"
 
 namespace nncc::cpu {
@@ -67,8 +68,43 @@ static void poolPixel(const Pooling &pooling, Dims position, const uint8_t *imag
                  std::min(std::ssize(sums), channels - first), sums.data(), row.data());
 }
 
+/// One row of a max pooling in two dimensions, with no dilation, none of whose windows is all padding.
+template <typename T>
+static void takeRowOfMaxima(const Pooling &pooling, int64_t row, int64_t width, const T *image, T *out) {
+  const auto &[window, input] = std::tie(pooling.window, pooling.input);
+  auto [top, bottom] = window.tapsWithin(0, row, 0, input.shape[2]);
+  int64_t lastInside = input.shape[3] - window.extent(1) + window.padsBefore[1];
+  for (int64_t column = 0, count = 0; column < width; column += count) {
+    auto [left, right] = window.tapsWithin(1, column, 0, input.shape[3]);
+    count = right - left == window.kernel[1] ? lastInside / window.strides[1] + 1 - column : 1;
+    simd::takeMaxima(out + column * input.shape[1],
+                     image + window.source(0, row, top) * input.strides[2] +
+                         window.source(1, column, left) * input.strides[3],
+                     {count, window.strides[1] * input.strides[3], bottom - top,
+                      input.strides[2], right - left,
+                      input.strides[3], input.shape[1]});
+  }
+}
+
+template <typename T>
+static Selection maxPoolByRows(const Call &call) {
+  return implement("simd:pool", [pooling = Pooling(call), result = call.outputs[0].shape](const Buffers &buffers) {
+    int64_t height = result[2], rowElements = result[3] * result[1];
+    parallelFor(result[0] * height, rowElements * elementCount(pooling.window.kernel),
+                [&](int64_t row, int64_t end) {
+                  for (; row < end; ++row)
+                    takeRowOfMaxima(pooling, row % height, result[3],
+                                    buffers.input<T>() + row / height * pooling.input.strides[0],
+                                    buffers.output<T>() + row * rowElements);
+                });
+  });
+}
+
 template <typename T>
 static Selection poolAs(const Call &call) {
+  if (Pooling pooling(call); !pooling.isAverage && pooling.window.dilations == Shape{1, 1} &&
+                             pooling.window.reachAlong(2) && pooling.window.reachAlong(3))
+    return maxPoolByRows<T>(call);
   Shape pixels = call.outputs[0].shape;
   pixels.erase(pixels.begin() + 1);
   return implement("simd:pool", [pooling = Pooling(call), pixels](const Buffers &buffers) {

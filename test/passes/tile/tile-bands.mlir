@@ -8,7 +8,7 @@
 // The sines never exist whole: the arena holds three rows of them, and one of maxima.
 // CHECK-LABEL: func @keeps_a_halo
 // CHECK-SAME:    plan.arena_bytes = 16256
-// CHECK-NEXT:    plan.call "bands" {axes = array<i64: 2, 2, 2>, lanes = 1 : i64, {{.+}}rows = 1 : i64}
+// CHECK-NEXT:    plan.call "bands" {axes = array<i64: 2, 2, 2>, lanes = 1 : i64, {{.+}}rows = 1 : i64,
 // CHECK-NEXT:    ^bb0(%[[X:[^:]+]]:
 // CHECK-NEXT:      %[[A:.+]] = plan.call "map" {{.+}}(%[[X]])
 // CHECK-NEXT:      %[[B:.+]] = plan.call "max_pool" {{.+}}(%[[A]])

@@ -10,15 +10,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
 
-struct FloatArithmetic {
-  using Word = float;
-  static constexpr int mostSums = conv::HWY_NAMESPACE::mostSums;
-  static HWY_INLINE Floats multiplyAdd(Floats inputs, Floats weights, Floats sums) {
-    return hn::MulAdd(inputs, weights, sums);
-  }
-};
-
-void multiplyFloats(const Product &product) { Multiplier<FloatArithmetic>::run(product); }
+void multiplyFloats(const Product &product) { Multiplier<float>::run(product); }
 
 } // namespace nncc::cpu::conv::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

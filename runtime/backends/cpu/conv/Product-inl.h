@@ -1,4 +1,4 @@
-// The loops of a `Product`, for any arithmetic. Highway includes this file once for each instruction
+// The loops of a `Product`, on floats or on bytes. Highway includes this file once for each instruction
 // set.
 
 #if defined(NNCC_CONV_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -8,7 +8,7 @@
 #define NNCC_CONV_PRODUCT_INL_H
 #endif
 
-#include "runtime/backends/cpu/conv/Finish-inl.h"
+#include "runtime/backends/cpu/conv/Arithmetic-inl.h"
 #include "runtime/backends/cpu/conv/Product.h"
 
 #include <cstring>
@@ -16,9 +16,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
 
-/// Runs a product in tiles whose sums stay in registers. `Arithmetic` has the `Word` type, the
-/// number of `mostSums`, and `multiplyAdd(inputs, weights, sums)`.
-template <typename Arithmetic>
+/// Runs a product in tiles whose sums stay in registers.
+template <typename Word>
 class Multiplier {
 public:
   static void run(const Product &product) {
@@ -37,7 +36,6 @@ public:
   }
 
 private:
-  using Word = Arithmetic::Word;
   static constexpr hn::ScalableTag<Word> words{};
   using Words = hn::Vec<decltype(words)>;
   static constexpr bool isInteger = std::is_integral_v<Word>;
@@ -51,7 +49,8 @@ private:
   };
 
   static constexpr int rowsFor(int vectors) {
-    return std::min(Arithmetic::mostSums / vectors, mostRows);
+    // Without VNNI, each product of bytes passes through two more registers.
+    return std::min((mostSums - (isInteger && lanes < 16 ? 2 : 0)) / vectors, mostRows);
   }
 
   template <int... shapes>
@@ -84,7 +83,7 @@ private:
           std::memcpy(&word, windows[r] + at, sizeof word);
           Words input = hn::Set(words, word);
           UNROLLED for (int v = 0; v < vectors; ++v) sums[r][v] =
-              Arithmetic::multiplyAdd(input, weight[v], sums[r][v]);
+              multiplyAdd(input, weight[v], sums[r][v]);
         }
         weights += blockWidth;
         cursor.upcoming += cursor.fetchStep;

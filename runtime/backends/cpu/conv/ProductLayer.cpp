@@ -75,15 +75,15 @@ private:
     pixelStep = stage ? stage->pixelStep : width().inputStep * elementBytes;
     rowStep = stage ? stage->rowStep : height().inputStep * elementBytes;
     int64_t channelStep = stage ? stage->channelStep : input.strides[1] * elementBytes;
-    depth = channelStep == elementBytes ? words : 1;
-    int64_t tapsTogether = width().dilation * pixelStep == depth * Product::wordBytes && depth == words
-                               ? width().taps
-                               : 1;
-    for (int64_t y = 0; y < height().taps; ++y)
-      for (int64_t x = 0; x < width().taps; x += tapsTogether)
-        for (int64_t word = 0; word < words; word += depth)
-          segments.push_back(y * height().dilation * rowStep + x * width().dilation * pixelStep +
-                             word * channelStep);
+    // Each segment is as long as the order in memory allows, and the weights follow that order.
+    goesByPlanes = channelStep != elementBytes && words > 1;
+    depth = goesByPlanes ? 1 : words;
+    int64_t tapsTogether = width().dilation * pixelStep == depth * Product::wordBytes ? width().taps : 1;
+    for (int64_t word = 0; word < words; word += depth)
+      for (int64_t y = 0; y < height().taps; ++y)
+        for (int64_t x = 0; x < width().taps; x += tapsTogether)
+          segments.push_back(word * channelStep + y * height().dilation * rowStep +
+                             x * width().dilation * pixelStep);
     depth *= tapsTogether;
   }
 
@@ -103,11 +103,13 @@ private:
     scratchBytes = split.teams() * stagedBytes;
   }
 
-  /// Blocks x taps x words x filters, with the channels of a word innermost.
+  /// Blocks x taps x words x filters, with the channels of a word innermost. For planes, words come
+  /// before taps.
   void askForPacking(const Layout &weight) {
     int64_t perWord = Product::wordBytes / elementBytes, wordStep = blockWidth * perWord;
     Packing packing{{filters, weight.shape[1], sweep.taps()},
-                    {blockBytes / elementBytes, wordStep, words * wordStep},
+                    {blockBytes / elementBytes, (goesByPlanes ? sweep.taps() : 1) * wordStep,
+ (goesByPlanes ? 1 : words) * wordStep},
                     {0, 1},
                     {blockWidth, perWord}};
     if (weight.packing != packing)
@@ -160,6 +162,7 @@ private:
   std::optional<Stage> stage;
   /// Of what the products read, in bytes.
   int64_t pixelStep = 0, rowStep = 0;
+  bool goesByPlanes = false;
   Shape segments;
   int64_t depth = 0;
   WorkSplit split;

@@ -86,6 +86,9 @@ void multiply(const Tile &tile) {
 
 TileShape tileShapeFor(int64_t columns) {
   int64_t all = ceilDiv(columns, lanes), vectors = ceilDiv(all, ceilDiv(all, mostVectors));
+  // A block that was packed for AVX2 must make a whole vector for AVX-512.
+  if (lanes == 8)
+    vectors = 2;
   return {rowsFor(vectors), vectors * lanes};
 }
 

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/conv/Winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/backends/cpu/conv/Finish-inl.h"
+#include "runtime/backends/cpu/conv/Arithmetic-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
@@ -82,7 +82,13 @@ HWY_FLATTEN void transformInput(const Patch &patch, const float *image, int64_t 
     transformSquare<6, 6>(alongInput, load,
                           storingPoints(transformed.first + channel, transformed.step));
   };
-  auto at = [&](int y, int x) { return image + (corner + y * rowStep + x * pixelStep + channel); };
+  auto at = [&](int y, int x) {
+    const float *pixel = image + (corner + y * rowStep + x * pixelStep + channel);
+    // The next patch shares its first two columns with this one.
+    if (x >= 2)
+      __builtin_prefetch(pixel + winograd::patchSize * pixelStep, 0, 2);
+    return pixel;
+  };
   if (std::popcount(inside) == winograd::points)
     for (; channel + lanes <= channels; channel += lanes)
       transform([&](int y, int x) HWY_ATTR { return hn::LoadU(d, at(y, x)); });
@@ -117,7 +123,11 @@ HWY_FLATTEN void transformOutput(const Patch &patch, Rows<const float> sums, Ran
         [&](int y, Line<4> line) HWY_ATTR {
           if (y >= rows)
             return;
-          UNROLLED for (Floats &value : line) value += shifts;
+          UNROLLED for (int x = 0; x < 4; ++x) {
+            line[x] += shifts;
+            int64_t inNextPatch = place + y * rowStep + (x + winograd::patchSize) * pixelStep + filter;
+            __builtin_prefetch(static_cast<float *>(finish.output) + inNextPatch, 1);
+          }
           complete<false>(finish, [&](auto visitor) HWY_ATTR {
             UNROLLED for (int x = 0; x < 4; ++x) if (x < columns)
                 visitor(line[x], place + y * rowStep + x * pixelStep + filter, count);

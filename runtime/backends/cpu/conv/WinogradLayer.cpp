@@ -14,10 +14,6 @@ using enum LinearLayer::Input;
 using enum Sweep::AxisName;
 using winograd::patchSize, winograd::points;
 
-static int64_t knob(const char *name, int64_t value) {
-  return getenv(name) ? atol(getenv(name)) : value;
-}
-
 /// An odd number of cache lines, so that rows this far apart spread over the cache's sets.
 int64_t spaced(int64_t floats) {
   constexpr int64_t line = alignment / sizeof(float);
@@ -30,7 +26,7 @@ public:
       : sweep(Sweep::of(layer.window, call.inputs[Data], call.outputs[0])),
         finish(Finish::of(call, layer)), activation(layer.activation),
         channels(call.inputs[Data].shape[1]), filters(call.outputs[0].shape[1]),
-        blockWidth(blockWidthOf(call.inputs[Weight], std::min(filters, knob("WK", 32)))),
+        blockWidth(blockWidthOf(call.inputs[Weight], std::min(filters, widestBlock))),
         blocks(ceilDiv(filters, blockWidth)), down(ceilDiv(sweep.axes[Height].outputs, patchSize)),
         across(ceilDiv(sweep.axes[Width].outputs, patchSize)),
         patches(sweep.axes[Batch].outputs * down * across) {
@@ -56,13 +52,17 @@ public:
   }
 
 private:
+  static constexpr int64_t widestBlock = 32;
+
   void shareWork(int64_t mostScratch) {
     // Transforming a weight costs about what fetching its 36 points would.
     int teams = teamsFor(static_cast<double>(patches) * points * channels * filters,
                          winograd::taps * channels * filters);
     int64_t patchBytes = points * channels * sizeof(float);
     split = WorkSplit(teams, blocks, patchBytes * blockWidth, patches, patchBytes);
-    int64_t mostPatches = knob("WT", 64), mostChannels = knob("WC", 64);
+    // Longer sums spare passes over those of many patches, and shorter ones keep weights in the cache.
+    constexpr int64_t mostPatches = 64, manyPatches = 48;
+    int64_t mostChannels = patches >= manyPatches ? 128 : 64;
     partChannels = ceilDiv(channels, ceilDiv(channels, mostChannels));
     patchStep = spaced(channels);
     weightStep = spaced(partChannels * blockWidth);

@@ -1,10 +1,10 @@
-// Carries out a `Finish` on vectors. Highway includes this file once for each instruction set.
+// The arithmetic of layers on vectors, in float and int8. Highway includes this file once for each instruction set.
 
-#if defined(NNCC_CONV_FINISH_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef NNCC_CONV_FINISH_INL_H
-#undef NNCC_CONV_FINISH_INL_H
+#if defined(NNCC_CONV_ARITHMETIC_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NNCC_CONV_ARITHMETIC_INL_H
+#undef NNCC_CONV_ARITHMETIC_INL_H
 #else
-#define NNCC_CONV_FINISH_INL_H
+#define NNCC_CONV_ARITHMETIC_INL_H
 #endif
 
 #include "runtime/backends/cpu/conv/Finish.h"
@@ -15,6 +15,29 @@ namespace nncc::cpu::conv::HWY_NAMESPACE {
 
 inline constexpr hn::RebindToSigned<decltype(d)> integers;
 using Integers = hn::Vec<decltype(integers)>;
+
+inline constexpr bool hasVnni = HWY_TARGET == HWY_AVX3_DL;
+
+/// Adds to each sum the products of four unsigned bytes with four signed ones. Without VNNI, a pair
+/// of products saturates at 16 bits.
+HWY_INLINE Integers multiplyAdd(Integers inputs, Integers weights, Integers sums) {
+#if HWY_TARGET == HWY_AVX3_DL
+  // Around the intrinsic, GCC copies each sum to another register and back.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
+  return sums;
+#else
+  constexpr hn::ScalableTag<int16_t> pairs;
+  auto products = hn::SatWidenMulPairwiseAdd(pairs, hn::BitCast(hn::ScalableTag<uint8_t>(), inputs),
+                                             hn::BitCast(hn::ScalableTag<int8_t>(), weights));
+  return sums + hn::WidenMulPairwiseAdd(integers, products, hn::Set(pairs, 1));
+#endif
+}
+HWY_INLINE Floats multiplyAdd(Floats inputs, Floats weights, Floats sums) {
+  return hn::MulAdd(inputs, weights, sums);
+}
+
+HWY_INLINE Floats toFloats(Integers sums) { return hn::ConvertTo(d, sums); }
+HWY_INLINE Floats toFloats(Floats sums) { return sums; }
 
 template <typename Byte>
 HWY_INLINE Integers widenUpTo(const Byte *from, int64_t count) {
