@@ -10,7 +10,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
-add_compile_options(-Wall -Wextra -Wno-unused-parameter
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-unused-parameter>"
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-dangling-reference>) # It flags every accessor of an MLIR handle.
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 

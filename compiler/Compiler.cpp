@@ -35,6 +35,10 @@ Compilation compile(CompileOptions options) {
     cpu::limitIsa(target.isa);
   target.isa = target.backend == Backend::Cpu ? cpu::currentIsa() : "";
 
+  const Target host{Backend::Cpu, cpu::currentIsa(), target.threads};
+  if (target.backend == Backend::Cuda)
+    target.threads = 1;
+
   if (options.training)
     options.import.mode = {true, true, options.training->loss.empty()};
 
@@ -48,7 +52,7 @@ Compilation compile(CompileOptions options) {
   pipeline.simplify(*module);
   std::optional<Calibration> calibration;
   if (options.int8)
-    calibration.emplace(pipeline, *module);
+    calibration.emplace(pipeline, *module, host);
   pipeline.quantize(*module);
   if (options.emit != Emit::NN) {
     pipeline.lower(*module);
@@ -56,12 +60,20 @@ Compilation compile(CompileOptions options) {
       compilation.report += describeMemoryCurve(pipeline, *module);
     if (options.output.empty())
       return compilation;
-    module = fitBudget(pipeline, *module, options.memoryBudget);
+    mlir::OwningOpRef<mlir::ModuleOp> lowered = std::move(module);
+    module = fitBudget(pipeline, *lowered, options.memoryBudget);
     requireWithinBudget(*module, options.memoryBudget.value_or(Pipeline::unlimited));
+    // The compiler has no GPU, and int8 gives the same integers on the host.
+    bool standsIn = target.backend == Backend::Cuda;
+    if (calibration && options.emit == Emit::Binary) {
+      if (standsIn) {
+        pipeline.schedule(*lowered, host);
+        pipeline.place(*lowered, Pipeline::unlimited);
+      }
+      compilation.report += calibration->report(standsIn ? *lowered : *module, standsIn ? host : target);
+    }
   }
 
-  if (calibration && options.emit == Emit::Binary)
-    compilation.report += calibration->report(*module);
   io::OutputFile file(options.output);
   if (options.emit == Emit::Binary) {
     PlanWriter writer(*module, target);

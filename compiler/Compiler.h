@@ -10,6 +10,7 @@ struct Target {
   /// Empty for the host's.
   std::string isa;
   int threads = 1;
+  bool allowsTf32 = false;
 };
 
 struct Int8Options {

@@ -91,7 +91,7 @@ void Pipeline::schedule(mlir::ModuleOp module, const Target &target,
   // time adds its whole arena, so it has to gain more than a taller band does.
   constexpr double slackForSamples = 5;
   run(listOf(chooseKernels(),
-             createSplitBatchPass({tradeoff->limit, slackForSamples * tradeoff->slack}),
+             createSplitBatchPass({target.backend, target.threads, tradeoff->limit, slackForSamples * tradeoff->slack}),
              chooseKernels(), createOrderPass(),
              createTileBandsPass({target.backend, target.threads, tradeoff->limit, tradeoff->slack})),
       module);

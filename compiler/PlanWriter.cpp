@@ -83,6 +83,7 @@ PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) {
   stored.backend = static_cast<uint8_t>(target.backend);
   stored.isa = target.isa;
   stored.threads = target.threads;
+  stored.allows_tf32 = target.allowsTf32;
   stored.arena_bytes = arenaBytes(module);
   for (FuncOp function : module.getOps<FuncOp>())
     addEntries(function);

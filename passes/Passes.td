@@ -9,6 +9,7 @@ class ModulePass<string name> : Pass<name, "::mlir::ModuleOp">;
 defvar TargetOptions = [
   Option<"backend", "backend", "::nncc::Backend", "::nncc::Backend::Cpu", "The backend", [{
     ::llvm::cl::values(clEnumValN(::nncc::Backend::Cpu, "cpu", "oneDNN and vector kernels"),
+                       clEnumValN(::nncc::Backend::Cuda, "cuda", "cuDNN, cuBLASLt and CUDA kernels"),
                        clEnumValN(::nncc::Backend::Reference, "reference", "Plain kernels"))}]>,
   Option<"threads", "threads", "int", "1", "The most workers that the plan will use">,
 ];
@@ -199,10 +200,10 @@ def SplitBatchPass : ModulePass<"plan-split-batch"> {
     almost as fast as any, and followed by copies for fewer that compute what is left over. Scratch
     sizes must be chosen again afterwards.
   }];
-  let options = [
+  let options = !listconcat(TargetOptions, [
     Option<"limit", "limit", "int64_t", "-1", "The most live bytes, if more than one sample's">,
     Option<"slack", "slack", "double", "0", "The share of time that may be added to save memory">,
-  ];
+  ]);
 }
 
 def TileBandsPass : FunctionPass<"plan-tile-bands"> {

@@ -28,7 +28,7 @@ target_link_libraries(nncc_kernels PUBLIC nncc_core)
 
 file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS backends/*.cpp)
 add_library(nncc_backends STATIC ${backend_sources})
-target_link_libraries(nncc_backends PUBLIC nncc_kernels OpenMP::OpenMP_CXX PRIVATE DNNL::dnnl hwy::hwy)
+target_link_libraries(nncc_backends PUBLIC nncc_kernels OpenMP::OpenMP_CXX PRIVATE DNNL::dnnl hwy::hwy ${CMAKE_DL_LIBS})
 
 set(schema_folder ${CMAKE_CURRENT_BINARY_DIR}/generated/runtime/schema)
 add_custom_command(OUTPUT ${schema_folder}/plan_generated.h
@@ -40,7 +40,7 @@ target_include_directories(nncc_schema SYSTEM INTERFACE
   $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
 
 add_library(nncc_loader STATIC
-  loader/Executable.cpp loader/Instance.cpp loader/Loops.cpp loader/Plan.cpp loader/Verify.cpp)
+  loader/Executable.cpp loader/Instance.cpp loader/Loops.cpp loader/Offload.cpp loader/Plan.cpp loader/Verify.cpp)
 target_link_libraries(nncc_loader PUBLIC nncc_backends nncc_schema)
 
 # What applications link: the C API and nothing else.
@@ -51,6 +51,18 @@ target_link_options(nncc_runtime PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(nncc_runtime PROPERTIES SOVERSION 1)
 install(TARGETS nncc_runtime)
 install(DIRECTORY include/ TYPE INCLUDE)
+
+set(NNCC_CUDA AUTO CACHE STRING "Whether to build the CUDA library: ON, OFF, or AUTO if nvcc and cuDNN are found")
+if(NNCC_CUDA STREQUAL AUTO)
+  find_package(CUDAToolkit 12 QUIET)
+  include(cuda/FindCudnn.cmake)
+  if(NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
+    set(NNCC_CUDA OFF)
+  endif()
+endif()
+if(NNCC_CUDA)
+  add_subdirectory(cuda)
+endif()
 
 # Files for the tools. The library above does not use them.
 if(ZIP_LIBRARY)

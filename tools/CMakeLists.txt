@@ -28,4 +28,7 @@ target_link_libraries(nncc-fma-peak PRIVATE nncc_core hwy::hwy OpenMP::OpenMP_CX
 
 set(programs nncc nncc-inspect nncc-opt nncc-pack nncc-run)
 add_custom_target(nncc-tools DEPENDS ${programs} nncc-fma-peak nncc_runtime)
+if(TARGET nncc_cuda)
+  add_dependencies(nncc-tools nncc_cuda)
+endif()
 install(TARGETS ${programs})

@@ -55,8 +55,8 @@ static mlir::OwningOpRef<mlir::ModuleOp> labelledCopy(mlir::ModuleOp original, F
   return module;
 }
 
-Calibration::Calibration(Pipeline &pipeline, mlir::ModuleOp module)
-    : options(pipeline.options), settings(*options.int8) {
+Calibration::Calibration(Pipeline &pipeline, mlir::ModuleOp module, Target host)
+    : options(pipeline.options), settings(*options.int8), host(std::move(host)) {
   std::vector<std::string> nodes;
   module.walk([&](Operation *op) {
     if (isa<nn::LinearOp, nn::MatmulOp>(op))
@@ -98,14 +98,13 @@ FuncOp Calibration::openSamples(mlir::ModuleOp module) {
 
 void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
   FuncOp function = openSamples(module);
-  Target fast{Backend::Cpu, cpu::currentIsa(), options.target.threads};
   {
     mlir::OwningOpRef<mlir::ModuleOp> copy = labelledCopy(module, function);
     pipeline.quantize(*copy);
     pipeline.lower(*copy);
-    pipeline.schedule(*copy, fast);
+    pipeline.schedule(*copy, host);
     pipeline.place(*copy, Pipeline::unlimited);
-    floatModel.emplace(*copy, fast, 0);
+    floatModel.emplace(*copy, host, 0);
   }
   // With a table, the data serves only for the report.
   if (!settings.ranges.empty())
@@ -174,7 +173,7 @@ void Calibration::listLayers(FuncOp function) {
                      "no float layer would be faster in int8; --force-int8 quantizes them anyway");
 }
 
-std::string Calibration::report(mlir::ModuleOp module) {
+std::string Calibration::report(mlir::ModuleOp module, const Target &target) {
   int64_t total = 0, quantized = 0;
   auto entries = llvm::make_filter_range(module.getOps<FuncOp>(), std::not_fn(plan::isRemainder));
   (*std::next(entries.begin(), entry)).walk([&](plan::CallOp call) {
@@ -189,7 +188,7 @@ std::string Calibration::report(mlir::ModuleOp module) {
   std::string summary = text("int8     {} of {} layers", quantized, total);
   if (!samples)
     return summary + "; add --calibrate DATA to see what that costs\n";
-  Runner int8Model(module, options.target, entry);
+  Runner int8Model(module, target, entry);
   return text("{}, on {} sample{}\n", summary, samples->sampleCount,
               samples->sampleCount == 1 ? "" : "s") +
          describeOutputErrors(*floatModel, int8Model, *samples) +

@@ -11,11 +11,12 @@ LowerInt8PassOptions loweringOptions(const CompileOptions &options);
 /// Finds the ranges of a float model's tensors, and afterwards what quantizing by them cost.
 class Calibration {
 public:
-  /// Puts a range on each tensor of the simplified `module` that may need one.
-  Calibration(Pipeline &pipeline, mlir::ModuleOp module);
+  /// Puts a range on each tensor of the simplified `module` that may need one. The float model
+  /// runs on `host`.
+  Calibration(Pipeline &pipeline, mlir::ModuleOp module, Target host);
 
-  /// For the user, once `module` has been quantized and lowered.
-  std::string report(mlir::ModuleOp module);
+  /// For the user, once `module` has been quantized and placed for a `target` that can run here.
+  std::string report(mlir::ModuleOp module, const Target &target);
   void saveRanges() const;
 
 private:
@@ -26,6 +27,7 @@ private:
 
   const CompileOptions &options;
   const Int8Options &settings;
+  const Target host;
   RangeTable ranges;
   /// The entry point that the data is for.
   size_t entry = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/core/Call.h"
+#include "runtime/backends/Backend.h"
 
 /// Times in microseconds, for one core of the machine of docs/performance.md. Decisions use only
 /// their ratios.
@@ -9,6 +9,10 @@ namespace cost {
 
 /// What a step costs whatever its size, on one worker and on several.
 inline constexpr double step = 0.15, sharedStep = 1.5;
+
+/// What each call costs beyond that. A GPU does in the time of one launch, with its half-empty last
+/// wave of threads, what takes a core milliseconds.
+inline double launch(Backend backend) { return backend == Backend::Cuda ? 4000 : 0; }
 
 /// Reading or writing `bytes`, by a core that keeps returning to `workingSet` of them.
 inline double fetch(double bytes, double workingSet) {

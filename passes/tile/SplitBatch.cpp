@@ -57,10 +57,10 @@ public:
   }
 
   /// For all the samples, if `count` run at a time.
-  double microseconds(int64_t count) const {
+  double microseconds(int64_t count, Backend backend) const {
     double sum = 0;
     for (plan::CallOp op : FuncOp(function).getOps<plan::CallOp>())
-      sum += predictMicroseconds(callFor(op, count));
+      sum += cost::launch(backend) + predictMicroseconds(callFor(op, count));
     return sum * size / count;
   }
 
@@ -190,9 +190,9 @@ struct SplitBatchPass : impl::SplitBatchPassBase<SplitBatchPass> {
     int64_t most = limit < 0 ? batch.size
                              : std::clamp<int64_t>(limit / std::max<int64_t>(batch.liveBytesEach(), 1),
                                                    1, batch.size);
-    std::map<int64_t, double> times = {{most, batch.microseconds(most)}};
+    std::map<int64_t, double> times = {{most, batch.microseconds(most, backend)}};
     for (int64_t count = 1; count < most; count *= 2)
-      times[count] = batch.microseconds(count);
+      times[count] = batch.microseconds(count, backend);
     double longest = std::ranges::min(llvm::make_second_range(times)) * (1 + slack);
     return llvm::find_if(times, [&](auto entry) { return entry.second <= longest; })->first;
   }

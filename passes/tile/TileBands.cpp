@@ -119,7 +119,7 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
 
   void tile(FuncOp function) const {
     Network network(function, backend);
-    bands::Goal goal{threads, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack};
+    bands::Goal goal{threads, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack, cost::launch(backend)};
     for (const bands::Choice &choice : bands::chooseGroups(network.nodes, goal)) {
       auto calls = ArrayRef(network.calls).slice(choice.nodes.begin, choice.nodes.size());
       bands::Group group = groupOf(calls, Dims(network.axes).subspan(choice.nodes.begin), Dims(network.scales).subspan(choice.nodes.begin),

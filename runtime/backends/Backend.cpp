@@ -1,6 +1,7 @@
 #include "runtime/backends/Backend.h"
 
 #include "runtime/backends/cpu/Cpu.h"
+#include "runtime/backends/cuda/Cuda.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc {
@@ -27,13 +28,26 @@ private:
 
 } // namespace
 
-const char *nameOf(Backend backend) { return backend == Backend::Cpu ? "cpu" : "reference"; }
+const char *nameOf(Backend backend) {
+  constexpr const char *names[] = {"reference", "cpu", "cuda"};
+  return names[static_cast<int>(backend)];
+}
+
+#ifdef NNCC_ONLY_REFERENCE
+bool isAvailable(Backend backend) { return backend == Backend::Reference; }
+#else
+bool isAvailable(Backend backend) { return backend <= Backend::Cuda; }
+#endif
 
 std::unique_ptr<Implementation> selectImplementation(Backend backend, const Call &call,
                                                      std::optional<int64_t> plannedScratch) {
+#ifndef NNCC_ONLY_REFERENCE
+  if (backend == Backend::Cuda)
+    return cuda::select(call);
   if (backend == Backend::Cpu)
     if (auto fast = cpu::select(call, plannedScratch))
       return fast;
+#endif
   return std::make_unique<Reference>(call);
 }
 

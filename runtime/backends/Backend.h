@@ -7,9 +7,11 @@
 namespace nncc {
 
 /// Plans hold these numbers: only append.
-enum class Backend : uint8_t { Reference, Cpu };
+enum class Backend : uint8_t { Reference, Cpu, Cuda };
 
 const char *nameOf(Backend backend);
+/// Whether this build of the runtime has it.
+bool isAvailable(Backend backend);
 
 /// One way to run one call, and what that way needs.
 class Implementation {
@@ -18,6 +20,8 @@ public:
 
   /// Generates code, if there is any to generate. Call it once, before `run`.
   virtual void prepare() {}
+  /// The same, for the cuda backend, which chooses its algorithms here.
+  virtual void prepareOn(cuda::Device &device, bool allowsTf32) {}
   /// May be called from several threads at once.
   virtual void run(const Buffers &buffers) const = 0;
 

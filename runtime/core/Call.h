@@ -6,6 +6,10 @@
 
 namespace nncc {
 
+namespace cuda {
+class Device;
+} // namespace cuda
+
 struct Attribute {
   std::vector<int64_t> integers;
   std::vector<float> floats;
@@ -47,6 +51,8 @@ struct Buffers {
   std::span<const void *const> inputs;
   std::span<void *const> outputs;
   void *scratch = nullptr;
+  /// Whose memory they are, and on whose stream the call runs. Null for the host.
+  cuda::Device *device = nullptr;
 
   template <typename T = float>
   const T *input(size_t index = 0) const {

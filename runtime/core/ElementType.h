@@ -3,9 +3,17 @@
 #include "runtime/core/Error.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <type_traits>
+
+/// On a function that a GPU runs too.
+#ifdef __CUDACC__
+#define NNCC_PORTABLE __host__ __device__
+#else
+#define NNCC_PORTABLE
+#endif
 
 namespace nncc {
 
@@ -25,7 +33,7 @@ inline const char *nameOf(ElementType type) {
 
 /// Calls `visitor` with a value of the C++ type that stores `type`.
 template <typename Visitor>
-decltype(auto) visitType(ElementType type, Visitor &&visitor) {
+NNCC_PORTABLE decltype(auto) visitType(ElementType type, Visitor &&visitor) {
   switch (type) {
   // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their argument's type.
   case ElementType::F32:
@@ -51,13 +59,13 @@ decltype(auto) visitType(ElementType type, Visitor &&visitor) {
   __builtin_unreachable();
 }
 
-inline int64_t sizeOf(ElementType type) {
+NNCC_PORTABLE inline int64_t sizeOf(ElementType type) {
   return visitType(type, [](auto value) -> int64_t { return sizeof(value); });
 }
 
 /// Converts as C does where C defines it. Floats beyond an integer's range saturate; NaN gives 0.
 template <typename To, typename From>
-To convert(From value) {
+NNCC_PORTABLE To convert(From value) {
   if constexpr (std::is_same_v<From, Boolean> || std::is_same_v<To, Boolean>) {
     return static_cast<To>(value != From{});
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
@@ -71,21 +79,21 @@ To convert(From value) {
 }
 
 template <typename T>
-T load(ElementType type, const void *data, int64_t index) {
+NNCC_PORTABLE T load(ElementType type, const void *data, int64_t index) {
   return visitType(type, [&]<typename Stored>(Stored) {
     return convert<T>(static_cast<const Stored *>(data)[index]);
   });
 }
 
 template <typename T>
-void store(ElementType type, void *data, int64_t index, T value) {
+NNCC_PORTABLE void store(ElementType type, void *data, int64_t index, T value) {
   visitType(type, [&]<typename Stored>(Stored) {
     static_cast<Stored *>(data)[index] = convert<Stored>(value);
   });
 }
 
 /// As `store`, but an integer is the nearest one, or the even one of two.
-inline void storeNearest(ElementType type, void *data, int64_t index, float value) {
+NNCC_PORTABLE inline void storeNearest(ElementType type, void *data, int64_t index, float value) {
   store(type, data, index, type == ElementType::F32 ? value : std::nearbyint(value));
 }
 

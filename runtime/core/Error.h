@@ -1,9 +1,14 @@
 #pragma once
 
 #include <cstdint>
-#include <format>
 #include <stdexcept>
 #include <string>
+
+#if __has_include(<format>)
+#include <format>
+#else
+#include <sstream>
+#endif
 
 namespace nncc {
 
@@ -20,21 +25,37 @@ public:
   using Error::Error;
 };
 
+#if __has_include(<format>)
+template <typename... Args>
+using Pattern = std::format_string<const Args &...>;
+
 /// Out of line, so that `std::format` is instantiated once.
 std::string formatArguments(std::string_view pattern, std::format_args arguments);
 
 template <typename... Args>
-std::string text(std::format_string<const Args &...> pattern, const Args &...arguments) {
+std::string text(Pattern<Args...> pattern, const Args &...arguments) {
   return formatArguments(pattern.get(), std::make_format_args(arguments...));
 }
+#else
+// The runtime alone also builds with GCC 12, which lacks <format>. It uses only `{}` and `{0}`.
+template <typename... Args>
+using Pattern = std::string_view;
+
+std::string formatArguments(std::string_view pattern, std::initializer_list<std::string> arguments);
 
 template <typename... Args>
-[[noreturn]] void fail(std::format_string<const Args &...> pattern, const Args &...arguments) {
+std::string text(Pattern<Args...> pattern, const Args &...arguments) {
+  return formatArguments(pattern, {(std::ostringstream() << arguments).str()...});
+}
+#endif
+
+template <typename... Args>
+[[noreturn]] void fail(Pattern<Args...> pattern, const Args &...arguments) {
   throw Error(text<Args...>(pattern, arguments...));
 }
 
 template <typename... Args>
-void require(bool condition, std::format_string<const Args &...> pattern,
+void require(bool condition, Pattern<Args...> pattern,
              const Args &...arguments) {
   if (!condition) [[unlikely]]
     fail<Args...>(pattern, arguments...);

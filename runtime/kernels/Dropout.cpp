@@ -5,21 +5,8 @@
 
 namespace nncc {
 
-static uint64_t splitMix64(uint64_t x) {
-  x += 0x9e3779b97f4a7c15;
-  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-  x = (x ^ x >> 27) * 0x94d049bb133111eb;
-  return x ^ x >> 31;
-}
-
-Dropout::Dropout(const Call &call, const Buffers &buffers) {
-  uint64_t key = splitMix64(splitMix64(*buffers.input<int64_t>(1)) + call.integer("stream"));
-  keys[0] = key;
-  keys[1] = key >> 32;
-  float probability = call.real("probability");
-  threshold = std::lround(std::ldexp(probability, drawBits));
-  scale = probability < 1 ? 1 / (1 - probability) : 0;
-}
+Dropout::Dropout(const Call &call, const Buffers &buffers)
+    : Dropout(*buffers.input<int64_t>(1), call.integer("stream"), call.real("probability")) {}
 
 static Contract checkDropout(const Call &call) {
   requireType(call.inputs[0], ElementType::F32, "tensor");

@@ -1,5 +1,6 @@
 #include "nncc/runtime.h"
 #include "runtime/loader/Instance.h"
+#include "runtime/loader/Offload.h"
 
 #include <cstdio>
 
@@ -165,12 +166,13 @@ nncc_status nncc_plan_requirements(const nncc_plan *plan, int threads,
     out_requirements->extra_bytes = executable.extraBytes;
     out_requirements->weight_bytes = plan->plan.weightBytes;
     out_requirements->threads = executable.threads;
+    out_requirements->staging_bytes = Offload::stagingBytes(plan->plan);
   });
 }
 
 nncc_status nncc_instance_create(const nncc_plan *plan, void *arena, size_t arena_bytes,
                                  nncc_instance **out_instance, nncc_error *out_error) {
-  nncc_instance_options options{arena, arena_bytes, nullptr, 0, 0};
+  nncc_instance_options options{arena, arena_bytes, nullptr, 0, 0, nullptr};
   return nncc_instance_create_with(plan, &options, out_instance, out_error);
 }
 
@@ -181,7 +183,7 @@ nncc_status nncc_instance_create_with(const nncc_plan *plan, const nncc_instance
                [&] {
                  *out_instance = new nncc_instance(plan->executable(options->threads),
                                                    bytesAt(options->arena, options->arena_bytes),
-                                                   bytesAt(options->extra, options->extra_bytes));
+                                                   bytesAt(options->extra, options->extra_bytes), options->stream);
                });
 }
 
@@ -211,6 +213,29 @@ nncc_status nncc_instance_mutable_variable(nncc_instance *instance, size_t varia
   clear(out_data);
   return guard(out_error, {instance, static_cast<void *>(out_data)}, NNCC_INVALID_ARGUMENT,
                [&] { *out_data = instance->mutableVariable(variable).data(); });
+}
+
+nncc_status nncc_instance_read_variable(nncc_instance *instance, size_t variable, void *data,
+                                        size_t bytes, nncc_error *out_error) {
+  return guard(out_error, {instance, data}, NNCC_INVALID_ARGUMENT,
+               [&] { instance->readVariable(variable, bytesAt(data, bytes)); });
+}
+
+nncc_status nncc_instance_write_variable(nncc_instance *instance, size_t variable, const void *data,
+                                         size_t bytes, nncc_error *out_error) {
+  return guard(out_error, {instance, data}, NNCC_INVALID_ARGUMENT,
+               [&] { instance->writeVariable(variable, bytesAt(data, bytes)); });
+}
+
+nncc_status nncc_instance_record(nncc_instance *instance, size_t entry, nncc_error *out_error) {
+  return guard(out_error, {instance}, NNCC_INVALID_ARGUMENT, [&] {
+    instance->checkBindings(entry);
+    instance->record(entry);
+  });
+}
+
+nncc_status nncc_instance_wait(nncc_instance *instance, nncc_error *out_error) {
+  return guard(out_error, {instance}, NNCC_INVALID_DATA, [&] { instance->wait(); });
 }
 
 nncc_status nncc_instance_run(nncc_instance *instance, size_t entry, nncc_error *out_error) {

@@ -1,6 +1,7 @@
 #include "runtime/loader/Executable.h"
 
 #include "runtime/backends/Workers.h"
+#include "runtime/backends/cuda/Device.h"
 #include "runtime/core/Copy.h"
 
 namespace nncc {
@@ -70,6 +71,23 @@ void Executable::prepare(std::byte *extra) {
     }
   }
   isPrepared = true;
+}
+
+const std::byte *Executable::prepareOn(cuda::Device &device) {
+  std::lock_guard lock(mutex);
+  if (!deviceWeights) {
+    for (const auto &entry : choices)
+      for (const Choice &choice : entry)
+        choice.implementation->prepareOn(device, plan.allowsTf32);
+    cuda::Device::Memory weights = device.allocate(plan.weightBytes);
+    device.copy(weights.get(), plan.allWeights().data(), plan.weightBytes);
+    device.wait();
+    deviceWeights = std::move(weights);
+    deviceOrdinal = device.ordinal();
+  }
+  require(deviceOrdinal == device.ordinal(),
+          "the plan's weights are on GPU {}; open the plan once for each GPU", deviceOrdinal);
+  return deviceWeights.get();
 }
 
 } // namespace nncc

@@ -25,6 +25,9 @@ public:
 
   /// Generates the kernels' code, the first time, and fills an instance's extra buffer.
   void prepare(std::byte *extra);
+  /// For a cuda plan, the first time, also copies the weights to the GPU and chooses the libraries'
+  /// algorithms. Returns where the weights are.
+  const std::byte *prepareOn(cuda::Device &device);
 
   const Plan &plan;
   const int threads;
@@ -45,6 +48,8 @@ private:
   std::vector<std::pair<Repacking, int64_t>> repackings;
   std::mutex mutex;
   bool isPrepared = false;
+  std::shared_ptr<std::byte> deviceWeights;
+  int deviceOrdinal = 0;
 };
 
 } // namespace nncc

@@ -1,27 +1,27 @@
 #include "runtime/loader/Instance.h"
 
 #include "runtime/backends/Workers.h"
+#include "runtime/loader/Offload.h"
 
 namespace nncc {
 
 using Bytes = std::span<const std::byte>;
 
-static std::byte *borrowOrAllocate(std::span<std::byte> given, int64_t needed, AlignedBuffer &own,
-                                   const char *role) {
-  if (!given.data()) {
-    own = AlignedBuffer(needed);
-    return own.data();
-  }
-  require(given.size() >= static_cast<size_t>(needed), "the {} has {} bytes, but the plan needs {}",
-          role, given.size(), needed);
+std::byte *Instance::borrowOrAllocate(std::span<std::byte> given, int64_t needed, AlignedBuffer &own,
+                                      const char *role) {
+  require(!given.data() || given.size() >= static_cast<size_t>(needed),
+          "the {} has {} bytes, but the plan needs {}", role, given.size(), needed);
   require(reinterpret_cast<uintptr_t>(given.data()) % alignment == 0,
           "the {} must be aligned to {} bytes", role, alignment);
-  return given.data();
+  if (offload)
+    return offload->borrowOrAllocate(given.data(), needed, role);
+  return given.data() ? given.data() : (own = AlignedBuffer(needed)).data();
 }
 
 Instance::Instance(Executable &executable, std::span<std::byte> givenArena,
-                   std::span<std::byte> givenExtra)
+                   std::span<std::byte> givenExtra, void *stream)
     : executable(executable),
+      offload(executable.plan.backend == Backend::Cuda ? std::make_unique<Offload>(executable, stream) : nullptr),
       arena(borrowOrAllocate(givenArena, executable.plan.arenaBytes, ownArena, "arena")),
       extra(borrowOrAllocate(givenExtra, executable.extraBytes, ownExtra, "extra buffer")) {
   for (const Entry &entry : executable.plan.entries) {
@@ -34,16 +34,24 @@ Instance::Instance(Executable &executable, std::span<std::byte> givenArena,
       lanes[step.lane].outputs.reserve(step.outputs.size() + alignment);
     }
   }
-  executable.prepare(extra);
+  if (!offload) {
+    executable.prepare(extra);
+    return;
+  }
+  std::vector<std::byte> repacked(executable.extraBytes);
+  executable.prepare(repacked.data());
+  offload->device->copy(extra, repacked.data(), executable.extraBytes);
+  offload->wait();
 }
+
+Instance::~Instance() = default;
 
 const Entry &Instance::entryAt(size_t entry) const {
   require(entry < bindings.size(), "the plan has no entry point {}", entry);
   return executable.plan.entries[entry];
 }
 
-static void bindTensor(const Entry &entry, const std::vector<TensorInfo> &tensors,
-                       std::vector<Bytes> &bound, size_t index, Bytes data, const char *role) {
+static void checkBuffer(const Entry &entry, const std::vector<TensorInfo> &tensors, size_t index, Bytes data, const char *role) {
   require(index < tensors.size(), "the plan has no {} {}", role, index);
   const TensorInfo &tensor = tensors[index];
   size_t most = tensor.bytes(), each = entry.bytesOf(tensor, 1);
@@ -53,17 +61,22 @@ static void bindTensor(const Entry &entry, const std::vector<TensorInfo> &tensor
   require((data.data() || data.empty()) &&
               reinterpret_cast<uintptr_t>(data.data()) % sizeOf(tensor.type) == 0,
           "the buffer for the {} '{}' is null or misaligned", role, tensor.name);
-  bound[index] = data;
 }
 
 void Instance::bindInput(size_t entry, size_t index, Bytes data) {
   const Entry &described = entryAt(entry);
-  bindTensor(described, described.inputs, bindings[entry].inputs, index, data, "input");
+  checkBuffer(described, described.inputs, index, data, "input");
+  if (offload)
+    offload->bind(entry, index, data);
+  bindings[entry].inputs[index] = data;
 }
 
 void Instance::bindOutput(size_t entry, size_t index, std::span<std::byte> data) {
   const Entry &described = entryAt(entry);
-  bindTensor(described, described.outputs, bindings[entry].outputs, index, data, "output");
+  checkBuffer(described, described.outputs, index, data, "output");
+  if (offload)
+    offload->bind(entry, described.inputs.size() + index, data);
+  bindings[entry].outputs[index] = data;
 }
 
 static bool overlap(Bytes a, Bytes b) {
@@ -130,20 +143,35 @@ std::span<std::byte> Instance::mutableVariable(size_t index) {
   return {arena + variable.offset, static_cast<size_t>(variable.bytes())};
 }
 
+void Instance::copy(std::span<std::byte> to, Bytes from, size_t variable) {
+  const Variable &described = variableAt(variable);
+  require(to.size() == from.size(), "the variable '{}' takes {} bytes", described.name, described.bytes());
+  if (!offload || !described.isMutable()) {
+    std::ranges::copy(from, to.begin());
+    return;
+  }
+  offload->device->copy(to.data(), from.data(), from.size());
+  offload->device->wait();
+}
+
+void Instance::readVariable(size_t index, std::span<std::byte> to) { copy(to, variable(index), index); }
+void Instance::writeVariable(size_t index, Bytes from) { copy(mutableVariable(index), from, index); }
+
 std::byte *Instance::addressOf(const Pass &pass, Place place, const Layout &layout,
                                int64_t turn) const {
   using enum schema::Space;
   const Entry &entry = executable.plan.entries[pass.entry];
-  auto inCallers = [&](const std::vector<TensorInfo> &tensors, const std::vector<Bytes> &bound) {
-    const TensorInfo &tensor = tensors[place.index];
-    return bound[place.index].data() +
+  auto inCallers = [&](const TensorInfo &tensor, const std::vector<Bytes> &bound, size_t before) {
+    return (offload ? offload->addressOf(pass.entry, before + place.index) : bound[place.index].data()) +
            (tensor.hasSamples ? entry.bytesOf(tensor, pass.firstSample) : 0);
   };
-  const std::byte *base = place.space == Arena     ? arena
-                          : place.space == Weights ? executable.plan.weight(place.index)
-                          : place.space == Input
-                              ? inCallers(entry.inputs, bindings[pass.entry].inputs)
-                              : inCallers(entry.outputs, bindings[pass.entry].outputs);
+  const std::byte *base =
+      place.space == Arena ? arena
+      : place.space == Weights
+          ? (offload ? offload->weights : executable.plan.allWeights().data()) +
+                executable.plan.segments[place.index].offset()
+      : place.space == Input ? inCallers(entry.inputs[place.index], bindings[pass.entry].inputs, 0)
+                             : inCallers(entry.outputs[place.index], bindings[pass.entry].outputs, entry.inputs.size());
   // The loader has checked that only the arena and the outputs are written.
   return const_cast<std::byte *>(base) + (layout.offset + turn * place.turnStride) * sizeOf(layout.type);
 }
@@ -155,15 +183,33 @@ void Instance::run(size_t entry, Observer *observer) {
   bool isResumed = entry + 1 < entries.size() && entries[entry + 1].resumes;
   if (described.writesBeyondState || described.resumes || isResumed)
     resumable.reset();
-  WorkerScope workers(executable.threads);
-  FloatModeScope floatMode;
-  Pass pass{entry, 0, observer};
-  for (int64_t samples = boundSamples(entry); const Portion &portion : described.portions)
-    for (; pass.firstSample + portion.samples <= samples; pass.firstSample += portion.samples)
-      runPortion(pass, portion.steps);
+  if (offload) {
+    offload->run(entry, boundSamples(entry), [&] { runPortions(entry, observer); }, !observer);
+  } else {
+    WorkerScope workers(executable.threads);
+    FloatModeScope floatMode;
+    runPortions(entry, observer);
+  }
   if (isResumed)
     resumable = entry + 1;
   isInitialized = true;
+}
+
+void Instance::record(size_t entry) {
+  if (offload)
+    offload->record(entry, boundSamples(entry), [&] { runPortions(entry, nullptr); });
+}
+
+void Instance::wait() {
+  if (offload)
+    offload->wait();
+}
+
+void Instance::runPortions(size_t entry, Observer *observer) {
+  Pass pass{entry, 0, observer};
+  for (int64_t samples = boundSamples(entry); const Portion &portion : entryAt(entry).portions)
+    for (; pass.firstSample + portion.samples <= samples; pass.firstSample += portion.samples)
+      runPortion(pass, portion.steps);
 }
 
 void Instance::runPortion(const Pass &pass, Range steps) {
@@ -199,6 +245,10 @@ void Instance::runStep(const Pass &pass, size_t index, int64_t turn) {
     inputs[1] = extra + *choice.weight;
   Buffers buffers{inputs, outputs,
                   choice.scratch ? extra + *choice.scratch : arena + step.scratchOffset};
+  if (offload) {
+    buffers.device = offload->device.get();
+    buffers.device->step = Offload::stepNumber(pass.entry, index);
+  }
   if (pass.observer)
     pass.observer->before(index, buffers);
   try {
@@ -206,8 +256,10 @@ void Instance::runStep(const Pass &pass, size_t index, int64_t turn) {
   } catch (const Error &error) {
     fail("node '{}': {}", step.name, error.what());
   }
-  if (pass.observer)
+  if (pass.observer) {
+    wait();
     pass.observer->after(index, buffers);
+  }
 }
 
 } // namespace nncc

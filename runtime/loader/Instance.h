@@ -5,12 +5,16 @@
 
 namespace nncc {
 
+class Offload;
+
 /// An executable with memory to run in. Use it from one thread at a time.
 class Instance {
 public:
-  /// Allocates `arena` and `extra` where their data is null, and otherwise borrows them.
+  /// Allocates `arena` and `extra` where their data is null, and otherwise borrows them. For a cuda
+  /// plan they are device memory, and runs are only enqueued on `stream` unless that is null.
   explicit Instance(Executable &executable, std::span<std::byte> arena = {},
-                    std::span<std::byte> extra = {});
+                    std::span<std::byte> extra = {}, void *stream = nullptr);
+  ~Instance();
 
   void bindInput(size_t entry, size_t index, std::span<const std::byte> data);
   void bindOutput(size_t entry, size_t index, std::span<std::byte> data);
@@ -22,9 +26,13 @@ public:
   /// Throws unless the arena holds what the entry point reads from it.
   void checkOrder(size_t entry) const;
 
+  /// Where it lies. For a cuda plan, that is on the GPU unless it is a constant.
   std::span<const std::byte> variable(size_t index) const;
   /// Throws if the variable is a constant of the plan.
   std::span<std::byte> mutableVariable(size_t index);
+  // These copy all of it, after any runs that are under way.
+  void readVariable(size_t index, std::span<std::byte> to);
+  void writeVariable(size_t index, std::span<const std::byte> from);
 
   /// Lets a tool see each step's operands before and after it runs. Lanes call it at once.
   struct Observer {
@@ -35,6 +43,11 @@ public:
 
   /// Expects sound bindings, and checks the order.
   void run(size_t entry, Observer *observer = nullptr);
+  // These do nothing unless the plan is for cuda.
+  /// Records the entry point's steps as a graph, which runs replay until a buffer on the GPU is rebound.
+  void record(size_t entry);
+  /// Throws if a run since the last wait met a bad index.
+  void wait();
 
 private:
   struct Bindings {
@@ -56,11 +69,16 @@ private:
     std::vector<void *> outputs;
   };
 
+  std::byte *borrowOrAllocate(std::span<std::byte> given, int64_t needed, AlignedBuffer &own, const char *role);
+  void copy(std::span<std::byte> to, std::span<const std::byte> from, size_t variable);
+  void runPortions(size_t entry, Observer *observer);
   void runPortion(const Pass &pass, Range steps);
   void runStep(const Pass &pass, size_t index, int64_t turn);
   std::byte *addressOf(const Pass &pass, Place place, const Layout &layout, int64_t turn) const;
 
   const Executable &executable;
+  /// Null unless the plan is for cuda.
+  std::unique_ptr<Offload> offload;
   AlignedBuffer ownArena, ownExtra;
   std::byte *arena, *extra;
   std::vector<Bindings> bindings;

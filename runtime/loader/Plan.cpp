@@ -161,8 +161,8 @@ void Plan::read(std::span<const std::byte> bytes) {
 }
 
 void Plan::read(const schema::PlanT &stored) {
-  require(stored.backend <= static_cast<uint8_t>(Backend::Cpu),
-          "it is for a backend that this runtime lacks");
+  require(isAvailable(static_cast<Backend>(stored.backend)),
+          "it is for a backend that this runtime lacks; compile it with another --target");
   require(stored.threads >= 1 && stored.threads <= maxThreads && stored.arena_bytes >= 0 &&
               stored.state_bytes >= 0 && stored.state_bytes <= stored.arena_bytes &&
               !stored.entries.empty(),
@@ -173,6 +173,8 @@ void Plan::read(const schema::PlanT &stored) {
   backend = static_cast<Backend>(stored.backend);
   isa = stored.isa;
   threads = stored.threads;
+  allowsTf32 = stored.allows_tf32;
+  require(backend != Backend::Cuda || threads == 1, "its header is invalid");
   arenaBytes = stored.arena_bytes;
   weightBytes = stored.weight_bytes;
   stateBytes = stored.state_bytes;

@@ -100,6 +100,7 @@ public:
   explicit Plan(const schema::PlanT &description) { read(description); }
 
   const std::byte *weight(size_t segment) const { return weights + segments[segment].offset(); }
+  std::span<const std::byte> allWeights() const { return {weights, static_cast<size_t>(weightBytes)}; }
   std::optional<size_t> findEntry(std::string_view name) const;
   std::optional<size_t> findVariable(std::string_view name) const;
 
@@ -107,6 +108,7 @@ public:
   Backend backend;
   std::string isa;
   int threads;
+  bool allowsTf32;
   int64_t arenaBytes, weightBytes;
   /// The start of the arena, which keeps its contents from run to run.
   int64_t stateBytes;

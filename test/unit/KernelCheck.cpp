@@ -1,6 +1,7 @@
 #include "test/unit/KernelCheck.h"
 
 #include "runtime/backends/Workers.h"
+#include "runtime/backends/cuda/Device.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/core/Copy.h"
 #include "runtime/core/Index.h"
@@ -18,11 +19,41 @@ struct Operand {
       : layout(std::move(described)), memory(layout.byteRange().second) {
     std::memset(memory.data(), 0xFF, layout.byteRange().second);
   }
+  int64_t bytes() const { return layout.byteRange().second; }
   void *data() const { return memory.data() + layout.offset * sizeOf(layout.type); }
 
   Layout layout;
   AlignedBuffer memory;
 };
+
+/// With `NNCC_TEST_CUDA`, the cuda backend is checked in place of the cpu's.
+cuda::Device *testedDevice() {
+  static const auto device = getenv("NNCC_TEST_CUDA") ? cuda::Device::open() : nullptr;
+  return device.get();
+}
+
+/// Copies the operands to the device, runs there, and copies them all back.
+void runOnDevice(Implementation &implementation, const std::vector<Operand *> &operands, size_t inputs) {
+  cuda::Device &device = *testedDevice();
+  std::map<Operand *, cuda::Device::Memory> copies;
+  std::vector<void *> addresses;
+  for (Operand *operand : operands) {
+    auto [copy, isNew] = copies.try_emplace(operand);
+    if (isNew) {
+      copy->second = device.allocate(operand->bytes());
+      device.copy(copy->second.get(), operand->memory.data(), operand->bytes());
+    }
+    addresses.push_back(copy->second.get() + operand->layout.offset * sizeOf(operand->layout.type));
+  }
+  implementation.prepareOn(device, /*allowsTf32=*/false);
+  implementation.run({std::span(addresses).first(inputs),
+                      std::span(addresses).subspan(inputs, addresses.size() - inputs - 1), addresses.back(), &device});
+  for (const auto &[operand, copy] : copies)
+    device.copy(operand->memory.data(), copy.get(), operand->bytes());
+  device.wait();
+  if (cuda::Fault fault = std::exchange(*device.fault, {}); fault.hasOccurred)
+    fail("the index {} is outside an axis of size {}", fault.index, fault.size);
+}
 
 } // namespace
 
@@ -72,8 +103,19 @@ std::vector<double> run(Backend backend, const Case &test, std::optional<size_t>
   if (overwritten)
     out[0] = inputs[*overwritten].data();
   Operand scratch(plain({implementation->scratchBytes}, U8));
-  implementation->prepare();
-  implementation->run({in, out, scratch.data()});
+  if (backend == Backend::Cuda) {
+    std::vector<Operand *> operands;
+    for (auto *list : {&inputs, &outputs})
+      for (Operand &operand : *list)
+        operands.push_back(&operand);
+    if (overwritten)
+      operands[inputs.size()] = &inputs[*overwritten];
+    operands.push_back(&scratch);
+    runOnDevice(*implementation, operands, inputs.size());
+  } else {
+    implementation->prepare();
+    implementation->run({in, out, scratch.data()});
+  }
 
   std::vector<double> values;
   for (size_t i = 0; i < out.size(); ++i)
@@ -99,6 +141,15 @@ void expectClose(const std::vector<double> &actual, const std::vector<double> &e
 void check(const Case &test, double tolerance, double steps) {
   SCOPED_TRACE(test.kernel + " of " + formatShape(test.inputs[0].shape));
   std::vector<double> expected = run(Backend::Reference, test);
+  if (testedDevice()) {
+    // The compiler refuses these two.
+    if (test.kernel == "roi_align" || test.kernel == "box_nms")
+      return;
+    expectClose(run(Backend::Cuda, test), expected, tolerance, steps);
+    for (size_t input : verify(completeCall(test)).overwritable)
+      expectClose(run(Backend::Cuda, test, input), expected, tolerance, steps);
+    return;
+  }
   for (int threads : {1, 3}) {
     WorkerScope workers(threads);
     expectClose(run(Backend::Cpu, test), expected, tolerance, steps);

@@ -48,7 +48,8 @@ std::vector<double> run(Backend backend, const Case &test, std::optional<size_t>
 void expectClose(const std::vector<double> &actual, const std::vector<double> &expected,
                  double tolerance, double steps = 0);
 
-/// Compares the cpu backend with the reference on one and three threads, and in place too.
+/// Compares the cpu backend with the reference on one and three threads, and in place too. With
+/// `NNCC_TEST_CUDA` set, it compares the cuda backend instead.
 void check(const Case &test, double tolerance = 1e-4, double steps = 0);
 
 } // namespace nncc::test

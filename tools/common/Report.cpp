@@ -1,5 +1,6 @@
 #include "tools/common/Report.h"
 
+#include "runtime/loader/Offload.h"
 #include "tools/common/Training.h"
 
 #include <cstdio>
@@ -107,8 +108,8 @@ static int64_t printTrainingEntries(const Plan &plan, const TrainingEntries &tra
 }
 
 void printSummary(const Plan &plan) {
-  row("target", plan.backend == Backend::Reference
-                    ? nameOf(plan.backend)
+  row("target", plan.backend != Backend::Cpu
+                    ? text("{}{}", nameOf(plan.backend), plan.allowsTf32 ? ", with TF32" : "")
                     : text("{}, {}, {} thread{}", nameOf(plan.backend), plan.isa, plan.threads,
                            plan.threads == 1 ? "" : "s"));
   int64_t callerBytes = 0;
@@ -121,6 +122,10 @@ void printSummary(const Plan &plan) {
   row("arena", text("{} bytes ({})", plan.arenaBytes, formatBytes(plan.arenaBytes)));
   row("weights", text("{}, mapped from the plan", formatBytes(plan.weightBytes)));
   row("buffers", text("{} of inputs and outputs, the caller's", formatBytes(callerBytes)));
+  if (plan.backend == Backend::Cuda)
+    return row("device", text("{}, or {} with buffers on the host; CUDA's own context comes on top",
+                              formatBytes(plan.arenaBytes + plan.weightBytes),
+                              formatBytes(plan.arenaBytes + plan.weightBytes + Offload::stagingBytes(plan))));
   row("process", text("about {}, with {} for the runtime's code",
                       formatBytes(plan.arenaBytes + plan.weightBytes + callerBytes + overhead),
                       formatBytes(overhead)));

@@ -38,7 +38,9 @@ def clang_tidy_passes(pattern: str) -> bool:
     def check(file: str) -> bool:
         return passes("clang-tidy", "--quiet", "-p", str(database), file)
 
-    files = [file for file in sources(".c", ".cpp") if re.search(pattern, file)]
+    # What needs the CUDA toolkit is built only where that is.
+    built = {entry["file"] for entry in commands}
+    files = [file for file in sources(".c", ".cpp") if file in built and re.search(pattern, file)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return all(list(pool.map(check, files)))
 
@@ -50,7 +52,7 @@ def main() -> int:
     options = parser.parse_args()
     format_flags = ["-i"] if options.fix else ["--dry-run", "-Werror"]
     results = {
-        "clang-format": passes("clang-format", *format_flags, *sources(".c", ".cpp", ".h")),
+        "clang-format": passes("clang-format", *format_flags, *sources(".c", ".cpp", ".cu", ".h")),
         "ruff format": passes("ruff", "format", *([] if options.fix else ["--diff"])),
         "ruff check": passes("ruff", "check", *(["--fix"] if options.fix else [])),
         "mypy": passes("mypy"),

@@ -145,6 +145,7 @@ Json toJson(const Plan &plan) {
           {"target", nameOf(plan.backend)},
           {"isa", plan.isa},
           {"threads", plan.threads},
+          {"tf32", plan.allowsTf32},
           {"arena_bytes", plan.arenaBytes},
           {"weight_bytes", plan.weightBytes},
           {"live_bound_bytes", liveBound(plan)},

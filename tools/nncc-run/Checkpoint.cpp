@@ -13,9 +13,10 @@ static constexpr const char *versionKey = "nncc:state_version", *epochsKey = "nn
 
 void seedDropout(Session &session, uint32_t seed) {
   // Each forward pass adds 1, so the sequences of two seeds do not meet.
+  const uint64_t first = uint64_t{seed} << 32;
   for (size_t i = 0; i < session.plan.variables.size(); ++i)
     if (session.plan.variables[i].role == schema::Role::Seed)
-      store(ElementType::I64, session.instance.mutableVariable(i).data(), 0, uint64_t{seed} << 32);
+      session.instance.writeVariable(i, std::as_bytes(std::span(&first, 1)));
 }
 
 void saveWeights(Session &session, const std::string &path) {
@@ -74,7 +75,7 @@ History resumeState(Session &session, const std::string &path) {
   History history{readCount(epochsKey), readCount(seedKey)};
   for (size_t i = 0; i < session.plan.variables.size(); ++i)
     if (const Variable &variable = session.plan.variables[i]; variable.isMutable())
-      std::ranges::copy(read(variable).bytes(), session.instance.mutableVariable(i).begin());
+      session.instance.writeVariable(i, read(variable).bytes());
   if (!unread.empty())
     fail("'{}' does not suit the plan: it has '{}', which the plan does not train; {}", path,
          *unread.begin(), remedy);

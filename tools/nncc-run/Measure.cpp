@@ -54,6 +54,8 @@ void measure(const Options &options, Session &session, const std::vector<size_t>
   if (options.profile)
     for (size_t entry : entries)
       profilers[entry].timers.resize(session.plan.entries[entry].steps.size());
+  for (size_t entry : entries)
+    session.instance.record(entry);
   std::vector<double> times;
   for (Stopwatch total;
        times.size() < fewestRuns ||

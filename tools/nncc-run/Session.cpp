@@ -22,12 +22,20 @@ NamedArrays Session::bindOutputs(size_t entry) {
   return outputs;
 }
 
-NamedArrays Session::variables(const std::function<bool(const Variable &)> &isWanted) const {
+NamedArrays Session::variables(const std::function<bool(const Variable &)> &isWanted) {
   NamedArrays views;
-  for (size_t i = 0; i < plan.variables.size(); ++i)
-    if (const Variable &variable = plan.variables[i]; isWanted(variable))
-      views.push_back(
-          {variable.name, {variable.type, variable.shape, instance.variable(i).data(), {}}});
+  for (size_t i = 0; i < plan.variables.size(); ++i) {
+    const Variable &variable = plan.variables[i];
+    if (!isWanted(variable))
+      continue;
+    io::Array array{variable.type, variable.shape, instance.variable(i).data(), {}};
+    if (plan.backend == Backend::Cuda) {
+      void *data = nullptr;
+      std::tie(array, data) = io::Array::allocate(variable.type, variable.shape);
+      instance.readVariable(i, {static_cast<std::byte *>(data), array.bytes().size()});
+    }
+    views.push_back({variable.name, array});
+  }
   return views;
 }
 

@@ -19,8 +19,8 @@ public:
   void bindInputs(size_t entry, std::span<const io::Array> inputs);
   /// Allocates the outputs for the bound inputs' samples, which each run then overwrites.
   NamedArrays bindOutputs(size_t entry);
-  /// Views of some variables, where they lie.
-  NamedArrays variables(const std::function<bool(const Variable &)> &isWanted) const;
+  /// Views of some variables where they lie, or copies of them from a GPU.
+  NamedArrays variables(const std::function<bool(const Variable &)> &isWanted);
 
   /// A file that appears at `commitFiles`, so that a run that fails overwrites nothing.
   io::OutputFile &createFile(const std::string &path) { return files.emplace_back(path); }

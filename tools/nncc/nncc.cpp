@@ -143,7 +143,7 @@ CommandLine::CommandLine() {
   app.option_defaults()->group("Plan");
   app.add_option("-o", options.output, "The file to write")->type_name("PLAN");
   app.add_option("--target", target, "The backend")
-      ->check(CLI::IsMember({"cpu", "reference"}))
+      ->check(CLI::IsMember({"cpu", "cuda", "reference"}))
       ->capture_default_str();
   app.add_option("--isa", options.target.isa,
                  "The instruction set to size and pack for; by default this machine's")
@@ -152,6 +152,7 @@ CommandLine::CommandLine() {
   app.add_option("--threads", options.target.threads, "The most workers that the plan may use")
       ->check(CLI::Range(1, maxThreads))
       ->capture_default_str();
+  app.add_flag("--tf32", options.target.allowsTf32, "On cuda, let float products round their factors to 10 bits");
   app.add_option("--memory-budget", budget, "The largest arena allowed; MB is 10^6 and MiB is 2^20")
       ->type_name("512MB");
   app.add_option("--prefer", preference, "The default is between the two")
@@ -294,7 +295,11 @@ void CommandLine::resolve() {
       };
   resolveInt8();
 
-  options.target.backend = target == "cpu" ? Backend::Cpu : Backend::Reference;
+  options.target.backend = target == "cpu" ? Backend::Cpu : target == "cuda" ? Backend::Cuda : Backend::Reference;
+  if (options.target.allowsTf32 && target != "cuda")
+    throw UsageError("--tf32 needs --target cuda");
+  if (target == "cuda" && !options.target.isa.empty())
+    throw UsageError("--isa is for CPUs; a cuda plan runs on any GPU");
   if (!budget.empty())
     options.memoryBudget = parseSize(budget);
   using enum CompileOptions::Preference;

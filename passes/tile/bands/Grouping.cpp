@@ -20,8 +20,8 @@ struct Candidate {
 /// what `Schedule` finds by playing every turn.
 class GrowingGroup {
 public:
-  GrowingGroup(std::span<const Node> nodes, size_t end, int threads)
-      : nodes(nodes), first(end), end(end), threads(threads) {}
+  GrowingGroup(std::span<const Node> nodes, size_t end, const Goal &goal)
+      : nodes(nodes), first(end), end(end), threads(goal.threads), launch(goal.launch) {}
 
   /// Adds the node before the first, unless the group would then be invalid.
   bool grow() {
@@ -54,7 +54,7 @@ public:
     double turns = ceilDiv(ceilDiv(lastRows(), lanes), rows), workers = threads / lanes,
            share = static_cast<double>(ceilDiv(lastRows(), lanes)) / lastRows(),
            workingSet = laneBytes / workers + weightBytes;
-    double eachTurn = calls * (workers > 1 ? cost::sharedStep : cost::step) +
+    double eachTurn = calls * (launch + (workers > 1 ? cost::sharedStep : cost::step)) +
                       cost::fetch(refetchedBytes + 2 * keptBytes, workingSet) / workers;
     double own = share * (arithmetic[height] + cost::fetch(innerBytes, workingSet) +
                           cost::fetch(outerBytes, outerBytes / static_cast<double>(threads))) +
@@ -133,6 +133,7 @@ private:
 
   size_t end;
   int threads;
+  double launch;
   std::unordered_map<size_t, Demand> demands;
   std::unordered_map<size_t, int64_t> readBytes;
 
@@ -159,26 +160,26 @@ Shape liveBefore(std::span<const Node> nodes) {
   return live;
 }
 
-Candidate wholeCall(std::span<const Node> nodes, size_t index, int64_t liveBytes, int threads) {
+Candidate wholeCall(std::span<const Node> nodes, size_t index, int64_t liveBytes, const Goal &goal) {
   const Node &node = nodes[index];
   bool isInPlace = std::ranges::any_of(node.inputs, [&](const Node::Input &input) {
     return input.isOverwritable && nodes[input.producer].lastReader == index;
   });
   return {index, 0, 0, liveBytes + (isInPlace ? 0 : node.arenaBytes) + node.scratchBytes,
-          node.cost.microseconds(threads)};
+          goal.launch + node.cost.microseconds(goal.threads)};
 }
 
 class Search {
 public:
-  Search(std::span<const Node> nodes, int threads) : endingAt(nodes.size()) {
+  Search(std::span<const Node> nodes, const Goal &goal) : endingAt(nodes.size()) {
     Shape live = liveBefore(nodes);
     for (size_t last = 0; last < nodes.size(); ++last) {
-      endingAt[last].push_back(wholeCall(nodes, last, live[last], threads));
+      endingAt[last].push_back(wholeCall(nodes, last, live[last], goal));
       Candidate plain{last, 0, 0, 0, 0};
-      for (GrowingGroup group(nodes, last + 1, threads); group.grow();) {
+      for (GrowingGroup group(nodes, last + 1, goal); group.grow();) {
         plain.bytes = std::max(plain.bytes, endingAt[group.first][0].bytes);
         plain.time += endingAt[group.first][0].time;
-        addBest(group, live[group.first], threads, plain, endingAt[last]);
+        addBest(group, live[group.first], goal.threads, plain, endingAt[last]);
       }
     }
   }
@@ -249,7 +250,7 @@ private:
 } // namespace
 
 std::vector<Choice> chooseGroups(std::span<const Node> nodes, const Goal &goal) {
-  Search search(nodes, goal.threads);
+  Search search(nodes, goal);
   // The last few bytes cost by far the most time.
   int64_t least = search.leastBytes(), limit = goal.limit.value_or(maxElements);
   Search::Cut best = search.fastestWithin(limit < least ? least + least / 16 : limit);

@@ -12,7 +12,10 @@
  *              uses up what forward left in the arena, which evaluate and update may overwrite.
  *   update     Applies the gradients and zeroes them. It exists only with an optimizer.
  *   zero_grad  Zeroes the gradients.
- *   evaluate   Computes the outputs with the running statistics and without dropout. */
+ *   evaluate   Computes the outputs with the running statistics and without dropout.
+ *
+ * A cuda plan runs on the calling thread's current GPU. Its arena, extra buffer and mutable variables
+ * are device memory, and each input or output may lie on the device or on the host. */
 #ifndef NNCC_RUNTIME_H
 #define NNCC_RUNTIME_H
 
@@ -37,7 +40,7 @@ typedef enum nncc_status {
   NNCC_INVALID_PLAN = 2,     /* The plan cannot be read, or is damaged or too new. */
   NNCC_INVALID_DATA = 3,     /* An input holds a value that the model forbids. */
   NNCC_OUT_OF_MEMORY = 4,
-  NNCC_BACKEND_FAILURE = 5,
+  NNCC_BACKEND_FAILURE = 5, /* Such as a cuda plan on a machine with no GPU. */
   NNCC_OUT_OF_ORDER = 6 /* Another entry point must run first. */
 } nncc_status;
 
@@ -87,6 +90,7 @@ typedef struct nncc_requirements {
   size_t extra_bytes;  /* Repacked weights and larger scratch; 0 on the plan's own target. */
   size_t weight_bytes; /* Used in place, and shared by all instances. */
   int threads;         /* The number of workers that these figures are for. */
+  size_t staging_bytes; /* Device memory that a cuda instance takes once a host buffer is bound. */
 } nncc_requirements;
 
 /* Zero means the default for each field. */
@@ -96,6 +100,7 @@ typedef struct nncc_instance_options {
   void *extra; /* NULL: the instance allocates one, if it needs one. */
   size_t extra_bytes;
   int threads; /* As for nncc_plan_requirements(). */
+  void *stream; /* A cudaStream_t, on which runs are only enqueued. NULL: each run ends by waiting. */
 } nncc_instance_options;
 
 /* Maps the file at `path` and checks all of it.
@@ -182,6 +187,13 @@ NNCC_API nncc_status nncc_instance_variable(const nncc_instance *instance, size_
 NNCC_API nncc_status nncc_instance_mutable_variable(nncc_instance *instance, size_t variable,
                                                     void **out_data, nncc_error *out_error);
 
+/* These copy a whole variable from or to the host, after any runs that are under way. They are the
+ * way to reach one on any target. */
+NNCC_API nncc_status nncc_instance_read_variable(nncc_instance *instance, size_t variable, void *data,
+                                                 size_t bytes, nncc_error *out_error);
+NNCC_API nncc_status nncc_instance_write_variable(nncc_instance *instance, size_t variable,
+                                                  const void *data, size_t bytes, nncc_error *out_error);
+
 /* Runs an entry point whose inputs and outputs are all bound. It flushes denormals, and leaves the
  * caller's floating-point mode and OpenMP settings as it found them.
  * Failure: the instance can run again. After NNCC_INVALID_ARGUMENT or NNCC_OUT_OF_ORDER nothing has
@@ -189,6 +201,14 @@ NNCC_API nncc_status nncc_instance_mutable_variable(nncc_instance *instance, siz
  */
 NNCC_API nncc_status nncc_instance_run(nncc_instance *instance, size_t entry,
                                        nncc_error *out_error);
+
+/* Records an entry point, whose buffers are all bound, as a CUDA graph. Later runs replay that, for as
+ * long as the batch and the buffers on the device stay the same. On other targets it does nothing. */
+NNCC_API nncc_status nncc_instance_record(nncc_instance *instance, size_t entry, nncc_error *out_error);
+
+/* Waits for the runs that were enqueued on the caller's stream. On other targets it does nothing.
+ * Failure: NNCC_INVALID_DATA if one of them met a bad index, which only this call reports. */
+NNCC_API nncc_status nncc_instance_wait(nncc_instance *instance, nncc_error *out_error);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,132 @@
+#pragma once
+
+#include "runtime/backends/cuda/work/Tensor.h"
+#include "runtime/core/Scalar.h"
+#include "runtime/kernels/Dropout.h"
+
+namespace nncc::cuda {
+
+/// A `Program` of fixed size. Its values are numbered: inputs, then literals, then results.
+struct Code {
+  static constexpr int mostValues = 32;
+  struct Instruction {
+    Function function;
+    std::array<uint8_t, 3> arguments;
+  };
+
+  template <typename T>
+  NNCC_PORTABLE T evaluate(const Tensor *tensors, const Position &position) const {
+    T values[mostValues];
+    int count = 0;
+    for (int i = 0; i < inputs; ++i)
+      values[count++] = tensors[i].get<T>(tensors[i].offsetOf(position));
+    for (int i = 0; i < literalCount; ++i)
+      values[count++] = static_cast<T>(literals[i]);
+    for (int i = 0; i < length; ++i) {
+      const auto &at = instructions[i].arguments;
+      values[count++] =
+          scalar::apply(instructions[i].function, values[at[0]], values[at[1]], values[at[2]]);
+    }
+    return values[count - 1];
+  }
+
+  int inputs = 0, literalCount = 0, length = 0;
+  std::array<float, mostValues> literals{};
+  std::array<Instruction, mostValues> instructions{};
+};
+
+/// A thread for each element of the grid. `T` is what it computes in.
+template <typename T>
+struct MapWork {
+  NNCC_PORTABLE void operator()(int64_t thread) const {
+    Position position = grid.at(thread);
+    tensors[0].set(tensors[0].offsetOf(position), code.evaluate<T>(&tensors[1], position));
+  }
+
+  /// The result, and then the inputs.
+  std::array<Tensor, Code::mostValues> tensors;
+  Grid grid;
+  Code code;
+};
+
+/// Combines the code's values over the grid's last axes, which hold `length` elements. Each result
+/// has `parts` threads, which take turns through the elements and write `step` apart.
+template <typename T>
+struct ReduceWork {
+  NNCC_PORTABLE void operator()(int64_t thread) const {
+    // Neighbouring threads read neighbouring memory.
+    int64_t inner = takeDigit(thread, readsAlongRuns ? parts : results),
+            part = readsAlongRuns ? inner : thread, result = readsAlongRuns ? thread : inner;
+    std::conditional_t<std::is_integral_v<T>, int64_t, double> total = identity;
+    for (int64_t i = part; i < length; i += parts) {
+      T value = code.evaluate<T>(&tensors[1], grid.at(result * length + i));
+      if (!std::is_integral_v<T> && combiner == Function::Add)
+        total += value;
+      else
+        total = scalar::apply(combiner, static_cast<T>(total), value, T{});
+    }
+    int64_t place = tensors[0].offsetOf(grid.at(result * std::max<int64_t>(length, 1)));
+    tensors[0].set(place + part * tensors[0].step, static_cast<T>(total / divisor));
+  }
+
+  std::array<Tensor, Code::mostValues> tensors;
+  Grid grid;
+  Code code;
+  Function combiner;
+  bool readsAlongRuns;
+  T identity;
+  int64_t results, length, parts, divisor;
+};
+
+/// The result, the input, the seed, and a tensor with no data whose offsets number the elements.
+struct DropoutWork {
+  NNCC_PORTABLE void operator()(int64_t thread) const {
+    const auto &[output, input, seed, numbering] = tensors;
+    Position position = grid.at(thread);
+    uint64_t number = numbering.offsetOf(position);
+    output.at(output.offsetOf(position)) = Dropout(seed.at<int64_t>(0), stream, probability)(
+        input.at(input.offsetOf(position)), number, number >> 32);
+  }
+
+  std::array<Tensor, 4> tensors;
+  Grid grid;
+  int64_t stream;
+  float probability;
+};
+
+/// A thread for each byte.
+struct PackMaskWork {
+  NNCC_PORTABLE void operator()(int64_t thread) const {
+    const auto &[mask, input] = tensors;
+    auto [line, byte] = lines.locate(thread);
+    uint8_t bits = 0;
+    for (int64_t bit = 0, first = input.offsetOf(line); bit < 8 && 8 * byte + bit < size; ++bit) {
+      float value = input.at(first + (8 * byte + bit) * input.step);
+      bits |= (low < value && value < high) << bit;
+    }
+    mask.at<uint8_t>(mask.offsetOf(line) + byte * mask.step) = bits;
+  }
+
+  std::array<Tensor, 2> tensors;
+  Lines lines;
+  int64_t size;
+  float low, high;
+};
+
+struct ApplyMaskWork {
+  NNCC_PORTABLE void operator()(int64_t thread) const {
+    const auto &[output, input, mask] = tensors;
+    auto [line, along] = lines.locate(thread);
+    bool isSet = mask.at<uint8_t>(mask.offsetOf(line) + along / 8 * mask.step) >> along % 8 & 1;
+    float gradient = input.at(input.offsetOf(line) + along * input.step);
+    output.at(output.offsetOf(line) + along * output.step) = isSet        ? gradient
+                                                             : slope == 0 ? 0
+                                                                          : gradient * slope;
+  }
+
+  std::array<Tensor, 3> tensors;
+  Lines lines;
+  float slope;
+};
+
+} // namespace nncc::cuda

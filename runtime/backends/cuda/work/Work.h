@@ -1,0 +1,19 @@
+#pragma once
+
+#include "runtime/backends/cuda/work/AlongAxis.h"
+#include "runtime/backends/cuda/work/Elementwise.h"
+#include "runtime/backends/cuda/work/Layers.h"
+
+#include <variant>
+
+namespace nncc::cuda {
+
+using Work = std::variant<MapWork<float>, MapWork<int64_t>, ReduceWork<float>, ReduceWork<int64_t>,
+                          DropoutWork, PackMaskWork, ApplyMaskWork, GatherWork, ScatterWork, ScanWork,
+                          TopKWork<float>, TopKWork<int64_t>, ResampleWork, PoolWork, PoolGradientWork,
+                          LayerWork<float, float>, LayerWork<uint8_t, int8_t>, EpilogueWork, PatchWork,
+                          WeightGradientWork, MatmulWork>;
+
+static_assert(sizeof(Work) <= 4096 - sizeof(int64_t), "a kernel's arguments must fit in 4 kB");
+
+} // namespace nncc::cuda

@@ -1,0 +1,38 @@
+# libnncc_cuda.so, which the runtime loads for cuda plans. It needs only nvcc and cuDNN, and builds
+# alone with `cmake -S runtime/cuda`.
+if(NOT DEFINED PROJECT_NAME)
+  cmake_minimum_required(VERSION 3.24)
+  project(nncc_cuda LANGUAGES CXX)
+  set(CMAKE_CXX_STANDARD 20)
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 80 90)
+endif()
+if(NOT DEFINED CMAKE_CUDA_HOST_COMPILER)
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+find_package(CUDAToolkit 12 REQUIRED GLOBAL)
+if(NOT DEFINED CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+enable_language(CUDA)
+include(${CMAKE_CURRENT_LIST_DIR}/FindCudnn.cmake)
+if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
+  message(FATAL_ERROR "cuDNN 9 was not found; set CUDNN_ROOT to the folder with its include and lib")
+endif()
+
+# All but the calls that need a GPU, for which the tests have a stand-in.
+add_library(nncc_cuda_logic OBJECT CudaDevice.cpp Descriptors.cpp)
+target_include_directories(nncc_cuda_logic PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+target_include_directories(nncc_cuda_logic SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_options(nncc_cuda_logic PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-Wno-deprecated-declarations>)
+target_link_libraries(nncc_cuda_logic PUBLIC ${CUDNN_LIBRARY} CUDA::cublasLt)
+
+add_library(nncc_cuda MODULE Driver.cpp Launch.cu)
+target_link_libraries(nncc_cuda PRIVATE nncc_cuda_logic)
+target_compile_options(nncc_cuda PRIVATE
+  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --Werror=cross-execution-space-call>)
+set_target_properties(nncc_cuda nncc_cuda_logic PROPERTIES CUDA_STANDARD 20
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+install(TARGETS nncc_cuda LIBRARY DESTINATION lib COMPONENT cuda)
