@@ -60,6 +60,25 @@ static std::vector<Shape> offsetTables(const Packing &packing) {
   return tables;
 }
 
+/// Makes one axis of `axis` and the next.
+static void mergeTables(std::vector<Shape> &tables, size_t axis) {
+  require(axis + 1 < tables.size(), "a weight is packed for another shape");
+  Shape merged;
+  for (int64_t outer : tables[axis])
+    for (int64_t inner : tables[axis + 1])
+      merged.push_back(outer + inner);
+  tables[axis + 1] = std::move(merged);
+  tables.erase(tables.begin() + static_cast<ptrdiff_t>(axis));
+}
+
+/// Kernels regard one weight as having different shapes: 3x3 taps to one are 9 to another.
+static void unifyAxes(std::vector<Shape> &a, std::vector<Shape> &b) {
+  for (size_t axis = 0; axis < std::min(a.size(), b.size()); ++axis)
+    while (a[axis].size() != b[axis].size())
+      mergeTables(a[axis].size() < b[axis].size() ? a : b, axis);
+  require(a.size() == b.size(), "a weight is packed for another shape");
+}
+
 template <typename T>
 static void repackAxes(const T *source, std::span<const Shape> from, T *destination,
                        std::span<const Shape> to) {
@@ -74,8 +93,7 @@ static void repackAxes(const T *source, std::span<const Shape> from, T *destinat
 void repack(ElementType type, const void *source, const Packing &from, void *destination,
             const Packing &to) {
   std::vector<Shape> sources = offsetTables(from), destinations = offsetTables(to);
-  require(std::ranges::equal(sources, destinations, {}, &Shape::size, &Shape::size),
-          "a weight is packed for another shape");
+  unifyAxes(sources, destinations);
   std::memset(destination, 0, to.storedElements() * sizeOf(type));
   visitType(type, [&]<typename T>(T) {
     repackAxes(static_cast<const T *>(source), sources, static_cast<T *>(destination),
