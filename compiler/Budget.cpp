@@ -3,8 +3,6 @@
 #include "compiler/PlanWriter.h"
 #include "passes/memory/Storage.h"
 
-#include <numeric>
-
 namespace nncc {
 
 using Module = mlir::OwningOpRef<mlir::ModuleOp>;
@@ -61,12 +59,7 @@ Module fitBudget(Pipeline &pipeline, mlir::ModuleOp lowered, std::optional<int64
 
 static std::string describePeak(FuncOp function) {
   std::vector<Allocation> allocations = findAllocations(function);
-  std::vector<int64_t> live(llvm::range_size(function.getOps<plan::CallOp>()) + 1);
-  for (const Allocation &allocation : allocations) {
-    live[allocation.firstStep] += allocation.bytes;
-    live[allocation.lastStep + 1] -= allocation.bytes;
-  }
-  std::partial_sum(live.begin(), live.end(), live.begin());
+  Shape live = liveBytes(function);
   int64_t peak = std::ranges::max_element(live) - live.begin();
   std::erase_if(allocations, [&](const Allocation &allocation) {
     return peak < allocation.firstStep || allocation.lastStep < peak;

@@ -2,6 +2,7 @@
 
 #include "compiler/Budget.h"
 #include "compiler/PlanWriter.h"
+#include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
 #include "runtime/backends/cpu/Isa.h"
 #include "runtime/io/OutputFile.h"
@@ -9,6 +10,7 @@
 namespace nncc {
 
 static void writeMlir(mlir::ModuleOp module, io::OutputFile &file) {
+  dropSavings(module);
   std::string printed;
   llvm::raw_string_ostream stream(printed);
   module.print(stream);

@@ -1,5 +1,6 @@
 #include "compiler/Pipeline.h"
 
+#include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
 #include "passes/Passes.h"
 
@@ -41,6 +42,7 @@ Pipeline::Pipeline(const CompileOptions &options) : options(options) {
 mlir::OwningOpRef<mlir::ModuleOp> Pipeline::import() {
   mlir::OwningOpRef<mlir::ModuleOp> module = importModel(context, options.import);
   check(module && succeeded(mlir::verify(*module)));
+  dropSavings(*module);
   return module;
 }
 
@@ -60,10 +62,10 @@ void Pipeline::differentiate(mlir::ModuleOp module) {
 
 void Pipeline::simplify(mlir::ModuleOp module) {
   // Simplifying first keeps broadcasts from being folded; again, it sees the folded constants.
-  run(listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
+  run(listOf(noteSaving("naive allocation", Saving::Total), createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
              createSimplifyPass(), createExpandBatchNormPass(), createFoldAffinePass(),
              createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
-             createFuseEpiloguesPass()),
+             createFuseEpiloguesPass(), noteSaving("folding and fusing into layers", Saving::Total)),
       module);
 }
 
@@ -75,32 +77,33 @@ void Pipeline::quantize(mlir::ModuleOp module) {
 
 void Pipeline::lower(mlir::ModuleOp module) {
   run(listOf(createExpandQuantizationPass(), createFoldConstantsPass(), createFuseElementwisePass(),
-             createReadInPiecesPass(), createAssignLayoutsPass(), createFoldConstantsPass(),
-             createLowerToPlanPass()),
+             createReadInPiecesPass(), noteSaving("int8 and elementwise fusion", Saving::Total), createAssignLayoutsPass(), createFoldConstantsPass(), noteSaving("copies between layouts", Saving::Total),
+             createLowerToPlanPass(), noteSaving("reusing freed memory", Saving::Peak)),
       module);
 }
 
 void Pipeline::schedule(mlir::ModuleOp module, const Target &target,
                         std::optional<Tradeoff> tradeoff) {
   auto chooseKernels = [&] { return createChooseKernelsPass({target.backend, target.threads}); };
+  auto note = [](const char *stage) { return noteSaving(stage, Saving::Peak); };
   if (!tradeoff)
-    return run(listOf(chooseKernels(), createOrderPass()), module);
+    return run(listOf(chooseKernels(), note("kernels' scratch"), createOrderPass(), note("ordering")), module);
   if (tradeoff->allowsWinograd && target.backend == Backend::Cpu)
     run(listOf(createChooseAlgorithmsPass()), module);
   // Weights are packed first, so that all portions of a batch share them. Each sample more at a
   // time adds its whole arena, so it has to gain more than a taller band does.
   constexpr double slackForSamples = 5;
-  run(listOf(chooseKernels(),
+  run(listOf(chooseKernels(), note("kernels' scratch"),
              createSplitBatchPass({target.backend, target.threads, tradeoff->limit, slackForSamples * tradeoff->slack}),
-             chooseKernels(), createOrderPass(),
-             createTileBandsPass({target.backend, target.threads, tradeoff->limit, tradeoff->slack})),
+             chooseKernels(), note("splitting the batch"), createOrderPass(), note("ordering"),
+             createTileBandsPass({target.backend, target.threads, tradeoff->limit, tradeoff->slack}), note("bands")),
       module);
 }
 
 void Pipeline::place(mlir::ModuleOp module, std::optional<int64_t> budget) {
   if (budget != unlimited)
-    run(listOf(createRematerializePass({budget.value_or(-1)})), module);
-  run(listOf(createShareStoragePass(), createAssignBuffersPass(), createVerifyMemoryPass()),
+    run(listOf(createRematerializePass({budget.value_or(-1)}), noteSaving("recomputing", Saving::Peak)), module);
+  run(listOf(createShareStoragePass(), noteSaving("writing in place", Saving::Peak), createAssignBuffersPass(), noteSaving("packing", Saving::Arena), createVerifyMemoryPass()),
       module);
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/PlanWriter.h"
 
+#include "compiler/Savings.h"
 #include "dialects/nn/Variables.h"
 #include "passes/cost/Cost.h"
 #include "passes/memory/Storage.h"
@@ -88,6 +89,8 @@ PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) {
   for (FuncOp function : module.getOps<FuncOp>())
     addEntries(function);
   addVariables(module);
+  for (const auto &[stage, bytes] : savingsOf(module))
+    append(stored.stages) = {{}, stage, bytes};
   schema::FinishSizePrefixedPlanBuffer(header, schema::Plan::Pack(header, &stored));
 }
 

@@ -20,14 +20,6 @@ std::string outputName(FuncOp function, unsigned result) {
   return name ? name.str() : text("output{}", result);
 }
 
-std::string suggestName(StringRef name, ArrayRef<std::string> candidates) {
-  auto distance = [&](StringRef candidate) { return name.edit_distance_insensitive(candidate); };
-  const auto *nearest = std::ranges::min_element(candidates, {}, distance);
-  if (nearest == candidates.end() || distance(*nearest) > name.size() / 2 + 1)
-    return "";
-  return text("; did you mean '{}'?", *nearest);
-}
-
 void applyPatterns(FuncOp function, mlir::RewritePatternSet patterns) {
   // Stopping short of a fixed point leaves correct IR.
   (void)mlir::applyPatternsGreedily(function, std::move(patterns),

@@ -3,6 +3,7 @@
 #include "dialects/nn/Dialect.h"
 #include "dialects/plan/Dialect.h"
 #include "runtime/backends/Backend.h"
+#include "runtime/core/Suggest.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -31,9 +32,6 @@ inline bool hasPause(FuncOp function) {
 // The names that a plan has for a function's arguments and results.
 std::string inputName(FuncOp function, unsigned argument);
 std::string outputName(FuncOp function, unsigned result);
-
-/// "; did you mean 'x'?" for the nearest of `candidates`, or nothing if none is near.
-std::string suggestName(StringRef name, ArrayRef<std::string> candidates);
 
 /// Applies `patterns` and the ops' folders, from the first op onwards, until nothing changes.
 void applyPatterns(FuncOp function, mlir::RewritePatternSet patterns);

@@ -40,7 +40,7 @@ target_include_directories(nncc_schema SYSTEM INTERFACE
   $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
 
 add_library(nncc_loader STATIC
-  loader/Executable.cpp loader/Instance.cpp loader/Loops.cpp loader/Offload.cpp loader/Plan.cpp loader/Verify.cpp)
+  loader/Executable.cpp loader/Instance.cpp loader/Loops.cpp loader/Offload.cpp loader/Plan.cpp loader/Selection.cpp loader/Verify.cpp)
 target_link_libraries(nncc_loader PUBLIC nncc_backends nncc_schema)
 
 # What applications link: the C API and nothing else.

@@ -2,6 +2,8 @@
 
 #include "passes/cost/Cost.h"
 
+#include <numeric>
+
 namespace nncc {
 
 std::optional<unsigned> returnedAs(Value root) {
@@ -57,6 +59,20 @@ std::vector<Storage> findStorage(FuncOp function) {
     ++step;
   }
   return storage;
+}
+
+Shape liveBytes(FuncOp function) {
+  auto calls = llvm::to_vector(function.getOps<plan::CallOp>());
+  Shape live(calls.size() + 1);
+  for (const Storage &storage : findStorage(function))
+    if (!storage.output) {
+      live[storage.firstStep] += storage.bytes;
+      live[storage.lastStep + 1] -= storage.bytes;
+    }
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  for (auto [bytes, call] : llvm::zip(live, calls))
+    bytes += alignUp(call.getScratch());
+  return live;
 }
 
 double predictMicroseconds(plan::CallOp call) {

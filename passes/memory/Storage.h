@@ -27,6 +27,9 @@ struct Storage {
 /// All of a function's storage but its variables', in the order of first writes.
 std::vector<Storage> findStorage(FuncOp function);
 
+/// The bytes of storage and scratch that are live in the arena at each call, and then a 0.
+Shape liveBytes(FuncOp function);
+
 /// What a range of the arena holds from one call to another, both included.
 struct Allocation {
   std::string name;

@@ -4,7 +4,6 @@
 #include "passes/tile/bands/Geometry.h"
 
 #include <cstring>
-#include <numeric>
 
 namespace nncc {
 
@@ -65,15 +64,7 @@ public:
   }
 
   /// The most that is live in the arena for each sample.
-  int64_t liveBytesEach() const {
-    Shape live(llvm::range_size(FuncOp(function).getOps<plan::CallOp>()) + 1);
-    for (const Storage &storage : findStorage(function)) {
-      live[storage.firstStep] += storage.output ? 0 : storage.bytes;
-      live[storage.lastStep + 1] -= storage.output ? 0 : storage.bytes;
-    }
-    std::partial_sum(live.begin(), live.end(), live.begin());
-    return ceilDiv(std::ranges::max(live), size);
-  }
+  int64_t liveBytesEach() const { return ceilDiv(std::ranges::max(liveBytes(function)), size); }
 
   /// Retypes the function for `count` samples. This object is then spent.
   void shrinkTo(int64_t count) {

@@ -3,7 +3,19 @@
 #include "runtime/core/Layout.h"
 
 #include <exception>
+
+#ifdef _OPENMP
 #include <omp.h>
+#else
+// With only the reference backend, there is one worker.
+inline int omp_get_max_threads() { return 1; }
+inline int omp_get_num_threads() { return 1; }
+inline int omp_get_thread_num() { return 0; }
+inline int omp_get_dynamic() { return 0; }
+inline int omp_in_parallel() { return 0; }
+inline void omp_set_num_threads(int) {}
+inline void omp_set_dynamic(int) {}
+#endif
 
 namespace nncc {
 

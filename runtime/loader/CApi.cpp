@@ -1,6 +1,7 @@
 #include "nncc/runtime.h"
 #include "runtime/loader/Instance.h"
 #include "runtime/loader/Offload.h"
+#include "runtime/loader/Selection.h"
 
 #include <cstdio>
 
@@ -108,6 +109,8 @@ nncc_status nncc_plan_open_memory(const void *data, size_t bytes, nncc_plan **ou
 
 void nncc_plan_close(nncc_plan *plan) { delete plan; }
 
+const char *nncc_plan_target(const nncc_plan *plan) { return plan ? nameOf(plan->plan.backend) : nullptr; }
+
 size_t nncc_plan_entry_count(const nncc_plan *plan) { return plan ? plan->plan.entries.size() : 0; }
 
 const char *nncc_plan_entry_name(const nncc_plan *plan, size_t entry) {
@@ -155,6 +158,20 @@ nncc_status nncc_plan_find_variable(const nncc_plan *plan, const char *name, siz
     std::optional<size_t> found = plan->plan.findVariable(name);
     require(found.has_value(), "the plan has no variable '{}'", name);
     *out_variable = *found;
+  });
+}
+
+nncc_status nncc_plan_select_entry(const nncc_plan *plan, const nncc_input_shape *shapes, size_t count,
+                                   size_t *out_entry, nncc_error *out_error) {
+  return guard(out_error, {plan, out_entry}, NNCC_INVALID_ARGUMENT, [&] {
+    require(shapes || count == 0, "a required pointer is null");
+    GivenShapes given;
+    for (const auto &[name, rank, sizes] : std::span(shapes, count)) {
+      require(name && (sizes || rank == 0), "a required pointer is null");
+      requireKnownInput(name, plan->plan.entries[0].inputs);
+      given[name] = {sizes, sizes + rank};
+    }
+    *out_entry = selectEntry(plan->plan.entries, given);
   });
 }
 

@@ -187,6 +187,8 @@ void Plan::read(const schema::PlanT &stored) {
   for (const auto &variable : stored.variables)
     variables.push_back(readVariable(*variable));
   verifyVariables(*this);
+  for (const auto &stage : stored.stages)
+    stages.push_back(*stage);
   for (const auto &entry : stored.entries)
     entries.push_back(readEntry(*this, *entry));
   require(stateBytes == 0 || findEntry(initEntryName), "it has state, but no entry point '{}'",

@@ -115,6 +115,7 @@ public:
   std::vector<schema::Segment> segments;
   std::vector<Variable> variables;
   std::vector<Entry> entries;
+  std::vector<schema::StageT> stages;
 
 private:
   void read(std::span<const std::byte> bytes);

@@ -1,5 +1,6 @@
 // cuDNN's and cuBLASLt's calls, from what their real descriptors say, on the reference kernels.
 
+#include "runtime/core/Index.h"
 #include "runtime/kernels/Kernel.h"
 #include "test/cuda/HostMemory.h"
 #include "test/cuda/HostStream.h"

@@ -119,7 +119,8 @@ void printSummary(const Plan &plan) {
     for (const Entry &entry : plan.entries)
       callerBytes = std::max(callerBytes, printEntry(entry));
   int64_t overhead = runtimeOverhead(plan);
-  row("arena", text("{} bytes ({})", plan.arenaBytes, formatBytes(plan.arenaBytes)));
+  row("arena", text("{} bytes ({}){}", plan.arenaBytes, formatBytes(plan.arenaBytes),
+                    plan.stages.empty() ? "" : text(", against {} with naive allocation", formatBytes(plan.stages[0].bytes))));
   row("weights", text("{}, mapped from the plan", formatBytes(plan.weightBytes)));
   row("buffers", text("{} of inputs and outputs, the caller's", formatBytes(callerBytes)));
   if (plan.backend == Backend::Cuda)

@@ -70,6 +70,12 @@ typedef struct nncc_tensor_info {
   size_t sample_bytes; /* For each sample of the batch, or 0 if its size is fixed. */
 } nncc_tensor_info;
 
+typedef struct nncc_input_shape {
+  const char *name;
+  size_t rank;
+  const int64_t *sizes;
+} nncc_input_shape;
+
 typedef enum nncc_role {
   NNCC_ROLE_WEIGHT = 0,    /* Under the source model's name. */
   NNCC_ROLE_STATISTIC = 1, /* A running mean or variance, under the source model's name. */
@@ -119,6 +125,7 @@ NNCC_API void nncc_plan_close(nncc_plan *plan);
 
 /* These give 0 or NULL for a NULL plan or an index out of range. Results live as long as the plan.
  */
+NNCC_API const char *nncc_plan_target(const nncc_plan *plan); /* "cpu", "cuda" or "reference" */
 NNCC_API size_t nncc_plan_entry_count(const nncc_plan *plan);
 NNCC_API const char *nncc_plan_entry_name(const nncc_plan *plan, size_t entry);
 NNCC_API size_t nncc_plan_input_count(const nncc_plan *plan, size_t entry);
@@ -137,6 +144,11 @@ NNCC_API nncc_status nncc_plan_find_entry(const nncc_plan *plan, const char *nam
                                           size_t *out_entry, nncc_error *out_error);
 NNCC_API nncc_status nncc_plan_find_variable(const nncc_plan *plan, const char *name,
                                              size_t *out_variable, nncc_error *out_error);
+
+/* Finds the entry point of an inference plan that takes inputs of these shapes.
+ * Failure: NNCC_INVALID_ARGUMENT, with the shapes that the plan does take. */
+NNCC_API nncc_status nncc_plan_select_entry(const nncc_plan *plan, const nncc_input_shape *shapes,
+                                            size_t count, size_t *out_entry, nncc_error *out_error);
 
 /* Reports the memory that an instance needs on this machine, before any of it is allocated.
  * `threads` is an upper bound on the workers, and 0 stands for OpenMP's default. No more are used

@@ -1,0 +1,21 @@
+"""Compiles neural networks ahead of time, and runs them in one fixed arena."""
+
+from nncc._compiler import compile
+from nncc._errors import CompileError, CompileWarning, DataError, Error, PlanError
+from nncc._plan import Entry, Instance, Plan, Tensor, Variable, Variables, load
+
+__all__ = [
+    "CompileError",
+    "CompileWarning",
+    "DataError",
+    "Entry",
+    "Error",
+    "Instance",
+    "Plan",
+    "PlanError",
+    "Tensor",
+    "Variable",
+    "Variables",
+    "compile",
+    "load",
+]

@@ -1,0 +1,132 @@
+"""Runs the compiler, which is a program of its own so that its memory is gone afterwards."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from nncc import _buffers
+from nncc._errors import CompileError, CompileWarning, DataError
+from nncc._home import program
+from nncc._plan import Plan
+
+File = str | os.PathLike[str]
+Shape = Sequence[int]
+
+
+def compile(
+    model: File,
+    output: File | None = None,
+    *,
+    params: File | Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
+    outputs: Sequence[str] = (),
+    target: Literal["cpu", "cuda", "reference"] = "cpu",
+    threads: int | None = None,
+    memory_budget: int | str | None = None,
+    prefer: Literal["speed", "memory"] | None = None,
+    calibrate: File | Iterable[Any] | None = None,
+    train: bool = False,
+    loss: Literal["cross-entropy", "mse"] | None = None,
+    optimizer: Literal["sgd", "adam"] | None = None,
+    options: Sequence[str] = (),
+) -> Plan:
+    """Compiles an ONNX or MXNet file, saves the plan as `output` if that is given, and loads it.
+
+    The keywords are `nncc`'s options, and `options` takes any others. Several shapes for one input
+    give several entry points. `calibrate` asks for int8: it is a data file, or an iterable of batches,
+    each an array or a dictionary of them by input. Those are spooled to disk one at a time.
+    """
+    with tempfile.TemporaryDirectory(prefix="nncc-") as name:
+        folder = Path(name)
+        path = output or folder / "model.plan"
+        if isinstance(params, Mapping):
+            arrays: dict[str, Any] = {key: _buffers.as_array(value) for key, value in params.items()}
+            np.savez(params := folder / "params.npz", **arrays)
+        if calibrate is not None and not isinstance(calibrate, str | os.PathLike):
+            calibrate = _spool(calibrate, folder / "calibration")
+        settings = {
+            "params": params,
+            "target": target,
+            "threads": threads,
+            "memory-budget": memory_budget,
+            "prefer": prefer,
+            "calibrate": calibrate,
+            "loss": loss,
+            "optimizer": optimizer,
+        }
+        flags = {"--int8": calibrate is not None, "--train": train}
+        summary = _run_compiler(
+            [
+                *(f"--{key}={value}" for key, value in settings.items() if value is not None),
+                *(flag for flag, is_set in flags.items() if is_set),
+                *_shape_options(shapes or {}),
+                *(f"--output={node}" for node in outputs),
+                *options,
+                *("-o", os.fspath(path), "--", os.fspath(model)),
+            ]
+        )
+        # The mapping outlives a temporary file's name.
+        plan = Plan(path)
+    plan.summary = summary
+    return plan
+
+
+def _run_compiler(arguments: list[str]) -> str:
+    result = subprocess.run([program("nncc"), *arguments], capture_output=True, errors="replace", check=False)
+    notices, _, error = f"\n{result.stderr}".partition("\nerror: ")
+    for notice in re.split(r"\n(?:warning|note): ", notices)[1:]:
+        warnings.warn(notice.strip(), CompileWarning, stacklevel=3)
+    if result.returncode:
+        raise CompileError(error.strip() or f"the compiler ended with status {result.returncode}")
+    return result.stdout
+
+
+def _shape_options(shapes: Mapping[str, Any]) -> list[str]:
+    options = []
+    for name, given in shapes.items():
+        for shape in given if len(given) and isinstance(given[0], Iterable) else [given]:
+            options.append(f"--shape={name}={'x'.join(map(str, shape)) or 'scalar'}")
+    return options
+
+
+def _spool(batches: Iterable[Any], folder: Path) -> Path:
+    """Joins the batches along their first axis into a .npz file, holding only one at a time."""
+    folder.mkdir()
+    with ExitStack() as stack:
+        files: dict[str, Any] = {}
+        forms: dict[str, tuple[np.dtype, tuple[int, ...]]] = {}
+        counts: dict[str, int] = {}
+        for number, batch in enumerate(batches):
+            named = batch if isinstance(batch, Mapping) else {"data": batch}
+            if isinstance(batch, tuple | list) or (number and named.keys() != files.keys()):
+                raise DataError(f"batch {number} must be one array, or a dictionary with every input")
+            for name, value in named.items():
+                array = np.atleast_1d(_buffers.as_array(value))
+                if name not in files:
+                    files[name] = stack.enter_context((folder / str(len(files))).open("w+b"))
+                    forms[name], counts[name] = (array.dtype, array.shape[1:]), 0
+                if (array.dtype, array.shape[1:]) != forms[name] or array.dtype.hasobject:
+                    raise DataError(f"batch {number} of '{name}' is {array.dtype} {array.shape}, unlike the first")
+                array.tofile(files[name])
+                counts[name] += len(array)
+
+        with zipfile.ZipFile(folder / "arrays.npz", "w") as archive:
+            for name, file in files.items():
+                dtype, rest = forms[name]
+                shape = (counts[name], *rest)
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+                    np.lib.format.write_array_header_1_0(member, header)
+                    file.seek(0)
+                    shutil.copyfileobj(file, member)
+    return folder / "arrays.npz"

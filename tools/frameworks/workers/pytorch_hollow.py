@@ -1,0 +1,20 @@
+"""Saves a module as TorchScript with weights of zero, which compress to almost nothing."""
+
+from pathlib import Path
+
+import torch
+
+from tools.frameworks.workers import pytorch_modules
+from tools.frameworks.workers.protocol import Job, serve
+
+
+def save(job: Job, folder: Path) -> None:
+    model = pytorch_modules.build(job["module"]).train(job["trains"])
+    traced = torch.jit.trace(model, torch.randn(2, *job["shape"][1:]), check_trace=False)
+    for parameter in traced.parameters():
+        parameter.detach().zero_()
+    torch.jit.save(traced, folder / "model.pt")
+
+
+if __name__ == "__main__":
+    serve(save)

@@ -1,0 +1,92 @@
+"""Bundles what a GPU machine with no network needs to check the CUDA target; see check.py."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from tools.bench import training
+from tools.frameworks import mxnet_zoo, pytorch_zoo
+from tools.frameworks.environments import PROJECT_ROOT, PYTORCH
+from tools.frameworks.jobs import Worker
+from tools.frameworks.pytorch_layers import Layer, nn
+
+_LARGEST_BUNDLE = 60e6
+_WORKSPACE_MB = 256
+_FEATURES = {"resnet34": nn.resnet34(), "mnasnet": nn.mnasnet1_0(), "mobilenet-v2": nn.mobilenet_v2()}
+_FEATURES_SHAPE, _FEATURES_BUDGET_MB = (10, 3, 512, 512), 128
+_SKIPPED = shutil.ignore_patterns("__pycache__")
+
+
+def copy_programs(build: Path, bundle: Path) -> None:
+    """With the libraries that they load from the pinned environment."""
+    for name in ("bin/nncc", "bin/nncc-run", "bin/nncc-unit-tests", "lib/libnncc_runtime.so.1"):
+        (bundle / name).parent.mkdir(exist_ok=True)
+        subprocess.run(["x86_64-conda-linux-gnu-strip", build / name, "-o", bundle / name], check=True)
+        loaded = subprocess.check_output(["ldd", build / name], text=True)
+        (bundle / "lib").mkdir(exist_ok=True)
+        for library in re.findall(rf"=> ({re.escape(sys.prefix)}\S+)", loaded):
+            shutil.copy(library, bundle / "lib")
+
+
+def add_case(folder: Path, name: str, module: Layer, **case: Any) -> dict[str, Any]:
+    job = {"module": module, "shape": case["shape"], "trains": case["trains"]}
+    hollow = Worker("pytorch_hollow", PYTORCH).produce_one(name, job)
+    shutil.copy(hollow.folder / "model.pt", folder / f"{name}.pt")
+    return {"name": name, **case}
+
+
+def add_models(folder: Path) -> list[dict[str, Any]]:
+    """Graphs with no weights, for which both runtimes make up their own."""
+    cases = []
+    for workload in (workload for workload in training.WORKLOADS if workload.from_mxnet):
+        model = f"{workload.name}.json"
+        shutil.copy(mxnet_zoo.workload(workload.in_mxnet, workload.shape)[0], folder / model)
+        budget = workload.budget_mb + _WORKSPACE_MB
+        case = {"model": model, "shape": workload.shape, "budget_mb": budget, "trains": True}
+        cases.append(add_case(folder, workload.name, workload.in_pytorch, **case, input_gradient=workload.input_gradient))
+    for name, module in _FEATURES.items():
+        graph = onnx.load(pytorch_zoo.export_module(f"{name}-features", module, _FEATURES_SHAPE, "torchscript")[0])
+        onnx.save(graph, folder / f"{name}.onnx", save_as_external_data=True, location="weights")
+        (folder / "weights").unlink()
+        case = {"model": f"{name}.onnx", "shape": _FEATURES_SHAPE, "budget_mb": _FEATURES_BUDGET_MB, "trains": False}
+        cases.append(add_case(folder, name, module, **case, input_gradient=False))
+    return cases
+
+
+def add_small_models(folder: Path) -> None:
+    small = {
+        "resnet": ("resnet18_v2", (4, 3, 32, 32), {"classes": 10}),
+        "densenet": ("densenet3d", (2, 3, 8, 24, 24), {"stem": (8, 16), "blocks": (4, 2), "growth": 8}),
+        "unet": ("unet", (2, 3, 64, 64), {"filters": (8, 16, 32, 32, 32)}),
+    }
+    for name, (network, shape, sizes) in small.items():
+        shutil.copy(mxnet_zoo.workload(network, shape, **sizes)[0], folder / f"small-{name}.json")
+    shapes = {f"small-{name}.json": shape for name, (_, shape, _) in small.items()}
+    (folder / "small.json").write_text(json.dumps(shapes))
+
+
+def main(build: Path) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        bundle = Path(name) / "gpu-check"
+        (models := bundle / "models").mkdir(parents=True)
+        copy_programs(build, bundle)
+        shutil.copytree(PROJECT_ROOT / "runtime", bundle / "runtime", ignore=_SKIPPED)
+        for script in ("check.py", "measure.py"):
+            shutil.copy(Path(__file__).with_name(script), bundle)
+        (models / "large.json").write_text(json.dumps(add_models(models)))
+        add_small_models(models)
+        archive = Path(shutil.make_archive(str(build / "gpu-check"), "gztar", name, bundle.name))
+    print(f"{archive}: {archive.stat().st_size / 1e6:.1f} MB")
+    if archive.stat().st_size > _LARGEST_BUNDLE:
+        sys.exit(f"error: the bundle should be under {_LARGEST_BUNDLE / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
