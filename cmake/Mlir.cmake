@@ -1,5 +1,14 @@
 find_package(MLIR 21.1 CONFIG REQUIRED)
 
+# Of LLVM, we need only the support library. The whole shared one would add 200 MB to every package.
+foreach(library ${MLIR_EXPORTED_TARGETS})
+  get_target_property(needs ${library} INTERFACE_LINK_LIBRARIES)
+  if(needs)
+    list(TRANSFORM needs REPLACE "^(\\$<LINK_ONLY:)?LLVM>?$" LLVMSupport)
+    set_target_properties(${library} PROPERTIES INTERFACE_LINK_LIBRARIES "${needs}")
+  endif()
+endforeach()
+
 # What code on MLIR compiles with. It only walks small graphs, so build time matters more than its
 # speed: the heavy loops are in the runtime and in the memory searches.
 add_library(nncc_mlir INTERFACE)

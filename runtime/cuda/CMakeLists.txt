@@ -17,6 +17,7 @@ if(NOT DEFINED CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
 enable_language(CUDA)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20) # CMake knows this only from 3.25.2.
 include(${CMAKE_CURRENT_LIST_DIR}/FindCudnn.cmake)
 if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
   message(FATAL_ERROR "cuDNN 9 was not found; set CUDNN_ROOT to the folder with its include and lib")

@@ -21,18 +21,18 @@ _LARGEST_BUNDLE = 60e6
 _WORKSPACE_MB = 256
 _FEATURES = {"resnet34": nn.resnet34(), "mnasnet": nn.mnasnet1_0(), "mobilenet-v2": nn.mobilenet_v2()}
 _FEATURES_SHAPE, _FEATURES_BUDGET_MB = (10, 3, 512, 512), 128
+_PROGRAMS = ("bin/nncc", "bin/nncc-run", "bin/nncc-unit-tests", "lib/libnncc_runtime.so.1")
 _SKIPPED = shutil.ignore_patterns("__pycache__")
 
 
 def copy_programs(build: Path, bundle: Path) -> None:
     """With the libraries that they load from the pinned environment."""
-    for name in ("bin/nncc", "bin/nncc-run", "bin/nncc-unit-tests", "lib/libnncc_runtime.so.1"):
+    files = {name: build / name for name in _PROGRAMS}
+    listing = subprocess.check_output(["ldd", *files.values()], text=True)
+    files |= {f"lib/{Path(path).name}": Path(path) for path in re.findall(rf"=> ({re.escape(sys.prefix)}\S+)", listing)}
+    for name, source in files.items():
         (bundle / name).parent.mkdir(exist_ok=True)
-        subprocess.run(["x86_64-conda-linux-gnu-strip", build / name, "-o", bundle / name], check=True)
-        loaded = subprocess.check_output(["ldd", build / name], text=True)
-        (bundle / "lib").mkdir(exist_ok=True)
-        for library in re.findall(rf"=> ({re.escape(sys.prefix)}\S+)", loaded):
-            shutil.copy(library, bundle / "lib")
+        subprocess.run(["x86_64-conda-linux-gnu-strip", source, "-o", bundle / name], check=True)
 
 
 def add_case(folder: Path, name: str, module: Layer, **case: Any) -> dict[str, Any]:
