@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(nncc VERSION 0.1.0 LANGUAGES C CXX)
+include(runtime/cmake/Version.cmake)
+project(nncc VERSION ${nncc_version} LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -23,6 +24,3 @@ add_subdirectory(tools)
 
 enable_testing()
 add_subdirectory(test)
-
-set(CPACK_GENERATOR TGZ)
-include(CPack)

@@ -1,16 +1,18 @@
 # The runtime sees nothing else in the repository, and builds alone with `cmake -S runtime`.
 if(NOT DEFINED PROJECT_NAME)
   cmake_minimum_required(VERSION 3.25)
-  project(nncc_runtime LANGUAGES CXX)
+  include(cmake/Version.cmake)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build")
+  project(nncc_runtime VERSION ${nncc_version} LANGUAGES CXX)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 endif()
 
-find_package(dnnl 3.13 CONFIG REQUIRED)
-find_package(flatbuffers CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+option(NNCC_ONLY_REFERENCE "Build only the reference backend, which needs no other library" OFF)
+set(NNCC_CUDA AUTO CACHE STRING "Whether to build the CUDA library: ON, OFF, or AUTO if nvcc and cuDNN are found")
+
+find_program(FLATC flatc REQUIRED)
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_path(ZIP_INCLUDE_DIR zip.h)
-find_library(ZIP_LIBRARY zip)
 
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -26,33 +28,45 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
 add_library(nncc_kernels STATIC ${kernel_sources})
 target_link_libraries(nncc_kernels PUBLIC nncc_core)
 
-file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS backends/*.cpp)
-add_library(nncc_backends STATIC ${backend_sources})
-target_link_libraries(nncc_backends PUBLIC nncc_kernels OpenMP::OpenMP_CXX PRIVATE DNNL::dnnl hwy::hwy ${CMAKE_DL_LIBS})
+if(NNCC_ONLY_REFERENCE)
+  add_library(nncc_backends STATIC backends/Backend.cpp backends/Workers.cpp backends/cuda/Device.cpp)
+  target_compile_definitions(nncc_backends PRIVATE NNCC_ONLY_REFERENCE)
+  set(NNCC_CUDA OFF)
+else()
+  find_package(dnnl 3.13 CONFIG REQUIRED)
+  find_package(hwy CONFIG REQUIRED)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS backends/*.cpp)
+  add_library(nncc_backends STATIC ${backend_sources})
+  target_link_libraries(nncc_backends PUBLIC OpenMP::OpenMP_CXX PRIVATE DNNL::dnnl hwy::hwy)
+endif()
+target_link_libraries(nncc_backends PUBLIC nncc_kernels PRIVATE ${CMAKE_DL_LIBS})
 
 set(schema_folder ${CMAKE_CURRENT_BINARY_DIR}/generated/runtime/schema)
 add_custom_command(OUTPUT ${schema_folder}/plan_generated.h
-  COMMAND flatbuffers::flatc --cpp --scoped-enums --gen-object-api -o ${schema_folder}
+  COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api -o ${schema_folder}
           ${CMAKE_CURRENT_SOURCE_DIR}/schema/plan.fbs
   DEPENDS schema/plan.fbs)
 add_library(nncc_schema INTERFACE ${schema_folder}/plan_generated.h)
-target_include_directories(nncc_schema SYSTEM INTERFACE
-  $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(nncc_schema SYSTEM INTERFACE ${FLATBUFFERS_INCLUDE_DIR})
 
-add_library(nncc_loader STATIC
-  loader/Executable.cpp loader/Instance.cpp loader/Loops.cpp loader/Offload.cpp loader/Plan.cpp loader/Selection.cpp loader/Verify.cpp)
+file(GLOB loader_sources CONFIGURE_DEPENDS loader/*.cpp)
+list(FILTER loader_sources EXCLUDE REGEX "/CApi.cpp$")
+add_library(nncc_loader STATIC ${loader_sources})
 target_link_libraries(nncc_loader PUBLIC nncc_backends nncc_schema)
 
 # What applications link: the C API and nothing else.
-add_library(nncc_runtime SHARED loader/CApi.cpp)
+add_library(nncc_api OBJECT loader/CApi.cpp)
+target_include_directories(nncc_api PUBLIC include)
+target_link_libraries(nncc_api PUBLIC nncc_loader)
+add_library(nncc_runtime SHARED)
 target_include_directories(nncc_runtime PUBLIC include)
-target_link_libraries(nncc_runtime PRIVATE nncc_loader)
-target_link_options(nncc_runtime PRIVATE LINKER:--exclude-libs,ALL)
+target_link_libraries(nncc_runtime PRIVATE nncc_api)
+target_link_options(nncc_runtime PRIVATE
+  LINKER:--gc-sections LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(nncc_runtime PROPERTIES SOVERSION 1)
-install(TARGETS nncc_runtime)
-install(DIRECTORY include/ TYPE INCLUDE)
+include(cmake/Package.cmake)
 
-set(NNCC_CUDA AUTO CACHE STRING "Whether to build the CUDA library: ON, OFF, or AUTO if nvcc and cuDNN are found")
 if(NNCC_CUDA STREQUAL AUTO)
   find_package(CUDAToolkit 12 QUIET)
   include(cuda/FindCudnn.cmake)
@@ -65,7 +79,9 @@ if(NNCC_CUDA)
 endif()
 
 # Files for the tools. The library above does not use them.
-if(ZIP_LIBRARY)
+if(NOT PROJECT_NAME STREQUAL nncc_runtime)
+  find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
+  find_library(ZIP_LIBRARY zip REQUIRED)
   file(GLOB io_sources CONFIGURE_DEPENDS io/*.cpp)
   add_library(nncc_io STATIC ${io_sources})
   target_link_libraries(nncc_io PUBLIC nncc_core PRIVATE ${ZIP_LIBRARY})

@@ -36,4 +36,4 @@ target_compile_options(nncc_cuda PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --Werror=cross-execution-space-call>)
 set_target_properties(nncc_cuda nncc_cuda_logic PROPERTIES CUDA_STANDARD 20
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
-install(TARGETS nncc_cuda LIBRARY DESTINATION lib COMPONENT cuda)
+install(TARGETS nncc_cuda LIBRARY DESTINATION lib COMPONENT runtime)

@@ -16,6 +16,15 @@ inline std::pair<std::string, std::string> splitAssignment(const std::string &ar
   return {argument.substr(0, equals), argument.substr(equals + 1)};
 }
 
+/// Ends --help with these commands, and then with `note`.
+inline void addExamples(CLI::App &app, std::initializer_list<const char *> commands, const std::string &note = "") {
+  std::string footer = "Examples:";
+  for (const char *command : commands)
+    footer += text("\n  {}", command);
+  app.footer(note.empty() ? footer : footer + "\n\n" + note);
+  app.get_formatter()->enable_footer_formatting(false);
+}
+
 /// Parses the command line and runs `body`. The exit status is its result, 1 if it meets a bad
 /// file, or 2 for a bad command line.
 template <typename Body>

@@ -71,6 +71,13 @@ class PreparedModel:
         product = _RUNNER.produce_one(f"{self.model.name}-{title}", self._job(inputs, None))
         return Example(self.model.symbol, inputs, product.folder / EXPECTED_FILE, self.params)
 
+    def example_of_shape(self, shapes: dict[str, tuple[int, ...]]) -> Example:
+        """The same, on seeded inputs of other shapes."""
+        title = "x".join(str(size) for shape in shapes.values() for size in shape)
+        job = {"symbol": self.model.symbol, "params": self.params, "shapes": shapes}
+        seeded = _PREPARER.produce_one(f"{self.model.name}-{title}", job)
+        return self.example_on(title, seeded.folder / INPUTS_FILE)
+
     def _job(self, inputs: Path, edges: list[list[int]] | None) -> dict[str, Any]:
         files = {"symbol": self.model.symbol, "params": self.params, "inputs": inputs}
         return {**files, "edges": edges}

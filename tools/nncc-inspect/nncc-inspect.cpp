@@ -1,9 +1,13 @@
 // Shows where a plan's memory goes.
 
+#include "runtime/io/OutputFile.h"
 #include "runtime/kernels/Kernel.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
 #include "tools/common/Training.h"
+#include "tools/nncc-inspect/Page.h"
+
+#include <filesystem>
 
 using namespace nncc;
 
@@ -161,18 +165,27 @@ Json toJson(const Plan &plan) {
 
 int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if options clash.
   CLI::App app("Lists a plan's steps and shows where its memory goes.", "nncc-inspect");
-  std::string path;
+  std::string path, pagePath;
   bool asJson = false;
   app.add_option("PLAN", path, "A plan written by nncc")->required();
   app.add_flag("--json", asJson, "Print JSON");
+  app.add_option("--html", pagePath, "Write a page with a map of the arena")->type_name("FILE");
+  addExamples(app, {"nncc-inspect model.plan", "nncc-inspect model.plan --html memory.html"});
   return runTool(app, argc, argv, [&] {
     Plan plan(path);
+    if (!pagePath.empty()) {
+      io::requireDistinct(path, pagePath);
+      io::OutputFile page(pagePath);
+      page.write(describeAsPage(plan, std::filesystem::path(path).filename()));
+      page.commit();
+    }
     if (asJson) {
       printJson(toJson(plan));
       return 0;
     }
     printSummary(plan);
-    for (const Entry &entry : plan.entries)
+    if (pagePath.empty())
+      for (const Entry &entry : plan.entries)
       printEntry(plan, entry);
     return 0;
   });

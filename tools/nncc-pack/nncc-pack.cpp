@@ -2,10 +2,8 @@
 
 #include "passes/memory/search/Checker.h"
 #include "passes/memory/search/Packing.h"
-#include "runtime/core/Error.h"
+#include "tools/common/Tool.h"
 #include "tools/nncc-pack/ProblemFile.h"
-
-#include <CLI/CLI.hpp>
 
 #include <charconv>
 #include <iostream>
@@ -54,7 +52,7 @@ static void run(const std::string &input, const std::string &output,
                     packing.bytes, liveBound(problem.buffers()));
 }
 
-int main(int argc, char **argv) try {
+int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if options clash.
   std::string input, output;
   PackingOptions options{.capacity = std::nullopt, .maxSteps = defaultMaxSteps};
 
@@ -71,18 +69,9 @@ int main(int argc, char **argv) try {
       ->type_name("BYTES");
   addCount("--max-steps", options.maxSteps, text("Search budget; default: {}", defaultMaxSteps))
       ->type_name("N");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success &success) {
-    return app.exit(success);
-  } catch (const CLI::ParseError &error) {
-    std::cerr << "error: " << error.what() << "\nRun with --help for usage.\n";
-    return 2;
-  }
-
-  run(input, output, options);
-  return 0;
-} catch (const std::exception &error) {
-  std::cerr << "error: " << error.what() << '\n';
-  return 1;
+  addExamples(app, {"nncc-pack problem.csv -o solved.csv --capacity 1048576"});
+  return runTool(app, argc, argv, [&] {
+    run(input, output, options);
+    return 0;
+  });
 }

@@ -16,6 +16,8 @@ static void requireUsage(bool condition, std::format_string<const Args &...> pat
 }
 
 void Options::addTo(CLI::App &app) {
+  addExamples(app, {"nncc-run model.plan --input data=image.npy -o out.npz", "nncc-run model.plan --bench",
+   "nncc-run train.plan --data set.npz --epochs 3 --learning-rate 0.01 --save-weights new.npz"});
   app.add_option("PLAN", plan, "A plan written by nncc")->required();
   app.add_option("--input", inputs, "An input's value; or a .npz with several, by name")
       ->type_name("NAME=FILE.npy")

@@ -110,7 +110,10 @@ struct CommandLine {
 };
 
 CommandLine::CommandLine() {
-  app.footer("MLIR's own --mlir-print-ir-* and --mlir-timing flags work too.");
+  addExamples(app, {"nncc model.onnx -o model.plan",
+   "nncc model-symbol.json --shape data=1x3x224x224 --memory-budget 4MB -o model.plan",
+   "nncc model.onnx --int8 --calibrate samples.npz -o int8.plan",
+   "nncc model.onnx --train --loss cross-entropy --optimizer adam -o train.plan"}, "MLIR's own --mlir-print-ir-* and --mlir-timing flags work too.");
   app.add_flag_callback(
          "--list-operators",
          [] {

@@ -1,5 +1,6 @@
 """Whole MXNet models, from a folder, against MXNet."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -60,7 +61,7 @@ def _compare_views(prepared: PreparedModel, options: Options) -> Iterator[Outcom
 
 
 def _known_results(prepared: PreparedModel, options: Options) -> Iterator[Case]:
-    """Checks on real data, for the two published models that have some."""
+    """Checks of published models as they are used: on real data, or on an image pyramid."""
     name = prepared.model.name
     if name == "sagemaker-linreg":
         yield Case(f"{name} published-result", partial(_check_regression, prepared, options))
@@ -70,6 +71,22 @@ def _known_results(prepared: PreparedModel, options: Options) -> Iterator[Case]:
         yield Case(
             f"{name} digits", partial(_check_digits, example, digits / "labels.npy", options)
         )
+    elif name == "mtcnn-det1":
+        yield Case(f"{name} pyramid", partial(_check_pyramid, prepared, options))
+
+
+def _check_pyramid(prepared: PreparedModel, options: Options) -> str:
+    sizes = [(math.ceil(288 * 0.709**level), math.ceil(384 * 0.709**level)) for level in range(10)]
+    levels = [prepared.example_of_shape({"data": (1, 3, *size)}) for size in sizes]
+    shapes = [f"--shape=data=1x3x{height}x{width}" for height, width in sizes]
+    with temporary_plan(keep_in=options.keep) as plan:
+        plan.compile(prepared.model.symbol, shapes[:1])
+        largest = plan.inspect()["arena_bytes"]
+        plan.compile(prepared.model.symbol, shapes)
+        if (arena := plan.inspect()["arena_bytes"]) > largest:
+            raise Mismatch(f"the arena is {arena:,}, and the largest level needs only {largest:,}")
+        error = max(check_outputs(plan.run(level.inputs()), level.expected()) for level in levels)
+    return f"error {error:.1e}  arena {arena:,}"
 
 
 def _check_regression(prepared: PreparedModel, options: Options) -> str:

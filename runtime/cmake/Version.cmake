@@ -1,0 +1,1 @@
+set(nncc_version 1.0.0)

@@ -1,0 +1,33 @@
+import os
+import re
+import sys
+
+import numpy as np
+from adoption_harness import EXAMPLES, succeed
+
+
+def figure(output, label):
+    return float(re.search(rf"{label}:? ([\d.]+)", output)[1])
+
+
+def test_pytorch_to_int8(archive):
+    # PyTorch loads the system's C++ library, which the archive must live beside.
+    output = succeed(os.environ["NNCC_TEST_PYTORCH"], EXAMPLES / "int8/quantize.py", NNCC_HOME=archive)
+    assert 0 < figure(output, "against PyTorch") < 0.03
+
+
+def test_training_under_a_budget():
+    output = succeed(sys.executable, EXAMPLES / "budget/train.py")
+    assert figure(output, "Arena") <= 0.9 * figure(output, "against")
+    assert figure(output, "held-out digits") > 0.9
+
+
+def test_two_ranks_give_the_weights_of_one():
+    weights = []
+    for ranks in (1, 2):
+        output = succeed("mpiexec", "-n", ranks, sys.executable, EXAMPLES / "mpi/train.py")
+        assert figure(output, "loss") < 0.15
+        weights.append(dict(np.load("weights.npz")))
+    assert len(weights[0]) == 4
+    for name, alone in weights[0].items():
+        np.testing.assert_allclose(weights[1][name], alone, atol=1e-4)

@@ -1,0 +1,99 @@
+"""`nncc-inspect --html`, in Firefox."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from harness import COMPILE, Model, inspect, residual_network, succeed
+from selenium import webdriver
+from selenium.webdriver import ActionChains
+from selenium.webdriver.common.by import By
+
+RECOMPUTED, BANDS = [0xF0, 0xA0, 0x4B], [0x55, 0xB8, 0x9A]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.FirefoxOptions()
+    options.add_argument("--headless")
+    options.binary_location = str(Path(sys.prefix, "bin/FirefoxApp/firefox"))
+    with webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver"))) as driver:
+        driver.set_window_size(1300, 1500)
+        yield driver
+
+
+def show(browser, *options):
+    succeed(*COMPILE, *options)
+    succeed("nncc-inspect", "model.plan", "--html", "page.html")
+    browser.get(Path("page.html").resolve().as_uri())
+    return inspect()
+
+
+def column(browser, table):
+    return browser.execute_script(f"return [...document.querySelectorAll('#{table} td:first-child')].map(cell => cell.textContent)")
+
+
+def pixels_of(browser, color):
+    return browser.execute_script(
+        """const all = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
+        return all.filter((_, at) => at % 4 == 0 && arguments[0].every((v, i) => all[at + i] == v)).length""",
+        color,
+    )
+
+
+def chain(layers, *shape):
+    m = Model()
+    x = m.input("data", *shape)
+    for layer in range(layers):
+        x = m.relu(f"relu{layer}", m.batch_norm(f"norm{layer}", m.conv(f"conv{layer}", x, 16)))
+    return m.returning(x)
+
+
+def test_lists_what_is_live_at_the_peak(browser):
+    residual_network().save()
+    (entry,) = show(browser)["entries"]
+    assert column(browser, "tensors") == [tensor["name"] for tensor in entry["live_at_peak"]]
+    assert f"the peak, step {entry['peak_step']} " in browser.find_element(By.ID, "moment").text
+    assert {"activation", "constant weights"} <= set(column(browser, "kinds"))
+    assert len(column(browser, "stages")) > 3
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    assert pixels_of(browser, RECOMPUTED) == 0
+
+
+def test_marks_tiled_steps(browser):
+    chain(3, 1, 3, 256, 64).save()
+    show(browser, "--prefer", "memory")
+    assert pixels_of(browser, BANDS) > 1000
+
+
+def test_zooms_into_thousands_of_steps(browser):
+    chain(180, 2, 3, 12, 12).save()
+    plan = show(browser, "--train")
+    steps = sum(len(entry["steps"]) for entry in plan["entries"] if entry["name"] in ("forward", "backward"))
+    assert steps > 2000
+    assert pixels_of(browser, RECOMPUTED) > 100
+    assert "gradients" in column(browser, "kinds")
+    canvas = browser.find_element(By.ID, "map")
+
+    def shown():
+        return browser.execute_script("return to - from")
+
+    assert shown() == steps
+    ActionChains(browser).move_to_element(canvas).click_and_hold().move_by_offset(20, 0).release().perform()
+    assert 10 < shown() < steps / 20
+    assert "Step " in browser.find_element(By.ID, "tip").text
+    ActionChains(browser).move_by_offset(-200, 0).click().perform()
+    assert browser.find_element(By.ID, "moment").text.startswith("Live at step")
+    ActionChains(browser).double_click().perform()
+    assert shown() == steps
+
+
+def test_names_are_text(browser):
+    name = "</script><img src=x onerror=document.title='run'><!--&amp;{{plan}}\u00e9"
+    m = Model()
+    m.returning(m.conv("last", m.conv(name, m.input("data", 1, 3, 8, 8), 16), 4)).save()
+    show(browser)
+    assert browser.title == "model.plan"
+    assert not browser.find_elements(By.TAG_NAME, "img")
+    assert any(name in cell for cell in column(browser, "tensors"))
