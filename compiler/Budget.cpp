@@ -27,7 +27,8 @@ static Module fitTraining(Pipeline &pipeline, mlir::ModuleOp lowered, Preference
 
 static Module fitInference(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
                            int64_t budget) {
-  constexpr Pipeline::Tradeoff fastest{true, -1, 0.002}, balanced{true, -1, 0.02}, smallest{false, 0, 0};
+  constexpr Pipeline::Tradeoff fastest{true, -1, 0.002}, balanced{true, -1, 0.02},
+      smallest{false, 0, 0};
   Module module = arrange(pipeline, lowered,
                           preference == Preference::Memory  ? smallest
                           : preference == Preference::Speed ? fastest
@@ -41,7 +42,8 @@ static Module fitInference(Pipeline &pipeline, mlir::ModuleOp lowered, Preferenc
       module = arrange(pipeline, lowered, {{allowsWinograd, limit, 0}});
       limit -= std::max(arenaBytes(*module) - budget, (limit << attempt) / 32);
     }
-  // These groups do not depend on the budget, so the arena that a failure names is one that succeeds.
+  // These groups do not depend on the budget, so the arena that a failure names is one that
+  // succeeds.
   return arenaBytes(*module) <= budget ? std::move(module)
                                        : arrange(pipeline, lowered, smallest, budget);
 }
@@ -120,7 +122,9 @@ std::string describeMemoryCurve(Pipeline &pipeline, mlir::ModuleOp module) {
     Point point = step == 0 ? most : step == intervals ? least : measure(pipeline, module, budget);
     if (point.arena < last)
       table += text("{:>16}{:>12.2f}{:>11.1f}%{:>18}\n", step == 0 ? most.arena : budget,
-                    (last = point.arena) / 1e6, 100 * (point.microseconds / std::max(most.microseconds, 1e-9) - 1), point.recomputed);
+                    (last = point.arena) / 1e6,
+                    100 * (point.microseconds / std::max(most.microseconds, 1e-9) - 1),
+                    point.recomputed);
   }
   return table;
 }

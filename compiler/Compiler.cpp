@@ -72,7 +72,8 @@ Compilation compile(CompileOptions options) {
         pipeline.schedule(*lowered, host);
         pipeline.place(*lowered, Pipeline::unlimited);
       }
-      compilation.report += calibration->report(standsIn ? *lowered : *module, standsIn ? host : target);
+      compilation.report +=
+          calibration->report(standsIn ? *lowered : *module, standsIn ? host : target);
     }
   }
 

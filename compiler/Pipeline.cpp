@@ -23,7 +23,8 @@ std::vector<std::string> optionalPasses() {
        listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
               createFoldAffinePass(), createFuseEpiloguesPass(), createLowerInt8Pass(),
               createFuseDequantizeConvPass(), createFuseElementwisePass(), createReadInPiecesPass(),
-              createAssignLayoutsPass(), createChooseAlgorithmsPass(), createSplitBatchPass(), createOrderPass(), createTileBandsPass(), createRematerializePass(),
+              createAssignLayoutsPass(), createChooseAlgorithmsPass(), createSplitBatchPass(),
+              createOrderPass(), createTileBandsPass(), createRematerializePass(),
               createShareStoragePass()))
     names.push_back(pass->getArgument().str());
   return names;
@@ -62,10 +63,11 @@ void Pipeline::differentiate(mlir::ModuleOp module) {
 
 void Pipeline::simplify(mlir::ModuleOp module) {
   // Simplifying first keeps broadcasts from being folded; again, it sees the folded constants.
-  run(listOf(noteSaving("naive allocation", Saving::Total), createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
-             createSimplifyPass(), createExpandBatchNormPass(), createFoldAffinePass(),
-             createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
-             createFuseEpiloguesPass(), noteSaving("folding and fusing into layers", Saving::Total)),
+  run(listOf(noteSaving("naive allocation", Saving::Total), createSimplifyPass(),
+             mlir::createCSEPass(), createFoldConstantsPass(), createSimplifyPass(),
+             createExpandBatchNormPass(), createFoldAffinePass(), createSimplifyPass(),
+             mlir::createCSEPass(), createFoldConstantsPass(), createFuseEpiloguesPass(),
+             noteSaving("folding and fusing into layers", Saving::Total)),
       module);
 }
 
@@ -77,8 +79,10 @@ void Pipeline::quantize(mlir::ModuleOp module) {
 
 void Pipeline::lower(mlir::ModuleOp module) {
   run(listOf(createExpandQuantizationPass(), createFoldConstantsPass(), createFuseElementwisePass(),
-             createReadInPiecesPass(), noteSaving("int8 and elementwise fusion", Saving::Total), createAssignLayoutsPass(), createFoldConstantsPass(), noteSaving("copies between layouts", Saving::Total),
-             createLowerToPlanPass(), noteSaving("reusing freed memory", Saving::Peak)),
+             createReadInPiecesPass(), noteSaving("int8 and elementwise fusion", Saving::Total),
+             createAssignLayoutsPass(), createFoldConstantsPass(),
+             noteSaving("copies between layouts", Saving::Total), createLowerToPlanPass(),
+             noteSaving("reusing freed memory", Saving::Peak)),
       module);
 }
 
@@ -87,23 +91,36 @@ void Pipeline::schedule(mlir::ModuleOp module, const Target &target,
   auto chooseKernels = [&] { return createChooseKernelsPass({target.backend, target.threads}); };
   auto note = [](const char *stage) { return noteSaving(stage, Saving::Peak); };
   if (!tradeoff)
-    return run(listOf(chooseKernels(), note("kernels' scratch"), createOrderPass(), note("ordering")), module);
+    return run(
+        listOf(chooseKernels(), note("kernels' scratch"), createOrderPass(), note("ordering")),
+        module);
   if (tradeoff->allowsWinograd && target.backend == Backend::Cpu)
     run(listOf(createChooseAlgorithmsPass()), module);
   // Weights are packed first, so that all portions of a batch share them. Each sample more at a
   // time adds its whole arena, so it has to gain more than a taller band does.
   constexpr double slackForSamples = 5;
-  run(listOf(chooseKernels(), note("kernels' scratch"),
-             createSplitBatchPass({target.backend, target.threads, tradeoff->limit, slackForSamples * tradeoff->slack}),
-             chooseKernels(), note("splitting the batch"), createOrderPass(), note("ordering"),
-             createTileBandsPass({target.backend, target.threads, tradeoff->limit, tradeoff->slack}), note("bands")),
+  run(listOf(
+          chooseKernels(), note("kernels' scratch"),
+          createSplitBatchPass(
+              {target.backend, target.threads, tradeoff->limit, slackForSamples * tradeoff->slack}),
+          chooseKernels(), note("splitting the batch"), createOrderPass(), note("ordering"),
+          createTileBandsPass({target.backend, target.threads, tradeoff->limit, tradeoff->slack}),
+          note("bands")),
       module);
 }
 
 void Pipeline::place(mlir::ModuleOp module, std::optional<int64_t> budget) {
+  // The search counts on shared storage, and without that cannot tell when it has done enough.
+  if (budget && budget != unlimited &&
+      llvm::is_contained(options.disabledPasses, createShareStoragePass()->getArgument()))
+    budget = 0;
   if (budget != unlimited)
-    run(listOf(createRematerializePass({budget.value_or(-1)}), noteSaving("recomputing", Saving::Peak)), module);
-  run(listOf(createShareStoragePass(), noteSaving("writing in place", Saving::Peak), createAssignBuffersPass(), noteSaving("packing", Saving::Arena), createVerifyMemoryPass()),
+    run(listOf(createRematerializePass({budget.value_or(-1)}),
+               noteSaving("recomputing", Saving::Peak)),
+        module);
+  run(listOf(createShareStoragePass(), noteSaving("writing in place", Saving::Peak),
+             createAssignBuffersPass(), noteSaving("packing", Saving::Arena),
+             createVerifyMemoryPass()),
       module);
 }
 

@@ -45,13 +45,14 @@ static std::unique_ptr<schema::OperandT> describeOperand(const Layout &layout, s
   return operand;
 }
 
-/// The part of `allocations` that falls in some of a function's calls, from `firstCall` on. `starts`
-/// has the entry point's first step for each of those, and then the end of the last.
+/// The part of `allocations` that falls in some of a function's calls, from `firstCall` on.
+/// `starts` has the entry point's first step for each of those, and then the end of the last.
 static void describeAllocations(schema::EntryT &entry, ArrayRef<Allocation> allocations,
                                 int64_t firstCall, ArrayRef<uint32_t> starts) {
   for (const Allocation &allocation : allocations) {
-    Range calls = Range{allocation.firstStep - firstCall, allocation.lastStep + 1 - firstCall}.within(
-        {0, std::ssize(starts) - 1});
+    Range calls =
+        Range{allocation.firstStep - firstCall, allocation.lastStep + 1 - firstCall}.within(
+            {0, std::ssize(starts) - 1});
     if (calls.size() > 0)
       append(entry.allocations) = {{},
                                    allocation.name,
@@ -246,12 +247,12 @@ uint32_t PlanWriter::segmentFor(mlir::ElementsAttr value, const Layout &layout) 
 }
 
 int64_t PlanWriter::fileBytes() const {
-  return alignUp(header.GetSize()) + stored.weight_bytes + sizeof(uint64_t);
+  return alignUp(header.GetSize()) + stored.weight_bytes + 2 * sizeof(uint64_t);
 }
 
 void PlanWriter::write(llvm::function_ref<void(std::span<const std::byte>)> sink) const {
-  Checksum checksum;
-  auto writeAligned = [&](std::span<const std::byte> bytes) {
+  Checksum ofHeader, ofWeights;
+  auto writeAligned = [&](std::span<const std::byte> bytes, Checksum &checksum) {
     static constexpr std::byte zeros[alignment] = {};
     for (std::span<const std::byte> part : {bytes, {zeros, alignUp(bytes.size()) - bytes.size()}}) {
       sink(part);
@@ -259,20 +260,20 @@ void PlanWriter::write(llvm::function_ref<void(std::span<const std::byte>)> sink
     }
   };
 
-  writeAligned(std::as_bytes(std::span(header.GetBufferPointer(), header.GetSize())));
+  writeAligned(std::as_bytes(std::span(header.GetBufferPointer(), header.GetSize())), ofHeader);
   // Packing one weight at a time keeps a second copy of them all out of memory.
   for (auto [weight, segment] : llvm::zip(weights, stored.segments)) {
     if (!weight.packing) {
-      writeAligned(weight.array.bytes());
+      writeAligned(weight.array.bytes(), ofWeights);
       continue;
     }
     AlignedBuffer packed(segment.bytes());
     repack(weight.array.type, weight.array.data, Packing::rowMajor(weight.packing->shape),
            packed.data(), *weight.packing);
-    writeAligned({packed.data(), static_cast<size_t>(segment.bytes())});
+    writeAligned({packed.data(), static_cast<size_t>(segment.bytes())}, ofWeights);
   }
-  uint64_t sum = checksum.value();
-  sink(std::as_bytes(std::span(&sum, 1)));
+  const uint64_t sums[] = {ofHeader.value(), ofWeights.value()};
+  sink(std::as_bytes(std::span(sums)));
 }
 
 } // namespace nncc

@@ -13,7 +13,8 @@ static int64_t totalBytes(FuncOp function) {
   ValueRange returned = function.front().getTerminator()->getOperands();
   int64_t bytes = 0;
   for (Operation &op : function.getOps()) {
-    if (!isa<nn::ParameterOp>(op) && llvm::none_of(op.getOperands(), [&](Value x) { return varying.contains(x); }))
+    if (!isa<nn::ParameterOp>(op) &&
+        llvm::none_of(op.getOperands(), [&](Value x) { return varying.contains(x); }))
       continue;
     varying.insert(op.result_begin(), op.result_end());
     for (Value result : op.getResults())
@@ -66,7 +67,8 @@ std::vector<Saving> savingsOf(mlir::ModuleOp module) {
   std::vector<Saving> savings;
   if (auto notes = module->getAttrOfType<mlir::ArrayAttr>(savingsAttribute))
     for (auto note : notes.getAsRange<mlir::DictionaryAttr>())
-      savings.push_back({note.begin()->getName().str(), cast<mlir::IntegerAttr>(note.begin()->getValue()).getInt()});
+      savings.push_back({note.begin()->getName().str(),
+                         cast<mlir::IntegerAttr>(note.begin()->getValue()).getInt()});
   return savings;
 }
 

@@ -80,7 +80,7 @@ def FreezePass : ModulePass<"nn-freeze"> {
 def AddLossPass : ModulePass<"nn-add-loss"> {
   let summary = "Put a loss on the first result of `forward`, with a new argument `label`";
   let description = "The other results then need no gradient.";
-  let options = [Option<"kind", "kind", "std::string", [{"cross-entropy"}], "That, or mse">];
+  let options = [Option<"kind", "kind", "std::string", [{"cross-entropy"}], "cross-entropy or mse">];
 }
 
 def PrepareTrainingPass : ModulePass<"nn-prepare-training"> {
@@ -108,7 +108,7 @@ def AddOptimizerPass : ModulePass<"nn-add-optimizer"> {
   let description = "The rules are PyTorch's. A weight that no gradient reaches does not decay.";
   let options = [
     Option<"kind", "kind", "std::string", "", "sgd, adam or nothing">,
-    Option<"momentum", "momentum", "double", "0", "SGD's">,
+    Option<"momentum", "momentum", "double", "0", "SGD's momentum">,
     Option<"weightDecay", "weight-decay", "double", "0", "The share of a weight added to its gradient">,
     Option<"beta1", "beta1", "double", "0.9", "How long Adam remembers the mean">,
     Option<"beta2", "beta2", "double", "0.999", "How long Adam remembers the variance">,

@@ -76,6 +76,9 @@ if(NNCC_CUDA STREQUAL AUTO)
 endif()
 if(NNCC_CUDA)
   add_subdirectory(cuda)
+  if(NNCC_BUNDLE_FROM)
+    target_link_options(nncc_cuda PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
+  endif()
 endif()
 
 # Files for the tools. The library above does not use them.

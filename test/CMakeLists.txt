@@ -6,7 +6,9 @@ cmake_path(GET FILECHECK PARENT_PATH llvm_utilities)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(nncc-unit-tests ${unit_sources})
-target_link_libraries(nncc-unit-tests PRIVATE nncc_bands GTest::gtest_main)
+target_link_libraries(nncc-unit-tests PRIVATE nncc_api nncc_bands GTest::gtest_main)
+set_source_files_properties(unit/SharedPlanTest.cpp PROPERTIES
+  COMPILE_DEFINITIONS NNCC_FROZEN_PLANS="${CMAKE_CURRENT_SOURCE_DIR}/compatibility/format-1")
 
 # Stands for an application: plain C99, and only the public header and library.
 add_executable(nncc-embedder e2e/embedder.c)
@@ -32,5 +34,6 @@ endif()
 add_test(NAME lit COMMAND ${LIT} --succinct --verbose ${CMAKE_CURRENT_SOURCE_DIR}
   --param output=${CMAKE_CURRENT_BINARY_DIR}/lit)
 add_test(NAME end-to-end COMMAND ${PYTEST} --quiet -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
-set_tests_properties(lit end-to-end PROPERTIES ENVIRONMENT_MODIFICATION
+add_test(NAME compatibility COMMAND ${PYTEST} --quiet -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/compatibility)
+set_tests_properties(lit end-to-end compatibility PROPERTIES ENVIRONMENT_MODIFICATION
   "PATH=path_list_prepend:${llvm_utilities};PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")

@@ -1,8 +1,8 @@
 #include "compiler/calibration/Calibration.h"
 
 #include "compiler/calibration/Histogram.h"
-#include "runtime/io/Progress.h"
 #include "runtime/backends/cpu/Isa.h"
+#include "runtime/io/Progress.h"
 #include "runtime/kernels/Kernel.h"
 #include "runtime/kernels/Linear.h"
 
@@ -36,6 +36,20 @@ private:
 };
 
 } // namespace
+
+/// The tensors of a float function that need ranges, by the names that a table has for them: that
+/// of the last node that each comes from, with "#2" and so on after repeats.
+static std::vector<std::pair<std::string, Value>> nameTensors(FuncOp function) {
+  std::vector<std::pair<std::string, Value>> named;
+  std::map<std::string, int> uses;
+  for (Value tensor : int8::tensorsToCalibrate(function)) {
+    SmallVector<StringRef> nodes = nodeNames(tensor.getLoc());
+    std::string name = nodes.empty() ? "tensor" : nodes.back().str();
+    int use = ++uses[name];
+    named.emplace_back(use == 1 ? name : text("{}#{}", name, use), tensor);
+  }
+  return named;
+}
 
 /// A copy of `function` in which only the tensors to calibrate have names.
 static mlir::OwningOpRef<mlir::ModuleOp> labelledCopy(mlir::ModuleOp original, FuncOp function) {

@@ -3,6 +3,7 @@
 #include "compiler/Pipeline.h"
 #include "compiler/calibration/Cost.h"
 #include "compiler/calibration/RangeTable.h"
+#include "passes/quantize/Selection.h"
 
 namespace nncc {
 

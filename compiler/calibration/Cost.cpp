@@ -1,8 +1,8 @@
 #include "compiler/calibration/Cost.h"
 
-#include "runtime/io/Progress.h"
 #include "passes/quantize/Selection.h"
 #include "runtime/core/Copy.h"
+#include "runtime/io/Progress.h"
 #include "runtime/kernels/Kernel.h"
 
 #include <chrono>
@@ -94,7 +94,8 @@ private:
 
 } // namespace
 
-std::string describeOutputErrors(Runner &floatModel, Runner &int8Model, const io::DataSet &samples) {
+std::string describeOutputErrors(Runner &floatModel, Runner &int8Model,
+                                 const io::DataSet &samples) {
   const std::vector<TensorInfo> &outputs = floatModel.entry().outputs;
   std::vector<Difference> differences(outputs.size());
   io::Progress progress("Comparing with float", samples.batchCount);

@@ -1,9 +1,11 @@
 #include "compiler/calibration/RangeTable.h"
 
+#include "runtime/core/Error.h"
 #include "runtime/io/Csv.h"
 #include "runtime/io/OutputFile.h"
 
 #include <charconv>
+#include <cmath>
 
 namespace nncc {
 
@@ -41,18 +43,6 @@ void writeRangeTable(const RangeTable &table, const std::string &path) {
   for (const auto &[name, range] : table)
     file.write(csv::formatRow(std::array{name, text("{}", range.low), text("{}", range.high)}));
   file.commit();
-}
-
-std::vector<std::pair<std::string, Value>> nameTensors(FuncOp function) {
-  std::vector<std::pair<std::string, Value>> named;
-  std::map<std::string, int> uses;
-  for (Value tensor : int8::tensorsToCalibrate(function)) {
-    SmallVector<StringRef> nodes = nodeNames(tensor.getLoc());
-    std::string name = nodes.empty() ? "tensor" : nodes.back().str();
-    int use = ++uses[name];
-    named.emplace_back(use == 1 ? name : text("{}#{}", name, use), tensor);
-  }
-  return named;
 }
 
 } // namespace nncc

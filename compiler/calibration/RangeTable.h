@@ -1,8 +1,11 @@
 #pragma once
 
-#include "passes/quantize/Selection.h"
+#include "passes/quantize/Range.h"
 
 #include "llvm/ADT/MapVector.h"
+
+#include <map>
+#include <string>
 
 namespace nncc {
 
@@ -13,9 +16,5 @@ using RangeTable = llvm::MapVector<std::string, int8::Range, std::map<std::strin
 RangeTable readRangeTable(const std::string &path);
 /// The numbers read back exactly.
 void writeRangeTable(const RangeTable &table, const std::string &path);
-
-/// The tensors of a float function that need ranges, by the names that a table has for them: that
-/// of the last node that each comes from, with "#2" and so on after repeats.
-std::vector<std::pair<std::string, Value>> nameTensors(FuncOp function);
 
 } // namespace nncc

@@ -3,6 +3,7 @@
 #include "compiler/mxnet/Importer.h"
 #include "compiler/onnx/Importer.h"
 #include "runtime/core/MappedFile.h"
+#include "runtime/io/NumPy.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
@@ -115,14 +116,6 @@ ElementType computedType(mlir::MLIRContext *context, io::StoredType stored) {
   return stored.computedAs();
 }
 
-std::string requireChoice(const std::string &attribute, std::string value,
-                          std::initializer_list<std::string_view> allowed) {
-  if (!llvm::is_contained(allowed, value))
-    fail("the attribute '{}' is '{}', but must be one of: {}", attribute, value,
-         llvm::join(SmallVector<StringRef>(allowed.begin(), allowed.end()), ", "));
-  return value;
-}
-
 std::string formatNames(ArrayRef<std::string> names) {
   constexpr size_t width = 100;
   std::string paragraph, line;
@@ -186,8 +179,9 @@ static std::unique_ptr<Importer> openModel(const ImportOptions &options) {
       (!contents.take_front(4096).contains('\0') && contents.contains("func.func")))
     return nullptr;
   require(!contents.empty(), "'{}' is empty; copy or export it again", options.model);
-  require(!mxnet::looksLikeParams(contents),
-          "'{}' holds weights; give the symbol JSON as the model, and this file with --params",
+  require(!mxnet::looksLikeParams(contents) && !io::isNpz(file.bytes()),
+          "'{}' holds weights, or is another archive; give the symbol JSON or the ONNX file as the "
+          "model, and this file with --params",
           options.model);
   fail("'{}' is not an MXNet symbol JSON, ONNX or MLIR file", options.model);
 }

@@ -105,10 +105,6 @@ void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
 /// The type that `stored` is computed in. Tells the user if that makes a float another width.
 ElementType computedType(mlir::MLIRContext *context, io::StoredType stored);
 
-/// Returns an attribute's value if it is one of `allowed`, and else throws.
-std::string requireChoice(const std::string &attribute, std::string value,
-                          std::initializer_list<std::string_view> allowed);
-
 /// The manual's page on which operators can be imported.
 std::string describeOperators();
 /// Names as a Markdown paragraph.

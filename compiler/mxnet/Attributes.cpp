@@ -1,11 +1,10 @@
 #include "compiler/mxnet/Attributes.h"
 
-#include "compiler/import/Importer.h"
-
-#include "llvm/ADT/StringExtras.h"
+#include "compiler/import/Choice.h"
 
 namespace nncc::mxnet {
 
+using llvm::StringRef;
 using enum io::StoredType::Kind;
 static constexpr io::StoredType typesByFlag[] = {
     {Float, 4}, {Float, 8},  {Float, 2},    {Unsigned, 1}, {Signed, 4},   {Signed, 1}, {Signed, 8},

@@ -140,8 +140,10 @@ public:
       heads = symbol.heads;
     // Unsupported operators matter more than any fault in the weights.
     findNeeded(symbol, heads, options.mode.usesHeads);
-    paramsPath = options.params.empty() ? findParamsBeside(options.model) : options.params;
-    if (!paramsPath.empty()) {
+    candidates =
+        options.params.empty() ? findParamsBeside(options.model) : std::vector{options.params};
+    if (!candidates.empty()) {
+      paramsPath = candidates.back();
       options.beforeReading(paramsPath);
       params = Params::read(paramsPath);
     }
@@ -150,6 +152,10 @@ public:
   mlir::OwningOpRef<FuncOp> import(mlir::MLIRContext &context, const InputShapes &shapes,
                                    Mode mode) override {
     Location nowhere = mlir::UnknownLoc::get(&context);
+    if (candidates.size() > 1)
+      mlir::emitRemark(nowhere,
+                       text("using '{}', the latest of {} weight files; --params chooses another",
+                            paramsPath, candidates.size()));
     if (params.convertedType)
       computedType(&context, *params.convertedType);
     try {
@@ -187,6 +193,7 @@ private:
   const ImportOptions &options;
   Symbol symbol;
   std::vector<Edge> heads;
+  std::vector<std::string> candidates;
   std::string paramsPath;
   Params params;
 };

@@ -8,6 +8,7 @@
 
 #include <cstring>
 #include <filesystem>
+#include <ranges>
 
 namespace nncc::mxnet {
 namespace {
@@ -75,7 +76,7 @@ Params readList(const std::shared_ptr<MappedFile> &file) {
   require(!io::isNpy(file->bytes()),
           "it holds one array with no name; save a dictionary of arrays");
   require(std::ranges::equal(cursor.take(listMagic.size()), std::as_bytes(std::span(listMagic))),
-          "it is not an MXNet .params or a .npz file");
+          "it is not an MXNet .params or a .npz file; --params takes the weights, not the model");
   cursor.read<uint64_t>(); // Reserved.
   std::vector<std::optional<Record>> records;
   for (auto count = cursor.read<uint64_t>(); count > 0; --count)
@@ -122,13 +123,13 @@ Params Params::read(const std::string &path) {
   }
 }
 
-std::string findParamsBeside(const std::string &symbolPath) {
+std::vector<std::string> findParamsBeside(const std::string &symbolPath) {
   std::filesystem::path folder = std::filesystem::path(symbolPath).parent_path();
   std::string stem = std::filesystem::path(symbolPath).stem();
   llvm::StringRef prefix = stem;
   prefix.consume_back("-symbol");
 
-  std::pair<int64_t, std::string> latest = {-2, ""};
+  std::set<std::pair<int64_t, std::string>> byEpoch;
   std::error_code ignored;
   for (const auto &entry :
        std::filesystem::directory_iterator(folder.empty() ? "." : folder, ignored)) {
@@ -138,9 +139,10 @@ std::string findParamsBeside(const std::string &symbolPath) {
     if (middle.consume_front(prefix) && middle.consume_back(".params") &&
         (middle.empty() || middle == "-symbol" ||
          (middle.consume_front("-") && !middle.getAsInteger(10, epoch))))
-      latest = std::max(latest, {epoch, folder / file});
+      byEpoch.emplace(epoch, folder / file);
   }
-  return latest.second;
+  auto paths = std::views::values(byEpoch);
+  return {paths.begin(), paths.end()};
 }
 
 } // namespace nncc::mxnet

@@ -20,8 +20,7 @@ struct Params {
 
 bool looksLikeParams(std::string_view contents);
 
-/// The weights file that belongs to a symbol file, the latest epoch if there are several, or an
-/// empty string.
-std::string findParamsBeside(const std::string &symbolPath);
+/// The weights files that belong to a symbol file, from the earliest epoch to the latest.
+std::vector<std::string> findParamsBeside(const std::string &symbolPath);
 
 } // namespace nncc::mxnet

@@ -1,5 +1,7 @@
 #include "compiler/mxnet/Symbol.h"
 
+#include "dialects/Limits.h"
+
 #include <nlohmann/json.hpp>
 
 namespace nncc::mxnet {
@@ -11,16 +13,26 @@ static std::string_view detail(const Json::exception &error) {
   return message.substr(message.find("] ") + 2);
 }
 
-/// The library copies values by recursion, which a deep file would overflow.
-static bool limitDepth(int depth, Json::parse_event_t, Json &) {
-  constexpr int deepest = 100;
-  require(depth < deepest, "it is nested too deeply to be an MXNet symbol");
-  return true;
+/// The library parses without recursion, but copies and prints values with it.
+static void limitDepth(const Json &value, int depth = 0) {
+  require(depth < limits::nesting, "it is nested more than {} deep, unlike any MXNet symbol",
+          limits::nesting);
+  if (value.is_structured())
+    for (const Json &part : value)
+      limitDepth(part, depth + 1);
+}
+
+/// The library's own conversion truncates, and is undefined for a float that is too large.
+static int64_t wholeNumber(const Json &value) {
+  double number = value;
+  require(number == std::floor(number) && number >= 0 && number < 0x1p53,
+          "it has {} where a count belongs; export it again", value.dump());
+  return number;
 }
 
 /// A graph attribute, which is stored as ["type", value].
 static int64_t graphAttribute(const Json &graph, const char *name, int64_t fallback) {
-  return graph.value(Json::json_pointer(text("/attrs/{}/1", name)), fallback);
+  return wholeNumber(graph.value(Json::json_pointer(text("/attrs/{}/1", name)), Json(fallback)));
 }
 
 static Attributes::Table readAttributes(const Json &node) {
@@ -31,7 +43,9 @@ static Attributes::Table readAttributes(const Json &node) {
     for (Json attributes = node.value(key, Json::object());
          const auto &[name, value] : attributes.items())
       table[hasNotes && key == "attr" && !name.starts_with("__") ? text("__{}__", name) : name] =
-          value.is_string() ? value.get<std::string>() : value.dump();
+          value.is_string() ? value.get<std::string>()
+          : value.is_null() ? "None"
+                            : value.dump();
   return table;
 }
 
@@ -50,6 +64,8 @@ static void upgrade(Symbol &symbol, SymbolNode &node) {
 static Symbol readGraph(const Json &graph, int64_t defaultVersion) {
   require(graph.contains("nodes") && graph.contains("heads"),
           "it has no 'nodes' and 'heads'; give the -symbol.json file that MXNet exported");
+  require(std::ssize(graph["nodes"]) <= limits::nodes,
+          "it has more than {} nodes, which is the limit", limits::nodes);
   Symbol symbol{{},
                 {},
                 graphAttribute(graph, "mxnet_version", defaultVersion),
@@ -59,10 +75,10 @@ static Symbol readGraph(const Json &graph, int64_t defaultVersion) {
   auto readEdges = [&](const Json &list, const std::string &reader) {
     std::vector<Edge> edges;
     for (const Json &edge : list) {
-      size_t node = edge.at(0);
+      size_t node = wholeNumber(edge.at(0));
       require(node < numbers.size(), "'{}' reads node {}, which does not come before it", reader,
               node);
-      edges.push_back({numbers[node], edge.at(1)});
+      edges.push_back({numbers[node], static_cast<size_t>(wholeNumber(edge.at(1)))});
     }
     return edges;
   };
@@ -89,17 +105,21 @@ static Symbol readGraph(const Json &graph, int64_t defaultVersion) {
 static Json parseAnyEncoding(std::string_view bytes) {
   bool isLittleEndian = bytes.starts_with("\xFF\xFE");
   if (!isLittleEndian && !bytes.starts_with("\xFE\xFF"))
-    return Json::parse(bytes, limitDepth);
+    return Json::parse(bytes);
   std::u16string wide;
   for (size_t at = 0; at + 1 < bytes.size(); at += 2)
     wide += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + isLittleEndian]) << 8 |
                                   static_cast<uint8_t>(bytes[at + !isLittleEndian]));
-  return Json::parse(wide, limitDepth);
+  return Json::parse(wide);
 }
 
 Symbol Symbol::parse(std::string_view json) {
   try {
-    return readGraph(parseAnyEncoding(json), /*defaultVersion=*/800);
+    require(std::ssize(json) <= limits::symbolBytes, "a symbol may have at most {} MB",
+            limits::symbolBytes / 1'000'000);
+    Json graph = parseAnyEncoding(json);
+    limitDepth(graph);
+    return readGraph(graph, /*defaultVersion=*/800);
   } catch (const Json::parse_error &error) {
     fail("it is {}; copy or export it again ({})",
          error.byte > json.size() ? "truncated" : "not valid JSON", detail(error));

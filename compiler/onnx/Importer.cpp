@@ -126,6 +126,8 @@ public:
   ModelImporter(StringRef contents, const ImportOptions &options)
       : options(options), tensors(options) {
     try {
+      require(std::in_range<int32_t>(contents.size()),
+              "an ONNX file has at most 2 GiB; save its weights as external data");
       require(model.ParseFromString(contents) && model.has_graph() && model.opset_import_size() > 0,
               "it is truncated or is not an ONNX model; copy or export it again");
       opsets = readOpsets(model.opset_import());

@@ -1,5 +1,6 @@
 #include "compiler/onnx/Operators.h"
 
+#include "compiler/import/Choice.h"
 #include "compiler/onnx/Tensor.h"
 
 namespace nncc::onnx {

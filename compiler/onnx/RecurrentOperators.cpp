@@ -1,3 +1,4 @@
+#include "compiler/import/Choice.h"
 #include "compiler/import/Recurrent.h"
 #include "compiler/import/Tensors.h"
 #include "compiler/onnx/Operators.h"

@@ -151,9 +151,8 @@ Node::Attribute Scope::describe(const AttributeProto &stored) {
 
 template <typename Nodes>
 void Scope::convertNested(const Nodes &nodes) {
-  constexpr int deepest = 100;
   llvm::SaveAndRestore depth(shared.depth, shared.depth + 1);
-  require(shared.depth < deepest, "functions or subgraphs are nested without end");
+  require(shared.depth < limits::nesting, "functions or subgraphs are nested without end");
   for (const NodeProto &node : nodes)
     convert(isInFunction ? bindAttributes(node) : node);
 }
@@ -232,6 +231,8 @@ Data Scope::apply(const NodeProto &stored, const Data &arguments) {
 
 void Scope::convert(const NodeProto &node) {
   auto run = [&] {
+    require(--shared.nodesLeft >= 0, "the model has more than {} nodes, which is the limit",
+            limits::nodes);
     Data arguments;
     for (const std::string &name : node.input())
       arguments.push_back(lookup(name));

@@ -35,6 +35,7 @@ public:
     /// Finds a weight or an input of the main graph, when it is first used. Null if there is none.
     std::function<Value(const std::string &)> findGlobal;
     int depth = 0;
+    int64_t nodesLeft = limits::nodes;
   };
 
   Scope(Shared &shared, Opsets opsets) : shared(shared), opsets(std::move(opsets)) {}

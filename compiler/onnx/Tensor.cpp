@@ -11,6 +11,7 @@ using onnx::TensorProto;
 
 namespace nncc::onnx {
 
+namespace fs = std::filesystem;
 using enum io::StoredType::Kind;
 static constexpr std::pair<int, io::StoredType> types[] = {
     {TensorProto::FLOAT, {Float, 4}},   {TensorProto::DOUBLE, {Float, 8}},
@@ -71,8 +72,12 @@ io::Array TensorReader::take(TensorProto &tensor) {
   return io::Array::decode(type, dimensionsOf(tensor), std::as_bytes(std::span(*bytes)), bytes);
 }
 
+/// With all links followed.
+static bool liesBelow(const fs::path &file, const fs::path &folder) {
+  return *fs::canonical(file).lexically_relative(fs::canonical(folder)).begin() != "..";
+}
+
 io::Array TensorReader::readExternal(const TensorProto &tensor) {
-  namespace fs = std::filesystem;
   std::map<std::string, std::string> fields = {{"offset", "0"}};
   for (const auto &entry : tensor.external_data())
     fields[entry.key()] = entry.value();
@@ -91,6 +96,10 @@ io::Array TensorReader::readExternal(const TensorProto &tensor) {
   }
   std::shared_ptr<MappedFile> &file = files[path];
   if (!file) {
+    // A download cache links the model too, and keeps it and its data together elsewhere.
+    require(liesBelow(path, fs::absolute(options.model).parent_path()) ||
+                liesBelow(path, fs::canonical(options.model).parent_path()),
+            "its data file '{}' is a link to outside the model's folder; copy the file in", path);
     options.beforeReading(path);
     file = std::make_shared<MappedFile>(path);
   }

@@ -25,7 +25,8 @@ Value Backward::join(ArrayRef<Part> row, int64_t size) {
   Shape gap = shapeOf(row.front().gradient);
   SmallVector<Value> pieces;
   auto fillUpTo = [&](int64_t position) {
-    if ((gap[axis] = position - end) > 0)
+    gap[axis] = position - end;
+    if (gap[axis] > 0)
       pieces.push_back(full(gap, 0));
   };
   for (const Part &part : row) {

@@ -73,6 +73,7 @@ Value Builder::transpose(Value input, Shape permutation) {
 }
 
 Value Builder::slice(Value input, int64_t axis, int64_t start, int64_t size, int64_t step) {
+  countOperation();
   Shape shape = shapeOf(input), starts(shape.size()), steps(shape.size(), 1);
   axis = resolveAxis(axis, rankOf(input));
   if (size != 0) {
@@ -186,8 +187,14 @@ Value Builder::dense(Value input, Value weight, Value bias) {
   return kernel<DenseOp>({input, weight, bias ? bias : full({sizeAlong(weight, 0)}, 0)});
 }
 
+void Builder::countOperation() {
+  require(--operationsLeft >= 0, "the model needs more than {} operations, which is the limit",
+          limits::operations);
+}
+
 Operation *Builder::createKernel(StringRef name, ValueRange operands, Attributes attributes,
                                  ElementType resultType) {
+  countOperation();
   Call call = makeCall(name.split('.').second, attributes);
   llvm::append_range(call.inputs, llvm::map_range(operands, rowMajorLayout));
   call.outputs = {Layout::rowMajor(resultType, {})};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialects/Limits.h"
 #include "dialects/nn/Constants.h"
 #include "dialects/nn/Dialect.h"
 
@@ -89,6 +90,10 @@ public:
 private:
   Operation *createKernel(StringRef name, ValueRange operands, Attributes attributes,
                           ElementType resultType);
+  /// One node can become any number of kernels and slices.
+  void countOperation();
+
+  int64_t operationsLeft = limits::operations;
 };
 
 /// `axis` as a position from the first. Throws if a tensor of that rank has no such axis.

@@ -1,5 +1,6 @@
 #include "dialects/nn/Constants.h"
 
+#include "dialects/Limits.h"
 #include "dialects/nn/Dialect.h"
 #include "dialects/nn/Quantization.h"
 #include "runtime/core/AlignedBuffer.h"
@@ -76,7 +77,8 @@ SmallVector<Value> variableSources(Value value, size_t atMost) {
 
 static bool isConstantWithin(Value value, int &visitsLeft) {
   Operation *op = value.getDefiningOp();
-  return op && !isa<ParameterOp>(op) && --visitsLeft >= 0 &&
+  --visitsLeft;
+  return op && !isa<ParameterOp>(op) && visitsLeft >= 0 &&
          llvm::all_of(op->getOperands(),
                       [&](Value operand) { return isConstantWithin(operand, visitsLeft); });
 }
@@ -121,6 +123,11 @@ static io::Array evaluateDequantize(DequantizeOp op, const ArrayView &operand) {
 }
 
 std::vector<io::Array> evaluate(Operation *op, ArrayRef<ArrayView> operands) {
+  int64_t most = isa<BroadcastOp>(op) ? limits::repeatedElements : limits::computedElements;
+  for (Value result : op->getResults())
+    require(elementCount(shapeOf(result)) <= most,
+            "a constant of shape {} is over the limit of {} elements", formatShape(shapeOf(result)),
+            most);
   if (auto dequantize = dyn_cast<DequantizeOp>(op))
     return {evaluateDequantize(dequantize, operands[0])};
   if (auto view = dyn_cast<ViewOp>(op))

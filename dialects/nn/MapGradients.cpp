@@ -66,8 +66,9 @@ private:
     auto literal = [&](size_t index) { return getScalar(argument(index)).value_or(NAN); };
     float low = function == Clip ? literal(1) : 0, high = function == Clip ? literal(2) : INFINITY;
     float slope = function == LeakyRelu ? literal(1) : 0;
-    if (!llvm::is_contained({Relu, LeakyRelu, Clip}, function) || !(low < high && slope >= 0) ||
-        rankOf(y) == 0 || isFreeToRecompute(x))
+    bool isRising = low < high && slope >= 0;
+    if (!llvm::is_contained({Relu, LeakyRelu, Clip}, function) || !isRising || rankOf(y) == 0 ||
+        isFreeToRecompute(x))
       return false;
     mlir::NamedAttribute axis = b.attribute("axis", likelyInnermostAxis(y));
     mlir::OpBuilder forward(op->getNextNode());

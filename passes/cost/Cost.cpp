@@ -19,11 +19,12 @@ static constexpr double floatProducts = 95e3, byteProducts = 370e3, depthwisePro
 static void adaptToWinograd(Cost &cost, const Layout &input, const Layout &result) {
   constexpr int64_t patch = 4, points = 36;
   constexpr double transformedValues = 10e3, passesOverPoints = 4;
-  double patches = result.shape[0] * ceilDiv(result.shape[2], patch) * ceilDiv(result.shape[3], patch),
+  double patches =
+             result.shape[0] * ceilDiv(result.shape[2], patch) * ceilDiv(result.shape[3], patch),
          channels = input.shape[1], filters = result.shape[1];
   cost.arithmetic = patches * points *
                     (channels * filters / floatProducts + (channels + filters) / transformedValues);
-  cost.weightTraffic = cost.weightBytes / 9 * points * passesOverPoints;
+  cost.weightTraffic = cost.weightBytes / 9.0 * points * passesOverPoints;
   cost.granule = patch;
 }
 
@@ -33,7 +34,7 @@ Cost::Cost(const Call &call) {
   for (const auto *operands : {&call.inputs, &call.outputs})
     for (const Layout &operand : *operands) {
       bytes += distinctBytes(operand);
-      elements += distinctBytes(operand) / sizeOf(operand.type);
+      elements += static_cast<double>(distinctBytes(operand)) / sizeOf(operand.type);
     }
   if (hasWeight)
     bytes -= weightTraffic = weightBytes = distinctBytes(call.inputs[1]);
@@ -43,8 +44,10 @@ Cost::Cost(const Call &call) {
   double rate = isDepthwise                              ? depthwiseProducts
                 : call.inputs[0].type == ElementType::U8 ? byteProducts
                                                          : floatProducts;
-  arithmetic = products > 0 ? products / rate + call.outputs[0].elements() / finishedResults
-                            : elements / (call.kernel == kernels::map.name && isCopy(call) ? copiedElements : otherElements);
+  arithmetic = products > 0
+                   ? products / rate + call.outputs[0].elements() / finishedResults
+                   : elements / (call.kernel == kernels::map.name && isCopy(call) ? copiedElements
+                                                                                  : otherElements);
   if (call.has("winograd"))
     adaptToWinograd(*this, call.inputs[0], call.outputs[0]);
 }

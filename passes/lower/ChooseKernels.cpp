@@ -45,7 +45,8 @@ static void chooseAlgorithms(mlir::ModuleOp module) {
 
 static void chooseKernel(plan::CallOp op, Backend backend) {
   Call call = op.getCall();
-  std::unique_ptr<Implementation> chosen = selectImplementation(backend, call, std::numeric_limits<int64_t>::max());
+  std::unique_ptr<Implementation> chosen =
+      selectImplementation(backend, call, std::numeric_limits<int64_t>::max());
   if (backend != Backend::Reference && chosen->name == nameOf(Backend::Reference) &&
       findKernel(call.kernel).takesPackedWeight)
     mlir::emitRemark(op.getLoc(),

@@ -1,5 +1,5 @@
-#include "passes/memory/CallGraph.h"
 #include "passes/cost/Cost.h"
+#include "passes/memory/CallGraph.h"
 #include "passes/memory/Storage.h"
 #include "passes/memory/search/Checker.h"
 #include "passes/memory/search/Rematerialization.h"

@@ -76,13 +76,15 @@ Shape liveBytes(FuncOp function) {
 }
 
 double predictMicroseconds(plan::CallOp call) {
-  return call.isGroup() ? call.getCall().real("microseconds", 0) : predictMicroseconds(call.getCall());
+  return call.isGroup() ? call.getCall().real("microseconds", 0)
+                        : predictMicroseconds(call.getCall());
 }
 
 std::string labelOf(Operation *op) {
   std::string label = nodeLabel(op->getLoc());
   if (auto call = dyn_cast<plan::CallOp>(op); call && call.isGroup() && !label.empty())
-    return text("{} to {}", nodeNames(op->getLoc()).front().str(), nodeNames(op->getLoc()).back().str());
+    return text("{} to {}", nodeNames(op->getLoc()).front().str(),
+                nodeNames(op->getLoc()).back().str());
   auto place = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
   return label.empty() && place ? text("line {}", place.getLine()) : label;
 }
@@ -103,8 +105,11 @@ std::vector<Allocation> findAllocations(FuncOp function) {
       auto call = cast<plan::CallOp>(storage.results[i].getOwner());
       int64_t last = i + 1 < storage.results.size() ? stepOf[storage.results[i + 1].getOwner()] - 1
                                                     : storage.lastStep;
-      Operation *writer = call.isGroup() ? call.getBody().front().getTerminator()->getOperand(
-                                                storage.results[i].getResultNumber()).getDefiningOp()
+      Operation *writer = call.isGroup() ? call.getBody()
+                                               .front()
+                                               .getTerminator()
+                                               ->getOperand(storage.results[i].getResultNumber())
+                                               .getDefiningOp()
                                          : call;
       allocations.push_back({labelOf(writer),
                              *call.getArenaOffset(storage.results[i].getResultNumber()),

@@ -56,8 +56,8 @@ public:
       requireIntact(result);
       require(places.contains(plan::rootOf(result)) && layout.isRowMajor() &&
                   places.lookup(plan::rootOf(result)) == Extent{static_cast<int64_t>(number),
-                                                               layout.byteRange().first,
-                                                               layout.byteRange().second},
+                                                                layout.byteRange().first,
+                                                                layout.byteRange().second},
               "result {} is not in its output buffer", number);
     }
   }

@@ -3,13 +3,10 @@
 #include "dialects/nn/Constants.h"
 #include "dialects/nn/Quantization.h"
 #include "passes/Passes.h"
+#include "passes/quantize/Range.h"
 
 /// Which float layers go to int8, and on what grids. Calibration and lowering must agree on these.
 namespace nncc::int8 {
-
-struct Range {
-  float low = 0, high = 0;
-};
 
 /// The argument or kernel result that `value` is a view of, which is what has a range.
 Value sourceOf(Value value);

@@ -27,7 +27,10 @@ static bool shouldFold(Operation *op) {
   int64_t stored = 0;
   for (Value operand : op->getOperands())
     stored += elementCount(shapeOf(sourceOf(operand)));
-  return elementCount(shapeOf(op->getResult(0))) <= std::max(large, growth * stored);
+  auto isModest = [&](Value x) {
+    return elementCount(shapeOf(x)) <= std::max(large, growth * stored);
+  };
+  return isModest(op->getResult(0)) && llvm::all_of(op->getOperands(), isModest);
 }
 
 namespace {

@@ -11,7 +11,8 @@ static bool canReadInPieces(Operation *reader, nn::ConcatOp concat) {
   Shape whole = shapeOf(concat);
   return (sum ? !llvm::is_contained(sum.getAxes(), int64_t(concat.getAxis()))
               : isa<nn::MapOp>(reader)) &&
-         !reader->hasAttr("pieces") && llvm::count(reader->getOperands(), concat.getResult()) == 1 &&
+         !reader->hasAttr("pieces") &&
+         llvm::count(reader->getOperands(), concat.getResult()) == 1 &&
          llvm::all_of(reader->getOperands(),
                       [&](Value input) { return broadcastShapes(whole, shapeOf(input)) == whole; });
 }

@@ -8,26 +8,30 @@ namespace nncc {
 bands::Group groupOf(plan::CallOp op) {
   Call parameters = op.getCall();
   auto calls = llvm::to_vector(op.getBody().getOps<plan::CallOp>());
-  return groupOf(calls, parameters.sizes("axes", calls.size(), 0), parameters.sizes("scales", calls.size(), 1), parameters.integer("rows"),
+  return groupOf(calls, parameters.sizes("axes", calls.size(), 0),
+                 parameters.sizes("scales", calls.size(), 1), parameters.integer("rows"),
                  parameters.integer("lanes"));
 }
 
-bands::Group groupOf(ArrayRef<plan::CallOp> calls, Dims axes, Dims scales, int64_t rows, int64_t lanes) {
+bands::Group groupOf(ArrayRef<plan::CallOp> calls, Dims axes, Dims scales, int64_t rows,
+                     int64_t lanes) {
   llvm::DenseMap<Operation *, size_t> numbers;
   for (plan::CallOp call : calls)
     numbers.try_emplace(call, numbers.size());
   auto isOutside = [&](Operation *user) {
     auto isElsewhere = [&](Operation *op) { return !numbers.contains(op); };
-    return isa<plan::ViewOp>(user) ? llvm::any_of(user->getUsers(), isElsewhere) : isElsewhere(user);
+    return isa<plan::ViewOp>(user) ? llvm::any_of(user->getUsers(), isElsewhere)
+                                   : isElsewhere(user);
   };
   bands::Group group{{}, rows, lanes};
   for (plan::CallOp call : calls) {
     bands::Layer &layer = group.layers.emplace_back(
-        call.getCall(), axes[group.layers.size()], scales[group.layers.size()], std::vector<std::optional<size_t>>(),
-        llvm::any_of(call->getUsers(), isOutside));
+        call.getCall(), axes[group.layers.size()], scales[group.layers.size()],
+        std::vector<std::optional<size_t>>(), llvm::any_of(call->getUsers(), isOutside));
     for (Value input : call.getInputs()) {
       auto found = numbers.find(plan::rootOf(input).getDefiningOp());
-      layer.producers.push_back(found == numbers.end() ? std::nullopt : std::optional(found->second));
+      layer.producers.push_back(found == numbers.end() ? std::nullopt
+                                                       : std::optional(found->second));
     }
   }
   return group;
@@ -63,11 +67,11 @@ plan::CallOp wrapInGroup(ArrayRef<plan::CallOp> calls, const bands::Group &group
                                        {"lanes", ops.getI64IntegerAttr(group.lanes)},
                                        {"microseconds", ops.getF32FloatAttr(microseconds)},
                                        {"rows", ops.getI64IntegerAttr(group.rows)},
-{"scales", ops.getDenseI64ArrayAttr(scales)}};
+                                       {"scales", ops.getDenseI64ArrayAttr(scales)}};
   mlir::NamedAttribute attributes[] = {{"kernel", ops.getStringAttr(plan::CallOp::bandsKernel)},
                                        {"parameters", ops.getDictionaryAttr(parameters)}};
-  auto wrapper = ops.create<plan::CallOp>(ops.getFusedLoc(locations), ValueRange(results).getTypes(),
-                                          inputs.getArrayRef(), attributes);
+  auto wrapper = ops.create<plan::CallOp>(
+      ops.getFusedLoc(locations), ValueRange(results).getTypes(), inputs.getArrayRef(), attributes);
   mlir::IRMapping inside;
   mlir::Block *body = ops.createBlock(&wrapper.getBody());
   for (Value input : inputs)

@@ -27,7 +27,8 @@ static bool repeatsAlong(Value operand, size_t axis, int64_t batch) {
   later[axis] -= each;
   bool repeats = true;
   forEachIndex(later, [&](Dims index) {
-    const std::byte *element = values.bytes().data() + (layout.offset + layout.offsetOf(index)) * size;
+    const std::byte *element =
+        values.bytes().data() + (layout.offset + layout.offsetOf(index)) * size;
     repeats &= std::memcmp(element, element + each * layout.strides[axis] * size, size) == 0;
   });
   return repeats;
@@ -110,7 +111,8 @@ private:
 
   /// Whether each part of the results along `axis` reads one sample, as the others read theirs.
   bool keepsSamplesApart(plan::CallOp op, const Call &call, size_t axis) const {
-    Reaches reaches = call.outputs[0].shape[axis] % size == 0 ? reachesOf(call, axis) : std::nullopt;
+    Reaches reaches =
+        call.outputs[0].shape[axis] % size == 0 ? reachesOf(call, axis) : std::nullopt;
     return reaches && llvm::all_of(llvm::zip(op.getInputs(), *reaches), [&](auto pair) {
              auto [input, reach] = pair;
              if (!reach.axis)
@@ -178,9 +180,10 @@ struct SplitBatchPass : impl::SplitBatchPassBase<SplitBatchPass> {
   }
 
   int64_t chooseCount(const Batch &batch) const {
-    int64_t most = limit < 0 ? batch.size
-                             : std::clamp<int64_t>(limit / std::max<int64_t>(batch.liveBytesEach(), 1),
-                                                   1, batch.size);
+    int64_t most = limit < 0
+                       ? batch.size
+                       : std::clamp<int64_t>(limit / std::max<int64_t>(batch.liveBytesEach(), 1), 1,
+                                             batch.size);
     std::map<int64_t, double> times = {{most, batch.microseconds(most, backend)}};
     for (int64_t count = 1; count < most; count *= 2)
       times[count] = batch.microseconds(count, backend);

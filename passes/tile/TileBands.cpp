@@ -35,8 +35,8 @@ private:
   bool readsByRows(Value input, const Reach &reach) const {
     std::optional<size_t> producer = producerOf(input);
     return producer && nodes[*producer].rows > 0 && reach.axis &&
-           bands::readsByRows(plan::layoutOf(input), *reach.axis, plan::layoutOf(plan::rootOf(input)),
-                              axes[*producer]);
+           bands::readsByRows(plan::layoutOf(input), *reach.axis,
+                              plan::layoutOf(plan::rootOf(input)), axes[*producer]);
   }
 
   /// The outermost in memory, so that a band is dense. A kernel that writes slices follows what it
@@ -67,7 +67,8 @@ private:
   }
 
   void add(plan::CallOp op) {
-    require(!op.isGroup() && !op.getOverwrites(), "calls cannot be grouped twice, or once they share storage");
+    require(!op.isGroup() && !op.getOverwrites(),
+            "calls cannot be grouped twice, or once they share storage");
     Call call = op.getCall();
     bands::Node node;
     node.cost = Cost(call);
@@ -94,7 +95,8 @@ private:
       node.inputs.push_back({*producer, isByRows ? std::optional((*reaches)[index]) : std::nullopt,
                              llvm::is_contained(overwritable, index)});
       if (isByRows)
-        node.scale = std::clamp<int64_t>(nodes[*producer].scale * (*reaches)[index].stride, node.scale, 1 << 24);
+        node.scale = std::clamp<int64_t>(nodes[*producer].scale * (*reaches)[index].stride,
+                                         node.scale, 1 << 24);
       nodes[*producer].lastReader = std::max(nodes[*producer].lastReader, nodes.size());
     }
     numbers[op] = nodes.size();
@@ -119,11 +121,13 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
 
   void tile(FuncOp function) const {
     Network network(function, backend);
-    bands::Goal goal{threads, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack, cost::launch(backend)};
+    bands::Goal goal{threads, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack,
+                     cost::launch(backend)};
     for (const bands::Choice &choice : bands::chooseGroups(network.nodes, goal)) {
       auto calls = ArrayRef(network.calls).slice(choice.nodes.begin, choice.nodes.size());
-      bands::Group group = groupOf(calls, Dims(network.axes).subspan(choice.nodes.begin), Dims(network.scales).subspan(choice.nodes.begin),
-                                   choice.rows, choice.lanes);
+      bands::Group group =
+          groupOf(calls, Dims(network.axes).subspan(choice.nodes.begin),
+                  Dims(network.scales).subspan(choice.nodes.begin), choice.rows, choice.lanes);
       if (std::optional<int64_t> scratch = scratchFor(group))
         wrapInGroup(calls, group, choice.microseconds).setScratch(*scratch);
     }

@@ -1,20 +1,26 @@
 # The static library, and all that `cmake --install` writes for the runtime.
 
+set(NNCC_BUNDLE_FROM "" CACHE PATH "A folder of shared libraries; those needed are installed too")
+if(NNCC_BUNDLE_FROM)
+  # An application brings its own C++ library, which may be older than ours.
+  target_link_options(nncc_runtime PRIVATE -static-libstdc++)
+  set(own_cxx_library -l:libstdc++.a)
+endif()
+
 # One object in which only the C API is global, so that no name clashes with an application's.
 set(static_library ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libnncc_runtime.a)
 set(parts nncc_loader nncc_backends nncc_kernels nncc_core)
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
 add_custom_command(OUTPUT ${static_library}
   COMMAND ${CMAKE_CXX_COMPILER} -r -nostdlib -Wl,--force-group-allocation -o runtime.o
-          $<TARGET_OBJECTS:nncc_api> ${archives}
-  # Unique symbols can be made local only after they have been made weak.
-  COMMAND ${CMAKE_OBJCOPY} --wildcard --weaken-symbol=_Z* runtime.o
-  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=nncc_* runtime.o
+          $<TARGET_OBJECTS:nncc_api> ${archives} ${own_cxx_library}
+  # A unique symbol can be made local only after it has been made weak.
+  COMMAND ${CMAKE_NM} runtime.o | sed -n "s/.* u //p" > unique.txt
+  COMMAND ${CMAKE_OBJCOPY} --weaken-symbols=unique.txt runtime.o
+  COMMAND ${CMAKE_OBJCOPY} --strip-debug --wildcard --keep-global-symbol=nncc_* runtime.o
   COMMAND ${CMAKE_AR} rcsD ${static_library} runtime.o
   DEPENDS nncc_api $<TARGET_OBJECTS:nncc_api> ${parts} VERBATIM)
 add_custom_target(nncc_runtime_static ALL DEPENDS ${static_library})
-
-set(NNCC_BUNDLE_FROM "" CACHE PATH "A folder of shared libraries; those needed are installed too")
 
 # Installs programs or shared libraries so that they work wherever the prefix is moved.
 function(nncc_install component)
@@ -23,14 +29,15 @@ function(nncc_install component)
   if(NNCC_BUNDLE_FROM)
     install(SCRIPT ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Bundle.cmake COMPONENT ${component})
     foreach(target ${ARGN})
-      install(CODE "nncc_bundle([[$<TARGET_FILE:${target}>]] [[${NNCC_BUNDLE_FROM}]])" COMPONENT ${component})
+      install(CODE "nncc_bundle([[$<TARGET_FILE:${target}>]] [[${NNCC_BUNDLE_FROM}]] [[${CMAKE_STRIP}]])"
+              COMPONENT ${component})
     endforeach()
   endif()
 endfunction()
 
 # What a program that links the static library needs besides.
 if(NNCC_BUNDLE_FROM)
-  set(private_libraries -l:libdnnl.so.3 -l:libhwy.so.1 -l:libgomp.so.1 -l:libstdc++.nncc)
+  set(private_libraries -l:libdnnl.so.3 -l:libhwy.so.1 -l:libgomp.so.1)
 elseif(NNCC_ONLY_REFERENCE)
   set(private_libraries -lstdc++)
 else()

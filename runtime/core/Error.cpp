@@ -7,7 +7,8 @@ std::string formatArguments(std::string_view pattern, std::format_args arguments
   return std::vformat(pattern, arguments);
 }
 #else
-std::string formatArguments(std::string_view pattern, std::initializer_list<std::string> arguments) {
+std::string formatArguments(std::string_view pattern,
+                            std::initializer_list<std::string> arguments) {
   std::string result;
   for (size_t next = 0, open; (open = pattern.find('{')) != pattern.npos;) {
     result += pattern.substr(0, open);

@@ -55,8 +55,7 @@ template <typename... Args>
 }
 
 template <typename... Args>
-void require(bool condition, Pattern<Args...> pattern,
-             const Args &...arguments) {
+void require(bool condition, Pattern<Args...> pattern, const Args &...arguments) {
   if (!condition) [[unlikely]]
     fail<Args...>(pattern, arguments...);
 }

@@ -44,7 +44,9 @@ bool isComparison(Function function) {
   return function >= Function::Equal && function <= Function::LessEqual;
 }
 
-float apply(Function function, float a, float b, float c) { return scalar::apply(function, a, b, c); }
+float apply(Function function, float a, float b, float c) {
+  return scalar::apply(function, a, b, c);
+}
 
 int64_t apply(Function function, int64_t a, int64_t b, int64_t c) {
   return scalar::apply(function, a, b, c);

@@ -25,6 +25,10 @@ MappedFile::MappedFile(const std::string &path) {
   require(isFile, "cannot read '{}': it is not a regular file", path);
   if (data == MAP_FAILED)
     fail("cannot map '{}': {}", path, strerror(mapError));
+  if (std::string_view(static_cast<char *>(data), size).starts_with("version https://git-lfs.")) {
+    munmap(data, size);
+    fail("'{}' is only a Git LFS pointer; fetch the file itself with 'git lfs pull'", path);
+  }
 }
 
 MappedFile::~MappedFile() {

@@ -21,7 +21,8 @@ NNCC_PORTABLE inline int64_t power(int64_t base, int64_t exponent) {
   return result;
 }
 
-NNCC_PORTABLE inline std::optional<int64_t> applyToIntegers(Function function, int64_t a, int64_t b, int64_t c) {
+NNCC_PORTABLE inline std::optional<int64_t> applyToIntegers(Function function, int64_t a, int64_t b,
+                                                            int64_t c) {
   uint64_t x = a, y = b; // Unsigned arithmetic wraps.
   switch (function) {
     // clang-format off

@@ -16,7 +16,8 @@ static size_t editDistance(std::string_view from, std::string_view to) {
   for (unsigned char letter : from) {
     size_t diagonal = row[0]++;
     for (size_t i = 0; i < to.size(); ++i) {
-      size_t replaced = diagonal + (std::tolower(letter) != std::tolower(static_cast<unsigned char>(to[i])));
+      size_t replaced =
+          diagonal + (std::tolower(letter) != std::tolower(static_cast<unsigned char>(to[i])));
       diagonal = std::exchange(row[i + 1], std::min({replaced, row[i] + 1, row[i + 1] + 1}));
     }
   }

@@ -9,7 +9,8 @@ struct TensorInfo {
   std::string name;
   ElementType type;
   Shape shape;
-  /// Whether its first axis is cut evenly among the samples of a batch, of which a run may use fewer.
+  /// Whether its first axis is cut evenly among the samples of a batch, of which a run may use
+  /// fewer.
   bool hasSamples = false;
 
   int64_t bytes() const { return elementCount(shape) * sizeOf(type); }

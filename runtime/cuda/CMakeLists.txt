@@ -33,7 +33,7 @@ target_link_libraries(nncc_cuda_logic PUBLIC ${CUDNN_LIBRARY} CUDA::cublasLt)
 add_library(nncc_cuda MODULE Driver.cpp Launch.cu)
 target_link_libraries(nncc_cuda PRIVATE nncc_cuda_logic)
 target_compile_options(nncc_cuda PRIVATE
-  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --Werror=cross-execution-space-call>)
+  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --threads=0 --Werror=cross-execution-space-call>)
 set_target_properties(nncc_cuda nncc_cuda_logic PROPERTIES CUDA_STANDARD 20
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 install(TARGETS nncc_cuda LIBRARY DESTINATION lib COMPONENT runtime)

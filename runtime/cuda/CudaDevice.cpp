@@ -23,7 +23,8 @@ public:
 
   int ordinal() const override { return context.ordinal; }
   Memory allocate(int64_t bytes) override {
-    return {static_cast<std::byte *>(driver::allocate(std::max<int64_t>(bytes, 1))), driver::release};
+    return {static_cast<std::byte *>(driver::allocate(std::max<int64_t>(bytes, 1))),
+            driver::release};
   }
   bool holds(const void *address) const override { return driver::isOnDevice(address); }
   void wait() override { driver::wait(context); }
@@ -31,25 +32,32 @@ public:
     if (bytes > 0)
       driver::copy(context, to, from, bytes);
   }
-  void launch(const Work &work, int64_t threads) override { driver::launch(context, work, threads); }
+  void launch(const Work &work, int64_t threads) override {
+    driver::launch(context, work, threads);
+  }
   std::function<void()> record(const std::function<void()> &enqueue) override {
     return driver::record(context, enqueue);
   }
-  std::unique_ptr<LibraryCall> prepare(const ConvolutionProblem &problem, Allowance allowance) override;
+  std::unique_ptr<LibraryCall> prepare(const ConvolutionProblem &problem,
+                                       Allowance allowance) override;
   std::unique_ptr<LibraryCall> prepare(const MatmulProblem &problem, Allowance allowance) override;
 
   driver::Context context;
 };
 
-const driver::Context &contextOf(Device &device) { return static_cast<CudaDevice &>(device).context; }
+const driver::Context &contextOf(Device &device) {
+  return static_cast<CudaDevice &>(device).context;
+}
 
 struct ConvolutionCall final : LibraryCall {
-  ConvolutionCall(const ConvolutionProblem &problem, bool allowsTf32) : descriptors(problem, allowsTf32) {}
+  ConvolutionCall(const ConvolutionProblem &problem, bool allowsTf32)
+      : descriptors(problem, allowsTf32) {}
 
   bool enqueue(Device &device, const Arguments &arguments) const override {
     cudnnStatus_t status = driver::convolve(contextOf(device), descriptors, algorithm, arguments);
     // Each kind of status has a thousand codes of its own.
-    if (status / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000 || status / 1000 == CUDNN_STATUS_BAD_PARAM / 1000)
+    if (status / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000 ||
+        status / 1000 == CUDNN_STATUS_BAD_PARAM / 1000)
       return false;
     check(status);
     return true;
@@ -67,8 +75,10 @@ struct MatmulCall final : LibraryCall {
     cublasLtMatmulDescOpaque_t operation = descriptors.operation;
     if (arguments.bias)
       check(cublasLtMatmulDescSetAttribute(&operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-                                           static_cast<const void *>(&arguments.bias), sizeof arguments.bias));
-    cublasStatus_t status = driver::multiply(contextOf(device), descriptors, &operation, chosen, arguments);
+                                           static_cast<const void *>(&arguments.bias),
+                                           sizeof arguments.bias));
+    cublasStatus_t status =
+        driver::multiply(contextOf(device), descriptors, &operation, chosen, arguments);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE)
       return false;
     check(status);
@@ -89,7 +99,8 @@ std::unique_ptr<Call> describe(const auto &problem, Allowance allowance) {
   }
 }
 
-std::unique_ptr<LibraryCall> CudaDevice::prepare(const ConvolutionProblem &problem, Allowance allowance) {
+std::unique_ptr<LibraryCall> CudaDevice::prepare(const ConvolutionProblem &problem,
+                                                 Allowance allowance) {
   if (auto call = describe<ConvolutionCall>(problem, allowance))
     for (driver::Algorithm algorithm : driver::rank(context, call->descriptors))
       if (algorithm.workspaceBytes <= static_cast<size_t>(allowance.workspaceBytes)) {
@@ -100,7 +111,8 @@ std::unique_ptr<LibraryCall> CudaDevice::prepare(const ConvolutionProblem &probl
   return nullptr;
 }
 
-std::unique_ptr<LibraryCall> CudaDevice::prepare(const MatmulProblem &problem, Allowance allowance) {
+std::unique_ptr<LibraryCall> CudaDevice::prepare(const MatmulProblem &problem,
+                                                 Allowance allowance) {
   auto call = describe<MatmulCall>(problem, allowance);
   auto limits = MatmulDescriptors::limitsFor(problem, allowance.workspaceBytes);
   auto chosen = call ? driver::choose(context, call->descriptors, &limits) : std::nullopt;

@@ -28,7 +28,8 @@ static Handle create(Owner &owner, cudnnStatus_t (*make)(Handle *)) {
 }
 
 /// `outer`, and then the last `rank` of `spatial`.
-static std::vector<int> sizesOf(std::vector<int64_t> outer, const Geometry::Triple &spatial, int rank) {
+static std::vector<int> sizesOf(std::vector<int64_t> outer, const Geometry::Triple &spatial,
+                                int rank) {
   outer.insert(outer.end(), spatial.end() - rank, spatial.end());
   if (!std::ranges::all_of(outer, [](int64_t size) { return std::in_range<int>(size); }))
     throw DeviceError("a size is beyond cuDNN's 32 bits");
@@ -42,8 +43,9 @@ ConvolutionDescriptors::ConvolutionDescriptors(const ConvolutionProblem &problem
   bool isFlat = geometry.inputs[0] == 1 && geometry.kernel[0] == 1 && geometry.pads[0] == 0;
   const int rank = isFlat ? 2 : 3;
   auto describe = [&](auto &tensor, const std::vector<int> &sizes) {
-    check(cudnnSetTensorNdDescriptorEx(create(tensor, cudnnCreateTensorDescriptor), CUDNN_TENSOR_NHWC,
-                                       CUDNN_DATA_FLOAT, rank + 2, sizes.data()));
+    check(cudnnSetTensorNdDescriptorEx(create(tensor, cudnnCreateTensorDescriptor),
+                                       CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, rank + 2,
+                                       sizes.data()));
   };
   std::vector<int> wanted = sizesOf({problem.batch, problem.filters}, geometry.outputs, rank),
                    computed(wanted.size());
@@ -55,12 +57,13 @@ ConvolutionDescriptors::ConvolutionDescriptors(const ConvolutionProblem &problem
       sizesOf({problem.filters, problem.channels / problem.groups}, geometry.kernel, rank).data()));
 
   check(cudnnSetConvolutionNdDescriptor(
-      create(window, cudnnCreateConvolutionDescriptor), rank, sizesOf({}, geometry.pads, rank).data(),
-      sizesOf({}, geometry.strides, rank).data(), sizesOf({}, geometry.dilations, rank).data(),
-      CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+      create(window, cudnnCreateConvolutionDescriptor), rank,
+      sizesOf({}, geometry.pads, rank).data(), sizesOf({}, geometry.strides, rank).data(),
+      sizesOf({}, geometry.dilations, rank).data(), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
   check(cudnnSetConvolutionGroupCount(window.get(), problem.groups));
   // The default allows TF32.
-  check(cudnnSetConvolutionMathType(window.get(), allowsTf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH));
+  check(
+      cudnnSetConvolutionMathType(window.get(), allowsTf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH));
   check(cudnnSetActivationDescriptor(create(rectifier, cudnnCreateActivationDescriptor),
                                      CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0));
 
@@ -75,7 +78,8 @@ static void describe(cublasLtMatrixLayoutOpaque_t &layout, cudaDataType type, in
   if (!matrix.isTransposed)
     std::swap(rows, columns);
   check(cublasLtMatrixLayoutInit(&layout, type, rows, columns, matrix.leadingStep));
-  check(cublasLtMatrixLayoutSetAttribute(&layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch));
+  check(cublasLtMatrixLayoutSetAttribute(&layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
+                                         sizeof batch));
   check(cublasLtMatrixLayoutSetAttribute(&layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
                                          &matrix.batchStep, sizeof matrix.batchStep));
 }
@@ -85,7 +89,8 @@ MatmulDescriptors::MatmulDescriptors(const MatmulProblem &problem, bool allowsTf
   for (int64_t size : {problem.batch, problem.rows, problem.columns, problem.depth})
     if (!std::in_range<int32_t>(size))
       throw DeviceError("a size is beyond cuBLASLt's 32 bits");
-  cudaDataType operands = isInteger ? CUDA_R_8I : CUDA_R_32F, sums = isInteger ? CUDA_R_32I : CUDA_R_32F;
+  cudaDataType operands = isInteger ? CUDA_R_8I : CUDA_R_32F,
+               sums = isInteger ? CUDA_R_32I : CUDA_R_32F;
   check(cublasLtMatmulDescInit(&operation,
                                isInteger    ? CUBLAS_COMPUTE_32I
                                : allowsTf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
@@ -97,7 +102,8 @@ MatmulDescriptors::MatmulDescriptors(const MatmulProblem &problem, bool allowsTf
   set(CUBLASLT_MATMUL_DESC_TRANSA, problem.right.isTransposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(CUBLASLT_MATMUL_DESC_TRANSB, problem.left.isTransposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (problem.addsBias)
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, problem.rectifies ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE,
+        problem.rectifies ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
   describe(a, operands, problem.depth, problem.columns, problem.right, problem.batch);
   describe(b, operands, problem.rows, problem.depth, problem.left, problem.batch);
   describe(result, sums, problem.rows, problem.columns, problem.result, problem.batch);
@@ -112,7 +118,8 @@ cublasLtMatmulPreferenceOpaque_t MatmulDescriptors::limitsFor(const MatmulProble
   };
   // Every row of every matrix in a batch has this alignment. The default assumes 256 bytes.
   auto alignmentOf = [](MatmulProblem::Matrix matrix, int64_t elementBytes) -> uint32_t {
-    return std::gcd(LibraryCall::alignment, std::gcd(matrix.leadingStep, matrix.batchStep) * elementBytes);
+    return std::gcd(LibraryCall::alignment,
+                    std::gcd(matrix.leadingStep, matrix.batchStep) * elementBytes);
   };
   int64_t operandBytes = problem.isInteger ? 1 : sizeof(float);
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<uint64_t>(workspaceBytes));

@@ -32,7 +32,8 @@ struct MatmulDescriptors {
   MatmulDescriptors(const MatmulProblem &problem, bool allowsTf32);
 
   /// The limits for an algorithm that serves any `Arguments`.
-  static cublasLtMatmulPreferenceOpaque_t limitsFor(const MatmulProblem &problem, int64_t workspaceBytes);
+  static cublasLtMatmulPreferenceOpaque_t limitsFor(const MatmulProblem &problem,
+                                                    int64_t workspaceBytes);
 
   bool isInteger;
   // The library only reads them, but takes them as mutable.

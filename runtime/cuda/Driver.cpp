@@ -92,7 +92,8 @@ std::function<void()> record(const Context &context, const std::function<void()>
 
 /// The descriptors come in the order in which both functions take them.
 template <typename Performance>
-static std::vector<Algorithm> rankWith(auto ask, auto measure, const Context &context, auto... described) {
+static std::vector<Algorithm> rankWith(auto ask, auto measure, const Context &context,
+                                       auto... described) {
   constexpr int most = 32;
   std::array<Performance, most> results;
   int count = 0;
@@ -101,8 +102,9 @@ static std::vector<Algorithm> rankWith(auto ask, auto measure, const Context &co
   std::vector<Algorithm> algorithms;
   // A result's own size may be for another math type than the descriptor's.
   for (int i = 0; i < count; ++i)
-    if (size_t bytes = 0; results[i].status == CUDNN_STATUS_SUCCESS &&
-                          measure(context.cudnn, described..., results[i].algo, &bytes) == CUDNN_STATUS_SUCCESS)
+    if (size_t bytes = 0;
+        results[i].status == CUDNN_STATUS_SUCCESS &&
+        measure(context.cudnn, described..., results[i].algo, &bytes) == CUDNN_STATUS_SUCCESS)
       algorithms.push_back({results[i].algo, bytes});
   return algorithms;
 }
@@ -114,12 +116,12 @@ std::vector<Algorithm> rank(const Context &context, const ConvolutionDescriptors
                                                    cudnnGetConvolutionForwardWorkspaceSize, context,
                                                    x.get(), w.get(), window.get(), y.get());
   if (result == ConvolutionProblem::Input)
-    return rankWith<cudnnConvolutionBwdDataAlgoPerf_t>(cudnnGetConvolutionBackwardDataAlgorithm_v7,
-                                                       cudnnGetConvolutionBackwardDataWorkspaceSize,
-                                                       context, w.get(), y.get(), window.get(), x.get());
-  return rankWith<cudnnConvolutionBwdFilterAlgoPerf_t>(cudnnGetConvolutionBackwardFilterAlgorithm_v7,
-                                                       cudnnGetConvolutionBackwardFilterWorkspaceSize,
-                                                       context, x.get(), y.get(), window.get(), w.get());
+    return rankWith<cudnnConvolutionBwdDataAlgoPerf_t>(
+        cudnnGetConvolutionBackwardDataAlgorithm_v7, cudnnGetConvolutionBackwardDataWorkspaceSize,
+        context, w.get(), y.get(), window.get(), x.get());
+  return rankWith<cudnnConvolutionBwdFilterAlgoPerf_t>(
+      cudnnGetConvolutionBackwardFilterAlgorithm_v7, cudnnGetConvolutionBackwardFilterWorkspaceSize,
+      context, x.get(), y.get(), window.get(), w.get());
 }
 
 cudnnStatus_t convolve(const Context &context, const ConvolutionDescriptors &descriptors,
@@ -130,24 +132,26 @@ cudnnStatus_t convolve(const Context &context, const ConvolutionDescriptors &des
   auto forward = static_cast<cudnnConvolutionFwdAlgo_t>(algorithm.number);
   size_t bytes = algorithm.workspaceBytes;
   if (result == ConvolutionProblem::Input)
-    return cudnnConvolutionBackwardData(context.cudnn, &one, w.get(), left, y.get(), right, window.get(),
-                                        static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm.number),
-                                        workspace, bytes, &kept, x.get(), out);
+    return cudnnConvolutionBackwardData(
+        context.cudnn, &one, w.get(), left, y.get(), right, window.get(),
+        static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm.number), workspace, bytes, &kept,
+        x.get(), out);
   if (result == ConvolutionProblem::Weight)
-    return cudnnConvolutionBackwardFilter(context.cudnn, &one, x.get(), left, y.get(), right, window.get(),
-                                          static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm.number),
-                                          workspace, bytes, &kept, w.get(), out);
+    return cudnnConvolutionBackwardFilter(
+        context.cudnn, &one, x.get(), left, y.get(), right, window.get(),
+        static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm.number), workspace, bytes, &kept,
+        w.get(), out);
   if (!shifts)
     return cudnnConvolutionForward(context.cudnn, &one, x.get(), left, w.get(), right, window.get(),
                                    forward, workspace, bytes, &kept, y.get(), out);
-  return cudnnConvolutionBiasActivationForward(context.cudnn, &one, x.get(), left, w.get(), right,
-                                               window.get(), forward, workspace, bytes, &kept, y.get(),
-                                               addend ? addend : out, bias.get(), shifts,
-                                               rectifier.get(), y.get(), out);
+  return cudnnConvolutionBiasActivationForward(
+      context.cudnn, &one, x.get(), left, w.get(), right, window.get(), forward, workspace, bytes,
+      &kept, y.get(), addend ? addend : out, bias.get(), shifts, rectifier.get(), y.get(), out);
 }
 
-std::optional<cublasLtMatmulHeuristicResult_t>
-choose(const Context &context, const MatmulDescriptors &descriptors, cublasLtMatmulPreference_t limits) {
+std::optional<cublasLtMatmulHeuristicResult_t> choose(const Context &context,
+                                                      const MatmulDescriptors &descriptors,
+                                                      cublasLtMatmulPreference_t limits) {
   cublasLtMatmulHeuristicResult_t best{};
   int count = 0;
   cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
@@ -159,8 +163,8 @@ choose(const Context &context, const MatmulDescriptors &descriptors, cublasLtMat
 }
 
 cublasStatus_t multiply(const Context &context, const MatmulDescriptors &descriptors,
-                        cublasLtMatmulDesc_t operation, const cublasLtMatmulHeuristicResult_t &chosen,
-                        const Arguments &arguments) {
+                        cublasLtMatmulDesc_t operation,
+                        const cublasLtMatmulHeuristicResult_t &chosen, const Arguments &arguments) {
   static constexpr float floats[] = {0, 1};
   static constexpr int32_t integers[] = {0, 1};
   auto factor = [&](int value) {

@@ -40,11 +40,12 @@ std::vector<Algorithm> rank(const Context &context, const ConvolutionDescriptors
 cudnnStatus_t convolve(const Context &context, const ConvolutionDescriptors &descriptors,
                        Algorithm algorithm, const Arguments &arguments);
 
-std::optional<cublasLtMatmulHeuristicResult_t>
-choose(const Context &context, const MatmulDescriptors &descriptors, cublasLtMatmulPreference_t limits);
+std::optional<cublasLtMatmulHeuristicResult_t> choose(const Context &context,
+                                                      const MatmulDescriptors &descriptors,
+                                                      cublasLtMatmulPreference_t limits);
 /// `operation` is the descriptors' own, or a copy that has the bias.
 cublasStatus_t multiply(const Context &context, const MatmulDescriptors &descriptors,
-                        cublasLtMatmulDesc_t operation, const cublasLtMatmulHeuristicResult_t &chosen,
-                        const Arguments &arguments);
+                        cublasLtMatmulDesc_t operation,
+                        const cublasLtMatmulHeuristicResult_t &chosen, const Arguments &arguments);
 
 } // namespace nncc::cuda::driver

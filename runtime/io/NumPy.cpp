@@ -9,7 +9,7 @@
 namespace nncc::io {
 
 static constexpr std::string_view npyMagic = "\x93NUMPY", suffix = ".npy";
-static constexpr size_t shortestHeader = 12;
+static constexpr size_t shortestHeader = 12, longestHeader = 1 << 16;
 
 static std::string_view asText(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
@@ -33,6 +33,7 @@ static std::pair<size_t, size_t> headerText(std::span<const std::byte> contents)
   size_t lengthBytes = contents[versionAt] == std::byte{1} ? 2 : 4, length = 0;
   for (size_t i = 0; i < lengthBytes; ++i)
     length |= static_cast<size_t>(contents[lengthAt + i]) << (8 * i);
+  require(length <= longestHeader, "its header is damaged; copy or save it again");
   return {lengthAt + lengthBytes, lengthAt + lengthBytes + length};
 }
 

@@ -11,6 +11,8 @@
 
 namespace nncc::io {
 
+static std::string pathOf(int descriptor) { return text("/proc/self/fd/{}", descriptor); }
+
 OutputFile::OutputFile(std::string destination) : path(std::move(destination)) {
   std::error_code ignored;
   auto status = std::filesystem::status(path, ignored);
@@ -22,7 +24,14 @@ OutputFile::OutputFile(std::string destination) : path(std::move(destination)) {
     if (exists(status))
       path = std::filesystem::canonical(path);
     temporaryPath = text("{}.{}.tmp", path, getpid());
-    descriptor = open(temporaryPath.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    // Where it can, the file has no name until it is whole, so that a killed writer leaves nothing.
+    auto folder = std::filesystem::absolute(path, ignored).parent_path();
+    descriptor = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    isNameless = descriptor >= 0 && access(pathOf(descriptor).c_str(), F_OK) == 0;
+    if (!isNameless) {
+      close(descriptor);
+      descriptor = open(temporaryPath.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    }
   }
   if (descriptor < 0)
     failWithErrno();
@@ -47,6 +56,12 @@ void OutputFile::write(std::span<const std::byte> bytes) {
 }
 
 void OutputFile::commit() {
+  if (isNameless) {
+    unlink(temporaryPath.c_str());
+    if (linkat(AT_FDCWD, pathOf(descriptor).c_str(), AT_FDCWD, temporaryPath.c_str(),
+               AT_SYMLINK_FOLLOW) != 0)
+      failWithErrno();
+  }
   if (close(std::exchange(descriptor, -1)) != 0)
     failWithErrno();
   if (!temporaryPath.empty() && rename(temporaryPath.c_str(), path.c_str()) != 0)

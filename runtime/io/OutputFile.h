@@ -38,6 +38,7 @@ private:
   std::string path;
   /// Empty when writing straight to a device or a pipe, which must not be replaced.
   std::string temporaryPath;
+  bool isNameless = false;
   int descriptor = -1;
   uint64_t written = 0;
 };

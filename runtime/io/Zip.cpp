@@ -28,11 +28,11 @@ void ZipReader::Stream::seek(uint64_t offset) {
 }
 
 ZipReader::ZipReader(const std::string &path)
-    : archive(zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard) {
-  if (archive)
-    return;
-  MappedFile explainsWhyItCannotBeOpened(path);
-  fail("cannot read '{}': it is truncated or is not a .npz archive; copy or save it again", path);
+    : bytes(MappedFile(path).bytes().size()),
+      archive(zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard) {
+  require(archive != nullptr,
+          "cannot read '{}': it is truncated or is not a .npz archive; copy or save it again",
+          path);
 }
 
 std::vector<std::string> ZipReader::names() const {
@@ -50,7 +50,13 @@ ZipReader::Stream ZipReader::open(const std::string &name) const {
                        : nullptr;
   if (!file)
     fail("{}", zip_strerror(archive.get()));
-  return {file, status.size, status.comp_method != ZIP_CM_STORE};
+  Stream stream(file, status.size, status.comp_method != ZIP_CM_STORE);
+  // Readers make room for a member before they read it, so its size must be credible.
+  constexpr uint64_t bestDeflation = 1032;
+  require(status.comp_size <= bytes &&
+              status.size <= status.comp_size * (stream.isCompressed() ? bestDeflation : 1),
+          "it is damaged, or not compressed as NumPy does; copy or save it again");
+  return stream;
 }
 
 } // namespace nncc::io

@@ -36,6 +36,7 @@ public:
   Stream open(const std::string &name) const;
 
 private:
+  uint64_t bytes;
   std::unique_ptr<zip, void (*)(zip *)> archive;
 };
 

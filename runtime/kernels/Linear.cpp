@@ -182,7 +182,8 @@ static Reaches reachLinear(const Call &call, size_t axis) {
 }
 
 const Kernel kernels::conv = {"conv", 3, 4, checkLinear, runLinear, reachLinear, true};
-const Kernel kernels::convTranspose = {"conv_transpose", 3, 4, checkLinear, runLinear, reachLinear, true};
+const Kernel kernels::convTranspose = {"conv_transpose", 3,           4,   checkLinear,
+                                       runLinear,        reachLinear, true};
 const Kernel kernels::dense = {"dense", 3, 4, checkLinear, runLinear, reachLinear, true};
 
 } // namespace nncc

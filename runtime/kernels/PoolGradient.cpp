@@ -27,7 +27,8 @@ static void runArgMaxPool(const Call &call, const Buffers &buffers) {
     std::optional<int64_t> chosen;
     pooling.forEachTap(index.subspan(2), [&](int64_t offset, int64_t tap) {
       // NaN ranks above every number.
-      if (!chosen || !(image[offset] <= largest || std::isnan(largest))) {
+      if (!chosen || image[offset] > largest ||
+          (std::isnan(image[offset]) && !std::isnan(largest))) {
         largest = image[offset];
         chosen = tap;
       }

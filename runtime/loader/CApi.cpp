@@ -26,10 +26,11 @@ struct nncc_plan {
 
   static nncc_tensor_info describe(const TensorInfo &tensor) {
     return {tensor.name.c_str(), static_cast<nncc_dtype>(tensor.type), tensor.shape.size(),
-            tensor.shape.data(), static_cast<size_t>(tensor.bytes()), 0};
+            tensor.shape.data(), static_cast<size_t>(tensor.bytes()),  0};
   }
 
-  static std::vector<nncc_tensor_info> describe(const Entry &entry, const std::vector<TensorInfo> &tensors) {
+  static std::vector<nncc_tensor_info> describe(const Entry &entry,
+                                                const std::vector<TensorInfo> &tensors) {
     std::vector<nncc_tensor_info> infos;
     infos.reserve(tensors.size());
     for (const TensorInfo &tensor : tensors)
@@ -107,9 +108,15 @@ nncc_status nncc_plan_open_memory(const void *data, size_t bytes, nncc_plan **ou
                [&] { *out_plan = new nncc_plan(bytesAt(data, bytes)); });
 }
 
+nncc_status nncc_plan_verify(const nncc_plan *plan, nncc_error *out_error) {
+  return guard(out_error, {plan}, NNCC_INVALID_PLAN, [&] { plan->plan.verifyWeights(); });
+}
+
 void nncc_plan_close(nncc_plan *plan) { delete plan; }
 
-const char *nncc_plan_target(const nncc_plan *plan) { return plan ? nameOf(plan->plan.backend) : nullptr; }
+const char *nncc_plan_target(const nncc_plan *plan) {
+  return plan ? nameOf(plan->plan.backend) : nullptr;
+}
 
 size_t nncc_plan_entry_count(const nncc_plan *plan) { return plan ? plan->plan.entries.size() : 0; }
 
@@ -161,8 +168,8 @@ nncc_status nncc_plan_find_variable(const nncc_plan *plan, const char *name, siz
   });
 }
 
-nncc_status nncc_plan_select_entry(const nncc_plan *plan, const nncc_input_shape *shapes, size_t count,
-                                   size_t *out_entry, nncc_error *out_error) {
+nncc_status nncc_plan_select_entry(const nncc_plan *plan, const nncc_input_shape *shapes,
+                                   size_t count, size_t *out_entry, nncc_error *out_error) {
   return guard(out_error, {plan, out_entry}, NNCC_INVALID_ARGUMENT, [&] {
     require(shapes || count == 0, "a required pointer is null");
     GivenShapes given;
@@ -200,7 +207,8 @@ nncc_status nncc_instance_create_with(const nncc_plan *plan, const nncc_instance
                [&] {
                  *out_instance = new nncc_instance(plan->executable(options->threads),
                                                    bytesAt(options->arena, options->arena_bytes),
-                                                   bytesAt(options->extra, options->extra_bytes), options->stream);
+                                                   bytesAt(options->extra, options->extra_bytes),
+                                                   options->stream);
                });
 }
 

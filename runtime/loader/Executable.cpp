@@ -34,9 +34,9 @@ Executable::Executable(const Plan &plan, int requestedThreads)
   for (size_t entry = 0; entry < choices.size(); ++entry)
     for (size_t index = 0; index < choices[entry].size(); ++index)
       if (const Step &step = plan.entries[entry].steps[index]; choices[entry][index].scratch)
-        choices[entry][index].scratch =
-            extraBytes + extraScratch / alignment / plan.entries[entry].lanesAround(step) *
-                             alignment * step.lane;
+        choices[entry][index].scratch = extraBytes + extraScratch / alignment /
+                                                         plan.entries[entry].lanesAround(step) *
+                                                         alignment * step.lane;
   extraBytes += extraScratch;
 }
 
@@ -65,8 +65,7 @@ void Executable::prepare(std::byte *extra) {
       } catch (const std::bad_alloc &) {
         throw;
       } catch (const std::exception &error) {
-        throw std::runtime_error(
-            text("node '{}': {}", described.steps[step].name, error.what()));
+        throw std::runtime_error(text("node '{}': {}", described.steps[step].name, error.what()));
       }
     }
   }

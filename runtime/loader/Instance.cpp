@@ -7,8 +7,8 @@ namespace nncc {
 
 using Bytes = std::span<const std::byte>;
 
-std::byte *Instance::borrowOrAllocate(std::span<std::byte> given, int64_t needed, AlignedBuffer &own,
-                                      const char *role) {
+std::byte *Instance::borrowOrAllocate(std::span<std::byte> given, int64_t needed,
+                                      AlignedBuffer &own, const char *role) {
   require(!given.data() || given.size() >= static_cast<size_t>(needed),
           "the {} has {} bytes, but the plan needs {}", role, given.size(), needed);
   require(reinterpret_cast<uintptr_t>(given.data()) % alignment == 0,
@@ -20,8 +20,9 @@ std::byte *Instance::borrowOrAllocate(std::span<std::byte> given, int64_t needed
 
 Instance::Instance(Executable &executable, std::span<std::byte> givenArena,
                    std::span<std::byte> givenExtra, void *stream)
-    : executable(executable),
-      offload(executable.plan.backend == Backend::Cuda ? std::make_unique<Offload>(executable, stream) : nullptr),
+    : executable(executable), offload(executable.plan.backend == Backend::Cuda
+                                          ? std::make_unique<Offload>(executable, stream)
+                                          : nullptr),
       arena(borrowOrAllocate(givenArena, executable.plan.arenaBytes, ownArena, "arena")),
       extra(borrowOrAllocate(givenExtra, executable.extraBytes, ownExtra, "extra buffer")) {
   for (const Entry &entry : executable.plan.entries) {
@@ -51,7 +52,8 @@ const Entry &Instance::entryAt(size_t entry) const {
   return executable.plan.entries[entry];
 }
 
-static void checkBuffer(const Entry &entry, const std::vector<TensorInfo> &tensors, size_t index, Bytes data, const char *role) {
+static void checkBuffer(const Entry &entry, const std::vector<TensorInfo> &tensors, size_t index,
+                        Bytes data, const char *role) {
   require(index < tensors.size(), "the plan has no {} {}", role, index);
   const TensorInfo &tensor = tensors[index];
   size_t most = tensor.bytes(), each = entry.bytesOf(tensor, 1);
@@ -101,7 +103,8 @@ void Instance::checkBindings(size_t entry) const {
     require(!data.empty() || tensor.bytes() == 0, "'{}' is not bound to a buffer", tensor.name);
     int64_t spare = std::ssize(data) - described.bytesOf(tensor, samples);
     require(spare == 0 || (spare > 0 && mayBeLarger),
-            "the buffer of '{}' is not for {} samples, as the first input's is", tensor.name, samples);
+            "the buffer of '{}' is not for {} samples, as the first input's is", tensor.name,
+            samples);
     require(!overlap(data, Bytes(arena, executable.plan.arenaBytes)),
             "the buffer of '{}' overlaps the arena", tensor.name);
     for (size_t i = 0; i < out.size(); ++i)
@@ -145,7 +148,8 @@ std::span<std::byte> Instance::mutableVariable(size_t index) {
 
 void Instance::copy(std::span<std::byte> to, Bytes from, size_t variable) {
   const Variable &described = variableAt(variable);
-  require(to.size() == from.size(), "the variable '{}' takes {} bytes", described.name, described.bytes());
+  require(to.size() == from.size(), "the variable '{}' takes {} bytes", described.name,
+          described.bytes());
   if (!offload || !described.isMutable()) {
     std::ranges::copy(from, to.begin());
     return;
@@ -154,26 +158,33 @@ void Instance::copy(std::span<std::byte> to, Bytes from, size_t variable) {
   offload->device->wait();
 }
 
-void Instance::readVariable(size_t index, std::span<std::byte> to) { copy(to, variable(index), index); }
-void Instance::writeVariable(size_t index, Bytes from) { copy(mutableVariable(index), from, index); }
+void Instance::readVariable(size_t index, std::span<std::byte> to) {
+  copy(to, variable(index), index);
+}
+void Instance::writeVariable(size_t index, Bytes from) {
+  copy(mutableVariable(index), from, index);
+}
 
 std::byte *Instance::addressOf(const Pass &pass, Place place, const Layout &layout,
                                int64_t turn) const {
   using enum schema::Space;
   const Entry &entry = executable.plan.entries[pass.entry];
   auto inCallers = [&](const TensorInfo &tensor, const std::vector<Bytes> &bound, size_t before) {
-    return (offload ? offload->addressOf(pass.entry, before + place.index) : bound[place.index].data()) +
+    return (offload ? offload->addressOf(pass.entry, before + place.index)
+                    : bound[place.index].data()) +
            (tensor.hasSamples ? entry.bytesOf(tensor, pass.firstSample) : 0);
   };
-  const std::byte *base =
-      place.space == Arena ? arena
-      : place.space == Weights
-          ? (offload ? offload->weights : executable.plan.allWeights().data()) +
-                executable.plan.segments[place.index].offset()
-      : place.space == Input ? inCallers(entry.inputs[place.index], bindings[pass.entry].inputs, 0)
-                             : inCallers(entry.outputs[place.index], bindings[pass.entry].outputs, entry.inputs.size());
+  const std::byte *base = place.space == Arena ? arena
+                          : place.space == Weights
+                              ? (offload ? offload->weights : executable.plan.allWeights().data()) +
+                                    executable.plan.segments[place.index].offset()
+                          : place.space == Input
+                              ? inCallers(entry.inputs[place.index], bindings[pass.entry].inputs, 0)
+                              : inCallers(entry.outputs[place.index], bindings[pass.entry].outputs,
+                                          entry.inputs.size());
   // The loader has checked that only the arena and the outputs are written.
-  return const_cast<std::byte *>(base) + (layout.offset + turn * place.turnStride) * sizeOf(layout.type);
+  return const_cast<std::byte *>(base) +
+         (layout.offset + turn * place.turnStride) * sizeOf(layout.type);
 }
 
 void Instance::run(size_t entry, Observer *observer) {

@@ -21,7 +21,8 @@ public:
 
   /// The number of samples that the bound inputs hold.
   int64_t boundSamples(size_t entry) const;
-  /// Throws unless all of the entry point's buffers are bound for those samples, and its outputs overlap nothing.
+  /// Throws unless all of the entry point's buffers are bound for those samples, and its outputs
+  /// overlap nothing.
   void checkBindings(size_t entry) const;
   /// Throws unless the arena holds what the entry point reads from it.
   void checkOrder(size_t entry) const;
@@ -44,7 +45,8 @@ public:
   /// Expects sound bindings, and checks the order.
   void run(size_t entry, Observer *observer = nullptr);
   // These do nothing unless the plan is for cuda.
-  /// Records the entry point's steps as a graph, which runs replay until a buffer on the GPU is rebound.
+  /// Records the entry point's steps as a graph, which runs replay until a buffer on the GPU is
+  /// rebound.
   void record(size_t entry);
   /// Throws if a run since the last wait met a bad index.
   void wait();
@@ -69,7 +71,8 @@ private:
     std::vector<void *> outputs;
   };
 
-  std::byte *borrowOrAllocate(std::span<std::byte> given, int64_t needed, AlignedBuffer &own, const char *role);
+  std::byte *borrowOrAllocate(std::span<std::byte> given, int64_t needed, AlignedBuffer &own,
+                              const char *role);
   void copy(std::span<std::byte> to, std::span<const std::byte> from, size_t variable);
   void runPortions(size_t entry, Observer *observer);
   void runPortion(const Pass &pass, Range steps);

@@ -7,7 +7,8 @@ namespace nncc {
 static size_t tensorCount(const Entry &entry) { return entry.inputs.size() + entry.outputs.size(); }
 
 static const TensorInfo &tensorAt(const Entry &entry, size_t tensor) {
-  return tensor < entry.inputs.size() ? entry.inputs[tensor] : entry.outputs[tensor - entry.inputs.size()];
+  return tensor < entry.inputs.size() ? entry.inputs[tensor]
+                                      : entry.outputs[tensor - entry.inputs.size()];
 }
 
 static int64_t stagingOffset(const Entry &entry, size_t tensor) {
@@ -25,14 +26,17 @@ int64_t Offload::stagingBytes(const Plan &plan) {
 }
 
 Offload::Offload(Executable &executable, void *stream)
-    : device(cuda::Device::open(stream)), weights(executable.prepareOn(*device)), plan(executable.plan),
-      waitsAfterRuns(!stream) {
+    : device(cuda::Device::open(stream)), weights(executable.prepareOn(*device)),
+      plan(executable.plan), waitsAfterRuns(!stream) {
   for (const Entry &entry : plan.entries)
-    entries.push_back({std::vector<Bytes>(tensorCount(entry)), std::vector<const std::byte *>(tensorCount(entry)), {}});
+    entries.push_back({std::vector<Bytes>(tensorCount(entry)),
+                       std::vector<const std::byte *>(tensorCount(entry)),
+                       {}});
 }
 
 std::byte *Offload::borrowOrAllocate(std::byte *given, int64_t bytes, const char *role) {
-  require(!given || bytes == 0 || device->holds(given), "the {} of a cuda plan must be device memory", role);
+  require(!given || bytes == 0 || device->holds(given),
+          "the {} of a cuda plan must be device memory", role);
   return given || bytes == 0 ? given : allocations.emplace_back(device->allocate(bytes)).get();
 }
 
@@ -48,16 +52,18 @@ void Offload::bind(size_t entry, size_t tensor, Bytes data) {
     bound.graph = nullptr;
 }
 
-void Offload::run(size_t entry, int64_t samples, const std::function<void()> &enqueue, bool mayReplay) {
+void Offload::run(size_t entry, int64_t samples, const std::function<void()> &enqueue,
+                  bool mayReplay) {
   const Entry &described = plan.entries[entry];
   const Bound &bound = entries[entry];
   auto copyStaged = [&](size_t tensor, const std::byte *to, const std::byte *from) {
     if (to != from)
-      device->copy(const_cast<std::byte *>(to), from, described.bytesOf(tensorAt(described, tensor), samples));
+      device->copy(const_cast<std::byte *>(to), from,
+                   described.bytesOf(tensorAt(described, tensor), samples));
   };
   for (size_t tensor = 0; tensor < described.inputs.size(); ++tensor)
     copyStaged(tensor, bound.onDevice[tensor], bound.given[tensor].data());
-  mayReplay && bound.graph && bound.recordedSamples == samples ? bound.graph() : enqueue();
+  mayReplay &&bound.graph &&bound.recordedSamples == samples ? bound.graph() : enqueue();
   for (size_t tensor = described.inputs.size(); tensor < tensorCount(described); ++tensor)
     copyStaged(tensor, bound.given[tensor].data(), bound.onDevice[tensor]);
   if (waitsAfterRuns)
@@ -74,7 +80,8 @@ void Offload::wait() {
   cuda::Fault fault = std::exchange(*device->fault, {});
   if (fault.hasOccurred)
     fail("node '{}': the index {} is outside an axis of size {}",
-         plan.entries.at(fault.step >> 32).steps.at(static_cast<uint32_t>(fault.step)).name, fault.index, fault.size);
+         plan.entries.at(fault.step >> 32).steps.at(static_cast<uint32_t>(fault.step)).name,
+         fault.index, fault.size);
 }
 
 } // namespace nncc

@@ -22,7 +22,9 @@ public:
 
   /// `tensor` numbers an entry point's inputs, and then its outputs.
   void bind(size_t entry, size_t tensor, Bytes data);
-  const std::byte *addressOf(size_t entry, size_t tensor) const { return entries[entry].onDevice[tensor]; }
+  const std::byte *addressOf(size_t entry, size_t tensor) const {
+    return entries[entry].onDevice[tensor];
+  }
 
   /// `enqueue` is the steps, for which a recorded graph may stand in.
   void run(size_t entry, int64_t samples, const std::function<void()> &enqueue, bool mayReplay);

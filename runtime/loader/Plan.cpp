@@ -1,8 +1,7 @@
 #include "runtime/loader/Plan.h"
 
 #include "runtime/core/Checksum.h"
-
-#include <cstring>
+#include "runtime/loader/Container.h"
 
 namespace nncc {
 
@@ -119,45 +118,16 @@ static Entry readEntry(const Plan &plan, const schema::EntryT &stored) {
   return entry;
 }
 
-/// Checks the container. Returns the FlatBuffer's root and the weights.
-static std::pair<const schema::Plan *, const std::byte *>
-openContainer(std::span<const std::byte> bytes) {
-  constexpr size_t identifierEnd = 12;
-  const auto *data = reinterpret_cast<const uint8_t *>(bytes.data());
-  require(bytes.size() >= identifierEnd && schema::SizePrefixedPlanBufferHasIdentifier(data),
-          "it is not an nncc plan; make one with 'nncc MODEL -o PLAN'");
-  require(reinterpret_cast<uintptr_t>(data) % alignment == 0,
-          "a plan in memory must be aligned to {} bytes", alignment);
-
-  constexpr const char *remedy = "copy or compile it again";
-  size_t headerBytes = size_t{flatbuffers::GetPrefixedSize(data)} + sizeof(uint32_t);
-  require(headerBytes <= bytes.size(), "it is truncated; {}", remedy);
-  require(headerBytes < FLATBUFFERS_MAX_BUFFER_SIZE, "it is damaged; {}", remedy);
-  flatbuffers::Verifier::Options limits;
-  limits.max_tables = headerBytes;
-  flatbuffers::Verifier verifier(data, headerBytes, limits);
-  require(schema::VerifySizePrefixedPlanBuffer(verifier), "it is damaged; {}", remedy);
-  const schema::Plan *root = schema::GetSizePrefixedPlan(data);
-  require(root->format_version() >= 1 && root->format_version() <= formatVersion,
-          "it has format version {}, and this runtime reads up to {}; upgrade the runtime",
-          root->format_version(), formatVersion);
-
-  uint64_t checksum = 0;
-  require(root->weight_bytes() >= 0, "it is damaged; {}", remedy);
-  size_t weightStart = alignUp(headerBytes), end = weightStart + root->weight_bytes();
-  require(end + sizeof checksum <= bytes.size(), "it is truncated, at {} of {} bytes; {}",
-          bytes.size(), end + sizeof checksum, remedy);
-  require(end + sizeof checksum == bytes.size(), "it has extra bytes at its end; {}", remedy);
-  std::memcpy(&checksum, data + end, sizeof checksum);
-  require(checksum == Checksum().add(bytes.first(end)).value(), "its checksum is wrong; {}",
-          remedy);
-  return {root, bytes.data() + weightStart};
+void Plan::read(std::span<const std::byte> bytes) {
+  Container container(bytes);
+  weights = container.weights.data();
+  weightChecksum = container.weightChecksum;
+  read(*std::unique_ptr<schema::PlanT>(container.root->UnPack()));
 }
 
-void Plan::read(std::span<const std::byte> bytes) {
-  const schema::Plan *root = nullptr;
-  std::tie(root, weights) = openContainer(bytes);
-  read(*std::unique_ptr<schema::PlanT>(root->UnPack()));
+void Plan::verifyWeights() const {
+  require(Checksum().add(allWeights()).value() == weightChecksum,
+          "the plan's weights are damaged; copy or compile it again");
 }
 
 void Plan::read(const schema::PlanT &stored) {

@@ -65,7 +65,9 @@ struct Entry {
   std::vector<Loop> loops;
 
   /// How many steps may run at the same time as `step`, itself included.
-  size_t lanesAround(const Step &step) const { return step.loop ? loops[*step.loop].lanes.size() : 1; }
+  size_t lanesAround(const Step &step) const {
+    return step.loop ? loops[*step.loop].lanes.size() : 1;
+  }
   /// The size of one of its inputs or outputs in a run on so many samples.
   int64_t bytesOf(const TensorInfo &tensor, int64_t samples) const {
     return tensor.hasSamples ? tensor.bytes() / batch * samples : tensor.bytes();
@@ -100,7 +102,12 @@ public:
   explicit Plan(const schema::PlanT &description) { read(description); }
 
   const std::byte *weight(size_t segment) const { return weights + segments[segment].offset(); }
-  std::span<const std::byte> allWeights() const { return {weights, static_cast<size_t>(weightBytes)}; }
+  std::span<const std::byte> allWeights() const {
+    return {weights, static_cast<size_t>(weightBytes)};
+  }
+  /// Reads all the weights, which loading does not, and throws if they are not as they were
+  /// written.
+  void verifyWeights() const;
   std::optional<size_t> findEntry(std::string_view name) const;
   std::optional<size_t> findVariable(std::string_view name) const;
 
@@ -123,6 +130,7 @@ private:
 
   std::optional<MappedFile> file;
   const std::byte *weights = nullptr;
+  uint64_t weightChecksum = 0;
 };
 
 /// Gives an entry point that has its steps its portions and loops, or throws.

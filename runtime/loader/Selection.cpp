@@ -13,7 +13,8 @@ void requireKnownInput(const std::string &name, std::span<const TensorInfo> inpu
     list += text("\n  {}: {} {}", input.name, nameOf(input.type), formatShape(input.shape));
   }
   std::string hint = suggestName(name, names);
-  fail("the plan has no input '{}'{} inputs are:{}", name, hint.empty() ? "; its" : hint + " Its", list);
+  fail("the plan has no input '{}'{} inputs are:{}", name, hint.empty() ? "; its" : hint + " Its",
+       list);
 }
 
 int64_t samplesFor(const Entry &entry, const GivenShapes &given) {
@@ -47,8 +48,9 @@ size_t selectEntry(std::span<const Entry> candidates, const GivenShapes &given) 
     }
     problems += mismatch->name == blamed
                     ? ", or "
-                    : text("{}the input '{}' has shape {}, but the plan takes ", problems.empty() ? "" : "; ",
-                           mismatch->name, formatShape(given.at(mismatch->name)));
+                    : text("{}the input '{}' has shape {}, but the plan takes ",
+                           problems.empty() ? "" : "; ", mismatch->name,
+                           formatShape(given.at(mismatch->name)));
     problems += formatShape(mismatch->shape) + (mismatch->hasSamples ? " or a smaller batch" : "");
     blamed = mismatch->name;
   }

@@ -24,11 +24,13 @@ Extent sweptBy(const Step &step, Place place, const Layout &layout) {
   auto [first, end] = layout.byteRange();
   int64_t moved = checkedMul(place.turnStride, (step.turns.size() - 1) * sizeOf(layout.type));
   return {place,
-          {checkedAdd(first, std::min<int64_t>(moved, 0)), checkedAdd(end, std::max<int64_t>(moved, 0))}};
+          {checkedAdd(first, std::min<int64_t>(moved, 0)),
+           checkedAdd(end, std::max<int64_t>(moved, 0))}};
 }
 
 Extent scratchOf(const Step &step) {
-  return {{Space::Arena, 0}, {step.scratchOffset, checkedAdd(step.scratchOffset, step.scratchBytes)}};
+  return {{Space::Arena, 0},
+          {step.scratchOffset, checkedAdd(step.scratchOffset, step.scratchBytes)}};
 }
 
 int64_t capacityOf(const Plan &plan, const Entry &entry, const Step &step, Place place) {
@@ -65,9 +67,11 @@ void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
   auto extentOf = [&](Place place, const Layout &layout) {
     // This bounds the strides that are never taken too, so kernels may multiply them.
     auto isModest = [](int64_t value) { return value >= -maxElements && value <= maxElements; };
-    require(isModest(layout.offset) && isModest(place.turnStride) && std::ranges::all_of(layout.strides, isModest),
+    require(isModest(layout.offset) && isModest(place.turnStride) &&
+                std::ranges::all_of(layout.strides, isModest),
             "an operand's strides are out of range");
-    require(!layout.packing || (place.space == Space::Weights && layout.offset == 0 && place.turnStride == 0),
+    require(!layout.packing ||
+                (place.space == Space::Weights && layout.offset == 0 && place.turnStride == 0),
             "only a whole weight can be packed");
     return bounded(sweptBy(step, place, layout));
   };
@@ -91,7 +95,7 @@ void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
       require(!writes[write].overlaps(writes[other]), "two of its results overlap");
     for (size_t read = 0; read < reads.size(); ++read) {
       bool inPlace = write == 0 && reads[read].bytes == writes[0].bytes &&
- reads[read].place.turnStride == writes[0].place.turnStride &&
+                     reads[read].place.turnStride == writes[0].place.turnStride &&
                      std::ranges::count(contract.overwritable, read) > 0;
       require(inPlace || !writes[write].overlaps(reads[read]), "it overwrites its input {}", read);
     }

@@ -11,7 +11,15 @@ from adoption_harness import CC, CXX, DIGITS, EXAMPLES, ROOT, global_symbols, su
 
 def test_tools_need_nothing_outside_the_archive(archive):
     succeed(archive / "bin/nncc", DIGITS / "model.json", "-o", "model.plan", bare=True)
-    succeed(archive / "bin/nncc-run", "model.plan", "--input", DIGITS / "digit.npy", "-o", "out.npz", bare=True)
+    succeed(
+        archive / "bin/nncc-run",
+        "model.plan",
+        "--input",
+        DIGITS / "digit.npy",
+        "-o",
+        "out.npz",
+        bare=True,
+    )
     assert np.load("out.npz")["softmax_output"].argmax() == 1
     for file in [*(archive / "bin").iterdir(), archive / "lib/libnncc_runtime.so"]:
         listing = succeed("ldd", file, bare=True)
@@ -21,15 +29,24 @@ def test_tools_need_nothing_outside_the_archive(archive):
 
 
 def test_runtime_archive_has_no_compiler(runtime_archive):
-    assert sorted(path.name for path in (runtime_archive / "bin").iterdir()) == ["nncc-inspect", "nncc-run"]
-    assert not [path for path in runtime_archive.rglob("*") if re.search("LLVM|onnx|proto", path.name)]
+    assert sorted(path.name for path in (runtime_archive / "bin").iterdir()) == [
+        "nncc-inspect",
+        "nncc-run",
+    ]
+    assert not [
+        path for path in runtime_archive.rglob("*") if re.search("LLVM|onnx|proto", path.name)
+    ]
     succeed("nncc", DIGITS / "model.json", "-o", "model.plan")
-    assert "median" in succeed(runtime_archive / "bin/nncc-run", "model.plan", "--bench", "--seconds=0", bare=True)
+    assert "median" in succeed(
+        runtime_archive / "bin/nncc-run", "model.plan", "--bench", "--seconds=0", bare=True
+    )
 
 
 @pytest.mark.parametrize("library", ["libnncc_runtime.so.1", "libnncc_runtime.a"])
 def test_exports_the_header_and_nothing_else(archive, library):
-    declared = re.findall(r"NNCC_API [^;(]*?(nncc_\w+)\(", (archive / "include/nncc/runtime.h").read_text())
+    declared = re.findall(
+        r"NNCC_API [^;(]*?(nncc_\w+)\(", (archive / "include/nncc/runtime.h").read_text()
+    )
     assert global_symbols(archive / "lib" / library) == set(declared)
 
 
@@ -37,7 +54,11 @@ def test_exports_the_header_and_nothing_else(archive, library):
 def test_c_program_with_the_plan_linked_in(archive, runtime):
     for name in ("embedded", "digits"):
         shutil.copytree(EXAMPLES / name, name)
-    settings = [f"-DCMAKE_PREFIX_PATH={archive}", f"-DCMAKE_C_COMPILER={CC}", f"-DRUNTIME={runtime}"]
+    settings = [
+        f"-DCMAKE_PREFIX_PATH={archive}",
+        f"-DCMAKE_C_COMPILER={CC}",
+        f"-DRUNTIME={runtime}",
+    ]
     succeed("cmake", "-S", "embedded", "-B", "out", "-G", "Ninja", *settings)
     assert "digits.plan" in succeed("cmake", "--build", "out")
     assert succeed("out/classify", bare=True).startswith("It is a 0,")
@@ -47,28 +68,64 @@ def test_c_program_with_the_plan_linked_in(archive, runtime):
 
 
 def test_server_linked_through_pkg_config(runtime_archive):
-    flags = succeed("pkg-config", "--cflags", "--libs", "nncc", PKG_CONFIG_PATH=runtime_archive / "lib/pkgconfig").split()
+    flags = succeed(
+        "pkg-config",
+        "--cflags",
+        "--libs",
+        "nncc",
+        PKG_CONFIG_PATH=runtime_archive / "lib/pkgconfig",
+    ).split()
     succeed(CC, ROOT / "test/e2e/embedder.c", *flags, "-lm", "-o", "embedder", bare=True)
-    succeed(CXX, "-std=c++17", "-pthread", EXAMPLES / "server/server.cpp", *flags, "-o", "server", bare=True)
+    succeed(
+        CXX,
+        "-std=c++17",
+        "-pthread",
+        EXAMPLES / "server/server.cpp",
+        *flags,
+        "-o",
+        "server",
+        bare=True,
+    )
     succeed("nncc", DIGITS / "model.json", "-o", "model.plan")
     pixels = " ".join(map(str, np.load(DIGITS / "digit.npy").ravel()))
     requests = "short 1 2 3\n" + "".join(f"r{number} {pixels}\n" for number in range(200))
     answers = succeed("./server", "model.plan", 4, stdin=requests, bare=True).splitlines()
-    assert set(answers) == {f"r{number} 1" for number in range(200)} | {"short error: the input 'data' takes 256 bytes, got 12"}
+    assert set(answers) == {f"r{number} 1" for number in range(200)} | {
+        "short error: the input 'data' takes 256 bytes, got 12"
+    }
 
 
 def test_reference_runtime_builds_alone_and_is_small():
     shutil.copytree(ROOT / "runtime", "runtime")
     packages = Path(shutil.which("flatc")).parents[1]
-    settings = [f"-DCMAKE_PREFIX_PATH={packages}", f"-DCMAKE_CXX_COMPILER={CXX}", "-DCMAKE_BUILD_TYPE=MinSizeRel"]
-    succeed("cmake", "-S", "runtime", "-B", "out", "-G", "Ninja", "-DNNCC_ONLY_REFERENCE=ON", *settings, "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache", CCACHE_BASEDIR=Path.cwd())
+    settings = [
+        f"-DCMAKE_PREFIX_PATH={packages}",
+        f"-DCMAKE_CXX_COMPILER={CXX}",
+        "-DCMAKE_BUILD_TYPE=MinSizeRel",
+    ]
+    succeed(
+        "cmake",
+        "-S",
+        "runtime",
+        "-B",
+        "out",
+        "-G",
+        "Ninja",
+        "-DNNCC_ONLY_REFERENCE=ON",
+        *settings,
+        "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
+        CCACHE_BASEDIR=Path.cwd(),
+    )
     succeed("cmake", "--build", "out", "--parallel", os.cpu_count())
     succeed("cmake", "--install", "out", "--strip", "--prefix", "small")
     library = Path("small/lib/libnncc_runtime.so.1")
     assert library.stat().st_size < 1e6
     assert not re.search("dnnl|omp|hwy", succeed("ldd", library))
     succeed("nncc", DIGITS / "model.json", "--target", "reference", "-o", "model.plan")
-    script = f"import nncc, numpy; print(nncc.load('model.plan').run(numpy.load('{DIGITS}/digit.npy'))['softmax_output'].argmax())"
+    script = f"""if True:
+        import numpy, nncc
+        digit = numpy.load("{DIGITS}/digit.npy")
+        print(nncc.load("model.plan").run(digit)["softmax_output"].argmax())"""
     assert succeed(sys.executable, "-c", script, NNCC_HOME="small") == "1\n"
 
 
@@ -82,4 +139,8 @@ def test_wheel_in_a_new_environment():
         for plan in nncc.load("model.plan"), nncc.compile("{DIGITS}/model.json"):
             print(plan.run(numpy.load("{DIGITS}/digit.npy"))["softmax_output"].argmax())"""
     assert succeed("new/bin/python", "-c", script, bare=True).split() == ["1", "1"]
+    # The first C++ library that a process loads serves all of it.
+    for system in Path("/usr/lib").glob("*/libstdc++.so.6"):
+        loading = f"import ctypes; ctypes.CDLL('{system}', ctypes.RTLD_GLOBAL)\n"
+        assert succeed("new/bin/python", "-c", loading + script, bare=True).split() == ["1", "1"]
     assert list(Path("new").rglob("nncc/py.typed"))

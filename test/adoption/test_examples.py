@@ -11,8 +11,9 @@ def figure(output, label):
 
 
 def test_pytorch_to_int8(archive):
-    # PyTorch loads the system's C++ library, which the archive must live beside.
-    output = succeed(os.environ["NNCC_TEST_PYTORCH"], EXAMPLES / "int8/quantize.py", NNCC_HOME=archive)
+    output = succeed(
+        os.environ["NNCC_TEST_PYTORCH"], EXAMPLES / "int8/quantize.py", NNCC_HOME=archive
+    )
     assert 0 < figure(output, "against PyTorch") < 0.03
 
 

@@ -1,5 +1,7 @@
 """`nncc-inspect --html`, in Firefox."""
 
+import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -18,7 +20,11 @@ def browser():
     options = webdriver.FirefoxOptions()
     options.add_argument("--headless")
     options.binary_location = str(Path(sys.prefix, "bin/FirefoxApp/firefox"))
-    with webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver"))) as driver:
+    libraries = f"{sys.prefix}/bin/FirefoxApp:{sys.prefix}/lib"
+    service = webdriver.FirefoxService(
+        shutil.which("geckodriver"), env=os.environ | {"LD_LIBRARY_PATH": libraries}
+    )
+    with webdriver.Firefox(options, service) as driver:
         driver.set_window_size(1300, 1500)
         yield driver
 
@@ -31,13 +37,18 @@ def show(browser, *options):
 
 
 def column(browser, table):
-    return browser.execute_script(f"return [...document.querySelectorAll('#{table} td:first-child')].map(cell => cell.textContent)")
+    return browser.execute_script(
+        "return [...document.querySelectorAll(arguments[0])].map(cell => cell.textContent)",
+        f"#{table} td:first-child",
+    )
 
 
 def pixels_of(browser, color):
     return browser.execute_script(
-        """const all = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
-        return all.filter((_, at) => at % 4 == 0 && arguments[0].every((v, i) => all[at + i] == v)).length""",
+        """const map = document.getElementById("map");
+        const all = map.getContext("2d").getImageData(0, 0, map.width, map.height).data;
+        const isColor = (at) => arguments[0].every((value, i) => all[at + i] == value);
+        return all.filter((_, at) => at % 4 == 0 && isColor(at)).length""",
         color,
     )
 
@@ -70,17 +81,22 @@ def test_marks_tiled_steps(browser):
 def test_zooms_into_thousands_of_steps(browser):
     chain(180, 2, 3, 12, 12).save()
     plan = show(browser, "--train")
-    steps = sum(len(entry["steps"]) for entry in plan["entries"] if entry["name"] in ("forward", "backward"))
+    steps = sum(
+        len(entry["steps"]) for entry in plan["entries"] if entry["name"] in ("forward", "backward")
+    )
     assert steps > 2000
     assert pixels_of(browser, RECOMPUTED) > 100
     assert "gradients" in column(browser, "kinds")
     canvas = browser.find_element(By.ID, "map")
 
     def shown():
-        return browser.execute_script("return to - from")
+        first, last = map(int, re.findall(r"\d+", canvas.get_attribute("aria-label")))
+        return last + 1 - first
 
     assert shown() == steps
-    ActionChains(browser).move_to_element(canvas).click_and_hold().move_by_offset(20, 0).release().perform()
+    ActionChains(browser).move_to_element(canvas).click_and_hold().move_by_offset(
+        20, 0
+    ).release().perform()
     assert 10 < shown() < steps / 20
     assert "Step " in browser.find_element(By.ID, "tip").text
     ActionChains(browser).move_by_offset(-200, 0).click().perform()

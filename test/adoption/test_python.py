@@ -74,11 +74,15 @@ def test_threads_share_a_plan():
 
 def test_python_goes_on_during_a_run():
     m = Model()
-    m.returning(m.op("_plus_scalar", "y", [m.conv("c", m.input("data", 1, 32, 4, 4), 32)], None, scalar=1)).save()
+    m.returning(
+        m.op("_plus_scalar", "y", [m.conv("c", m.input("data", 1, 32, 4, 4), 32)], None, scalar=1)
+    ).save()
     plan = nncc.compile("model.json", shapes={"data": (1, 32, 128, 128)}, target="reference")
     result = np.full((1, 32, 128, 128), np.nan, "f")
     instance = plan.instance()
-    worker = threading.Thread(target=lambda: instance.run(np.zeros_like(result), out={"y_output": result}))
+    worker = threading.Thread(
+        target=lambda: instance.run(np.zeros_like(result), out={"y_output": result})
+    )
     worker.start()
     turns = 0
     while worker.is_alive():
@@ -93,11 +97,13 @@ def test_calibrates_from_an_iterator():
     model = residual_network().save()
     batches = (model.inputs["data"] * scale for scale in (1, 0.5, -1))
     plan = nncc.compile("model.json", calibrate=batches, options=["--force-int8"])
-    error = np.abs(plan.run(model.inputs)["softmax_output"] - model.outputs()["softmax_output"]).max()
+    error = np.abs(
+        plan.run(model.inputs)["softmax_output"] - model.outputs()["softmax_output"]
+    ).max()
     assert 1e-6 < error < 5e-3
     with pytest.raises(nncc.DataError, match="batch 1"):
         nncc.compile("model.json", calibrate=[np.zeros((1, 3, 16, 16)), np.zeros((1, 3))])
-    with pytest.raises(nncc.Error, match="no (batches|samples)"):
+    with pytest.raises(nncc.Error, match="no batches"):
         nncc.compile("model.json", calibrate=iter([]))
 
 

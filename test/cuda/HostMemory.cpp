@@ -20,13 +20,15 @@ static constexpr int64_t guardBytes = 1 << 16;
 void expect(bool condition, const char *what, std::source_location where) {
   if (condition)
     return;
-  std::fprintf(stderr, "%s:%u: the CUDA stand-in expected that %s\n", where.file_name(), where.line(), what);
+  std::fprintf(stderr, "%s:%u: the CUDA stand-in expected that %s\n", where.file_name(),
+               where.line(), what);
   std::abort();
 }
 
 static void protectAll(int protection) {
   for (auto [address, bytes] : allocations)
-    mprotect(reinterpret_cast<void *>(address), bytes, protection); // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    mprotect(reinterpret_cast<void *>(address), bytes, protection);
 }
 
 Access::Access() : lock(mutex) { protectAll(PROT_READ | PROT_WRITE); }
@@ -73,7 +75,8 @@ void release(void *memory) noexcept {
 
 bool isOnDevice(const void *address) {
   std::lock_guard lock(mutex);
-  return isAllocated(reinterpret_cast<uintptr_t>(address), reinterpret_cast<uintptr_t>(address) + 1);
+  return isAllocated(reinterpret_cast<uintptr_t>(address),
+                     reinterpret_cast<uintptr_t>(address) + 1);
 }
 
 } // namespace nncc::cuda::driver

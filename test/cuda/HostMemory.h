@@ -7,10 +7,11 @@
 namespace nncc::cuda::stand_in {
 
 /// Ends the process: a fault in the wiring must not pass for a library's refusal.
-void expect(bool condition, const char *what, std::source_location where = std::source_location::current());
+void expect(bool condition, const char *what,
+            std::source_location where = std::source_location::current());
 
-/// While it lives, the "device's" memory can be touched. Otherwise that is a segmentation fault, as it
-/// is on a real one.
+/// While it lives, the "device's" memory can be touched. Otherwise that is a segmentation fault, as
+/// it is on a real one.
 class Access {
 public:
   Access();

@@ -44,7 +44,8 @@ void launch(const Context &context, const Work &work, int64_t threads) {
   auto run = [threads](const auto &kernel) {
     for (const Tensor &tensor : kernel.tensors)
       if (tensor.data)
-        Extent checked(tensor.data + tensor.lowest, tensor.end - tensor.lowest, sizeOf(tensor.type));
+        Extent checked(tensor.data + tensor.lowest, tensor.end - tensor.lowest,
+                       sizeOf(tensor.type));
     // In an order that no kernel would rely on by accident.
     for (int64_t first : {threads - 2, threads - 1})
       for (int64_t thread = first; thread >= 0; thread -= 2)

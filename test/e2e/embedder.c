@@ -156,9 +156,12 @@ static void write_variables(FILE *file) {
 }
 
 static void run_guarded(nncc_requirements needs, char **argv, int flush_with_end) {
-  nncc_instance_options options = {guarded(needs.arena_bytes, flush_with_end), needs.arena_bytes,
-                                   guarded(needs.extra_bytes, flush_with_end), needs.extra_bytes,
-                                   0, NULL};
+  nncc_instance_options options = {guarded(needs.arena_bytes, flush_with_end),
+                                   needs.arena_bytes,
+                                   guarded(needs.extra_bytes, flush_with_end),
+                                   needs.extra_bytes,
+                                   0,
+                                   NULL};
   if (needs.arena_bytes > 0)
     expect(nncc_instance_create(plan, options.arena, needs.arena_bytes - 1, &instance, &error) ==
                    NNCC_INVALID_ARGUMENT &&

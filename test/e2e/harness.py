@@ -83,7 +83,7 @@ def encode_array(array, form="v2"):
 
 def encode_params(records):
     """A .params file, from names and encoded arrays."""
-    names = b"".join(struct.pack("<Q", len(name)) + name.encode() for name in records)
+    names = b"".join(struct.pack("<Q", len(name.encode())) + name.encode() for name in records)
     count = struct.pack("<Q", len(records))
     return struct.pack("<QQ", 0x112, 0) + count + b"".join(records.values()) + count + names
 

@@ -21,7 +21,8 @@ def test_arena_stops_growing_with_the_batch():
 
 @pytest.mark.parametrize("options", [(), ("--prefer", "memory"), ("--target", "reference")])
 def test_any_batch_up_to_the_compiled_one(options):
-    text = """(float[batch, 600] x, float[batch, 1] scale, float[40] shift) => (float[] y, float[] s) {
+    text = """(float[batch, 600] x, float[batch, 1] scale, float[40] shift)
+        => (float[] y, float[] s) {
         a = MatMul(x, w)
         r = Relu(a)
         b = MatMul(r, v)
@@ -79,7 +80,9 @@ def test_splits_only_where_samples_are_independent(name):
         "repeated": np.tile(noise(1, 2, 5), (6, 1, 1)),
         "distinct": noise(6, 4, 5),
     }
-    model = save(f"(float[6, 4, 5] x) => (float[] y) {{ {(INDEPENDENT | MIXING)[name]} }}", **constants)
+    model = save(
+        f"(float[6, 4, 5] x) => (float[] y) {{ {(INDEPENDENT | MIXING)[name]} }}", **constants
+    )
     succeed(*COMPILE, "--prefer", "memory")
     inputs = {"x": noise(6, 4, 5)}
     expected = evaluate(model, inputs)["y"]

@@ -1,15 +1,21 @@
 """nncc/runtime.h, called through ctypes."""
 
 import ctypes
-import functools
-import shutil
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from pathlib import Path
+from ctypes import byref, c_void_p
 
 import numpy as np
 import pytest
-from c_api_harness import OK, INVALID_ARGUMENT, INVALID_PLAN, Requirements, TensorInfo, SIGNATURES, aligned, call, function, reject, requirements, span
+from c_api_harness import (
+    INVALID_PLAN,
+    Requirements,
+    aligned,
+    call,
+    function,
+    reject,
+    requirements,
+    span,
+)
 from harness import COMPILE, Model, assert_close, inspect, residual_network, succeed
 
 

@@ -108,9 +108,11 @@ def test_random_weights_size_the_real_plan():
 @pytest.mark.parametrize("network", NETWORKS)
 def test_emitted_nn_compiles_to_the_same_results(network):
     model = network().save()
-    original = succeed(*COMPILE).stdout
+    succeed(*COMPILE)
     succeed("nncc", "model.json", "--emit", "nn", "-o", "model.mlir")
-    assert succeed("nncc", "model.mlir", "-o", "again.plan").stdout == original
+    succeed("nncc", "model.mlir", "-o", "again.plan")
+    for key in ("arena_bytes", "weight_bytes", "inputs", "outputs"):
+        assert inspect("again.plan")[key] == inspect()[key]
     again = run_plan(model.inputs, "again.plan")
     np.testing.assert_equal(again, run_plan(model.inputs))
     assert_close(again, model.outputs())

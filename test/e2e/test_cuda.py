@@ -41,7 +41,9 @@ def stand_in(monkeypatch):
 
 
 def implementations():
-    report = json.loads(succeed("nncc-run", "model.plan", "--profile", "--seconds", 0, "--json").stdout)
+    report = json.loads(
+        succeed("nncc-run", "model.plan", "--profile", "--seconds", 0, "--json").stdout
+    )
     assert report["extra_bytes"] == 0
     return {step["implementation"] for step in report["steps"]}
 
@@ -70,7 +72,9 @@ def test_says_what_is_missing(monkeypatch):
     succeed(*COMPILE, *CUDA)
     run = ("nncc-run", "model.plan", "--bench")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    refuse(*run, saying=["no usable GPU" if STAND_IN.exists() else "cannot be loaded", "--target cpu"])
+    refuse(
+        *run, saying=["no usable GPU" if STAND_IN.exists() else "cannot be loaded", "--target cpu"]
+    )
     monkeypatch.setenv("NNCC_CUDA_LIBRARY", "absent.so")
     refuse(*run, saying=["absent.so", "--target cpu"])
 
@@ -156,7 +160,16 @@ def test_optimizers_and_saved_state(stand_in, optimizer):
     np.savez("data.npz", data=model.inputs["data"], label=np.arange(4))
     results = []
     for target in ("reference", "cuda"):
-        succeed(*COMPILE, "--train", "--target", target, "--loss", "cross-entropy", "--optimizer", *optimizer)
+        succeed(
+            *COMPILE,
+            "--train",
+            "--target",
+            target,
+            "--loss",
+            "cross-entropy",
+            "--optimizer",
+            *optimizer,
+        )
         train = ("nncc-run", "model.plan", "--data", "data.npz", "--learning-rate", 0.01)
         succeed(*train, "--save-state", "state.npz")
         succeed(*train, "--resume", "state.npz", "--save-weights", "weights.npz")
@@ -176,7 +189,10 @@ class Options(ctypes.Structure):
 
 
 def test_callers_stream_and_graphs(stand_in):
-    onnx_harness.save("(int64[3] i) => (float[3, 4] y) { [lookup] y = Gather(table, i) }", table=(table := onnx_harness.noise(5, 4)))
+    onnx_harness.save(
+        "(int64[3] i) => (float[3, 4] y) { [lookup] y = Gather(table, i) }",
+        table=(table := onnx_harness.noise(5, 4)),
+    )
     succeed(*onnx_harness.COMPILE, *CUDA)
     plan, instance = c_void_p(), c_void_p()
     call("plan_open", b"model.plan", byref(plan))

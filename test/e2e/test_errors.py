@@ -100,6 +100,13 @@ def test_edge_to_a_later_node(model):
     refuse_to_compile("'model.json'", "'pool' reads node 999")
 
 
+@pytest.mark.parametrize("number", [1.5, -1, 1e24])
+def test_edge_that_is_no_count(model, number):
+    model.node("pool")["inputs"] = [[number, 0, 0]]
+    model.save()
+    refuse_to_compile("'model.json'", "where a count belongs")
+
+
 def test_malformed_node_is_named(model):
     del model.node("pool")["inputs"]
     model.save()
@@ -200,7 +207,7 @@ def test_bad_command_line(command, phrase):
     refuse(*command.split(), status=2, saying=[phrase])
 
 
-@pytest.mark.parametrize("program", ["nncc", "nncc-run", "nncc-inspect"])
+@pytest.mark.parametrize("program", ["nncc", "nncc-run", "nncc-inspect", "nncc-pack"])
 def test_help_and_version(program):
-    assert program in succeed(program, "--help").stdout
+    assert f"Examples:\n  {program} " in succeed(program, "--help").stdout
     assert succeed(program, "--version").stdout[0].isdigit()

@@ -156,5 +156,8 @@ def test_latest_checkpoint_is_the_default():
     Path("model.params").rename("net-0010.params")
     for other in ("net-0009.params", "net.params", "net-wide-0011.params"):
         Path(other).write_text("not these")
-    succeed("nncc", "net-symbol.json", "-o", "net.plan")
+    assert (
+        "net-0010.params', the latest of 3"
+        in succeed("nncc", "net-symbol.json", "-o", "net.plan").stderr
+    )
     assert Path("net.plan").read_bytes() == Path("model.plan").read_bytes()

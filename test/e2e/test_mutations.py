@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import COMPILE, NETWORKS, execute, residual_network, succeed
+from harness import COMPILE, NETWORKS, execute, refuse, residual_network, succeed
 
 ROUNDS = 40
 NUMBERS = [0, 1, 2, 3, -1, 7, 64, 2**31 - 1, 2**31, 2**32, 2**48, 2**63 - 1, -(2**63)]
@@ -25,10 +25,11 @@ def survives(command, damage):
     return result.returncode == 0
 
 
-def with_checksum(body):
+def with_checksum(plan):
     xxh3 = ctypes.CDLL(Path(sys.prefix) / "lib/libxxhash.so").XXH3_64bits
     xxh3.argtypes, xxh3.restype = (ctypes.c_char_p, ctypes.c_size_t), ctypes.c_uint64
-    return body + struct.pack("<Q", xxh3(body, len(body)))
+    graph = plan[: (struct.unpack_from("<I", plan)[0] + 4 + 63) // 64 * 64]
+    return plan[:-16] + struct.pack("<Q", xxh3(graph, len(graph))) + plan[-8:]
 
 
 def plan_of(network):
@@ -45,20 +46,30 @@ def test_any_flipped_bit_is_noticed():
         damaged = bytearray(plan)
         damaged[place] ^= 1 << chance.randrange(8)
         Path("model.plan").write_bytes(damaged)
-        assert not survives(RUN, f"byte {place}")
+        assert not survives(RUN if place < header else (*RUN, "--verify"), f"byte {place}")
+        assert not survives(("nncc-inspect", "model.plan"), f"byte {place}")
+
+
+def test_a_newer_format_is_refused_by_version():
+    plan = bytearray(plan_of(residual_network))
+    root = 4 + struct.unpack_from("<I", plan, 4)[0]
+    fields = root - struct.unpack_from("<i", plan, root)[0]
+    struct.pack_into("<I", plan, root + struct.unpack_from("<H", plan, fields + 4)[0], 999)
+    Path("model.plan").write_bytes(plan)
+    refuse(*RUN, saying=["format version 999", "upgrade the runtime"])
 
 
 @each_network
 def test_plans_with_a_repaired_checksum(network):
     plan, chance = plan_of(network), random.Random(1)
-    assert with_checksum(plan[:-8]) == plan
+    assert with_checksum(plan) == plan
     # Small 64-bit numbers are mostly sizes, strides and offsets, which only the step checks guard.
     (header,) = struct.unpack_from("<I", plan)
     words = struct.unpack_from(f"<{header // 8}q", plan)
     numbers = [index for index, word in enumerate(words) if 0 <= word < 2**24]
     outcomes = set()
     for _ in range(2 * ROUNDS):
-        damaged = bytearray(plan[:-8])
+        damaged = bytearray(plan)
         if chance.random() < 0.75:
             index = chance.choice(numbers)
             value = chance.choice([*NUMBERS, words[index] + 1, words[index] - 1, 2 * words[index]])

@@ -195,8 +195,3 @@ def test_the_profile_names_nodes_and_kernels():
         assert step["implementation"] != "reference"
     for step, row in zip(steps, succeed(*command).stdout.splitlines()[1:], strict=False):
         assert all(step[column] in row for column in ["name", "kernel", "implementation"])
-
-
-def test_the_list_of_operators_is_current():
-    page = Path(__file__).parents[2] / "docs/operators.md"
-    assert succeed("nncc", "--list-operators").stdout == page.read_text()

@@ -10,7 +10,12 @@ class RandomNetwork:
     def __init__(self, seed, height=None):
         self.random = np.random.default_rng(seed)
         self.lines, self.weights = [], {}
-        self.shape = (1, 3, height or int(self.random.integers(150, 260)), 2 * self.pick(30, 45) + 1)
+        self.shape = (
+            1,
+            3,
+            height or int(self.random.integers(150, 260)),
+            2 * self.pick(30, 45) + 1,
+        )
         self.channels, self.least_side = 3, min(self.shape[2:])
         x = self.conv("x", self.pick(16, 24, 33), self.window(self.pick(1, 3, 7)))
         self.outputs = []
@@ -42,12 +47,15 @@ class RandomNetwork:
             after = [int(self.random.integers(size)) for _ in before]
             self.least_side = (self.least_side - reach) // stride
         dilations = f", dilations = {[dilation] * 2}" if dilates else ""
-        return f"kernel_shape = {[size] * 2}, strides = {[stride] * 2}, pads = {before + after}{dilations}"
+        sizes = f"kernel_shape = {[size] * 2}, strides = {[stride] * 2}"
+        return f"{sizes}, pads = {before + after}{dilations}"
 
     def conv(self, x, filters, window, *, depthwise=False):
         size = int(window.partition("[")[2].partition(",")[0])
         depth, number = 1 if depthwise else self.channels, len(self.lines)
-        self.weights[f"w{number}"] = noise(filters, depth, size, size, seed=number) / size / depth**0.5
+        self.weights[f"w{number}"] = (
+            noise(filters, depth, size, size, seed=number) / size / depth**0.5
+        )
         self.weights[f"b{number}"] = noise(filters, seed=number) / 4
         self.channels = filters
         groups = f", group = {filters}" if depthwise else ""
@@ -57,7 +65,9 @@ class RandomNetwork:
         return self.node(self.pick("Relu", "Relu", "HardSwish", "Abs"), "", x)
 
     def windowed(self, x):
-        return self.activated(self.conv(x, self.pick(8, 20, 48), self.window(self.pick(1, 2, 3, 3))))
+        return self.activated(
+            self.conv(x, self.pick(8, 20, 48), self.window(self.pick(1, 2, 3, 3)))
+        )
 
     def pooled(self, x):
         window = f"{self.window(self.pick(2, 3), dilates=False)}, ceil_mode = {self.pick(0, 1)}"

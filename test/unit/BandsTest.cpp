@@ -35,13 +35,17 @@ private:
 
   void append(const Case &test, std::vector<std::optional<size_t>> producers) {
     producers.resize(test.inputs.size());
-    int64_t scale = producers[0] ? layers[*producers[0]].scale * test.attributes.at("strides").integers[0] : 1;
+    int64_t scale =
+        producers[0] ? layers[*producers[0]].scale * test.attributes.at("strides").integers[0] : 1;
     layers.push_back({completeCall(test), 2, scale, std::move(producers), false});
   }
 
   void addConvolution(int64_t size, Attributes attributes, std::optional<size_t> residual = {}) {
     attributes["groups"] = ints({1});
-    Case test{"conv", {resultOf(last()), plain({2, 2, size, 1}), plain({2})}, attributes, image({2, 2, 2, 2})};
+    Case test{"conv",
+              {resultOf(last()), plain({2, 2, size, 1}), plain({2})},
+              attributes,
+              image({2, 2, 2, 2})};
     if (residual)
       test.inputs.push_back(resultOf(*residual));
     append(test, {last(), {}, {}, residual});
@@ -70,8 +74,9 @@ private:
       return addConvolution(size, attributes);
     attributes["kernel"] = ints({kind == 2 ? extent : size, 1});
     attributes["counted_pads"] = ints({below(before + 1), 0, below(after + 1), 0});
-    append({kind == 1 ? "max_pool" : "avg_pool", {resultOf(last())}, attributes, image({2, 2, 2, 2})},
-           {last()});
+    append(
+        {kind == 1 ? "max_pool" : "avg_pool", {resultOf(last())}, attributes, image({2, 2, 2, 2})},
+        {last()});
   }
 
   std::mt19937 generator;
@@ -84,7 +89,8 @@ struct Tensors {
     for (const bands::Layer &layer : layers) {
       auto &own = inputs.emplace_back();
       for (const Layout &input : layer.call.inputs)
-        std::ranges::generate(own.emplace_back(input.elements()), [&] { return generator() % 9 / 4.0f - 1; });
+        std::ranges::generate(own.emplace_back(input.elements()),
+                              [&] { return generator() % 9 / 4.0f - 1; });
       results.emplace_back(layer.call.outputs[0].elements(), NAN);
     }
   }
@@ -95,8 +101,9 @@ struct Tensors {
 
 void runCall(const Call &call, const std::vector<void *> &operands) {
   verify(call);
-  findKernel(call.kernel).reference(call, {std::span(operands).first(call.inputs.size()),
-                                           std::span(operands).last(1)});
+  findKernel(call.kernel)
+      .reference(call,
+                 {std::span(operands).first(call.inputs.size()), std::span(operands).last(1)});
 }
 
 Tensors runWhole(const std::vector<bands::Layer> &layers) {
@@ -104,7 +111,8 @@ Tensors runWhole(const std::vector<bands::Layer> &layers) {
   for (size_t layer = 0; layer < layers.size(); ++layer) {
     std::vector<void *> operands;
     for (size_t i = 0; std::optional<size_t> producer : layers[layer].producers) {
-      operands.push_back(producer ? tensors.results[*producer].data() : tensors.inputs[layer][i].data());
+      operands.push_back(producer ? tensors.results[*producer].data()
+                                  : tensors.inputs[layer][i].data());
       ++i;
     }
     operands.push_back(tensors.results[layer].data());
@@ -119,9 +127,10 @@ void runStep(const bands::Step &step, int64_t turn, Tensors &tensors, Floats &sc
     size_t i = operands.size();
     Layout layout = i < step.call.inputs.size() ? step.call.inputs[i] : step.call.outputs[0];
     layout.offset += (turn - step.turns.begin) * operand.turnStride;
-    Floats &buffer = operand.kind == bands::Operand::Scratch  ? scratch
-                     : operand.kind == bands::Operand::Result ? tensors.results[step.layer]
-                                                              : tensors.inputs[step.layer][operand.input];
+    Floats &buffer = operand.kind == bands::Operand::Scratch ? scratch
+                     : operand.kind == bands::Operand::Result
+                         ? tensors.results[step.layer]
+                         : tensors.inputs[step.layer][operand.input];
     ASSERT_GE(layout.byteRange().first, 0);
     ASSERT_LE(layout.byteRange().second, buffer.size() * sizeof(float));
     operands.push_back(buffer.data() + layout.offset);
@@ -180,7 +189,8 @@ TEST(Bands, FollowPartsThroughViews) {
   EXPECT_EQ(samples.axisOf(*tensor.reshaped(Shape{2, 12, 6})), 1);
   EXPECT_EQ(samples.axisOf(*tensor.reshaped(Shape{6, 24})), std::nullopt);
   EXPECT_EQ(samples.axisOf(*tensor.reshaped(Shape{2, 2, 36})), std::nullopt);
-  EXPECT_EQ(samples.axisOf(tensor.sliced(Shape{0, 2, 0, 0}, Shape{1, -1, 1, 1}, tensor.shape)), std::nullopt);
+  EXPECT_EQ(samples.axisOf(tensor.sliced(Shape{0, 2, 0, 0}, Shape{1, -1, 1, 1}, tensor.shape)),
+            std::nullopt);
   Layout corner = tensor.sliced(Shape{1, 0, 2, 1}, Shape(4, 1), Shape{1, 3, 2, 5});
   EXPECT_EQ(samples.shrink(corner, 2),
             plain({2, 2, 4, 6}).sliced(Shape{1, 0, 2, 1}, Shape(4, 1), Shape{1, 2, 2, 5}));

@@ -153,7 +153,8 @@ TEST(Kernels, WinogradConvolutions) {
 
 TEST(Kernels, ConvolutionsAsOneProduct) {
   for (const Layout &input : {plain({2, 3, 37, 41}), image({2, 3, 37, 41}), image({1, 10, 9, 200})})
-    for (auto [size, stride, pad] : {std::array{1, 1, 0}, {1, 2, 0}, {3, 2, 1}, {7, 2, 3}, {2, 1, 0}})
+    for (auto [size, stride, pad] :
+         {std::array{1, 1, 0}, {1, 2, 0}, {3, 2, 1}, {7, 2, 3}, {2, 1, 0}})
       checkWithEpilogues({"conv",
                           {input, plain({70, input.shape[1], size, size}), plain({70})},
                           window(2, stride, 1, pad, pad / 2, {{"groups", ints({1})}})},

@@ -33,7 +33,8 @@ cuda::Device *testedDevice() {
 }
 
 /// Copies the operands to the device, runs there, and copies them all back.
-void runOnDevice(Implementation &implementation, const std::vector<Operand *> &operands, size_t inputs) {
+void runOnDevice(Implementation &implementation, const std::vector<Operand *> &operands,
+                 size_t inputs) {
   cuda::Device &device = *testedDevice();
   std::map<Operand *, cuda::Device::Memory> copies;
   std::vector<void *> addresses;
@@ -47,7 +48,8 @@ void runOnDevice(Implementation &implementation, const std::vector<Operand *> &o
   }
   implementation.prepareOn(device, /*allowsTf32=*/false);
   implementation.run({std::span(addresses).first(inputs),
-                      std::span(addresses).subspan(inputs, addresses.size() - inputs - 1), addresses.back(), &device});
+                      std::span(addresses).subspan(inputs, addresses.size() - inputs - 1),
+                      addresses.back(), &device});
   for (const auto &[operand, copy] : copies)
     device.copy(operand->memory.data(), copy.get(), operand->bytes());
   device.wait();

@@ -51,5 +51,19 @@ TEST(Layout, PackingSplitsBlocksOffAndPadsWithZeros) {
   EXPECT_EQ(packed, (std::vector<float>{1, 3, 2, 4, 5, 0, 6, 0}));
 }
 
+TEST(Layout, RepackingNeedsOnlyTheSameElements) {
+  // Taps first, as 2x2 and then as 4.
+  Packing square{{3, 2, 2}, {1, 6, 3}, {}, {}}, flat{{3, 4}, {1, 3}, {}, {}};
+  std::vector<float> source(12), result(12);
+  std::iota(source.begin(), source.end(), 0);
+  repack(ElementType::F32, source.data(), square, result.data(), flat);
+  EXPECT_EQ(result, source);
+  repack(ElementType::F32, source.data(), flat, result.data(), Packing::rowMajor(Shape{2, 6}));
+  EXPECT_EQ(result, (std::vector<float>{0, 3, 6, 9, 1, 4, 7, 10, 2, 5, 8, 11}));
+  EXPECT_THROW(
+      repack(ElementType::F32, source.data(), flat, result.data(), Packing::rowMajor(Shape{3, 3})),
+      Error);
+}
+
 } // namespace
 } // namespace nncc

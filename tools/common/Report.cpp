@@ -74,9 +74,10 @@ static std::string countSteps(int64_t count) {
 static int64_t printEntry(const Entry &entry, size_t repeatedInputs = 0) {
   row("entry", text("{}, {}", entry.name, countSteps(entry.steps.size())));
   if (!entry.loops.empty())
-    row("bands", text("{} of them, in {} loop{}",
-                      std::ranges::count_if(entry.steps, [](const Step &step) { return !!step.loop; }),
-                      entry.loops.size(), entry.loops.size() == 1 ? "" : "s"));
+    row("bands",
+        text("{} of them, in {} loop{}",
+             std::ranges::count_if(entry.steps, [](const Step &step) { return !!step.loop; }),
+             entry.loops.size(), entry.loops.size() == 1 ? "" : "s"));
   if (entry.batch > 1)
     row("batch", text("any up to {}, {} at a time", entry.batch, entry.portions[0].samples));
   int64_t bytes = 0;
@@ -120,13 +121,16 @@ void printSummary(const Plan &plan) {
       callerBytes = std::max(callerBytes, printEntry(entry));
   int64_t overhead = runtimeOverhead(plan);
   row("arena", text("{} bytes ({}){}", plan.arenaBytes, formatBytes(plan.arenaBytes),
-                    plan.stages.empty() ? "" : text(", against {} with naive allocation", formatBytes(plan.stages[0].bytes))));
+                    plan.stages.empty() ? ""
+                                        : text(", against {} with naive allocation",
+                                               formatBytes(plan.stages[0].bytes))));
   row("weights", text("{}, mapped from the plan", formatBytes(plan.weightBytes)));
   row("buffers", text("{} of inputs and outputs, the caller's", formatBytes(callerBytes)));
   if (plan.backend == Backend::Cuda)
-    return row("device", text("{}, or {} with buffers on the host; CUDA's own context comes on top",
-                              formatBytes(plan.arenaBytes + plan.weightBytes),
-                              formatBytes(plan.arenaBytes + plan.weightBytes + Offload::stagingBytes(plan))));
+    return row("device",
+               text("{}, or {} with buffers on the host; CUDA's own context comes on top",
+                    formatBytes(plan.arenaBytes + plan.weightBytes),
+                    formatBytes(plan.arenaBytes + plan.weightBytes + Offload::stagingBytes(plan))));
   row("process", text("about {}, with {} for the runtime's code",
                       formatBytes(plan.arenaBytes + plan.weightBytes + callerBytes + overhead),
                       formatBytes(overhead)));

@@ -17,7 +17,8 @@ inline std::pair<std::string, std::string> splitAssignment(const std::string &ar
 }
 
 /// Ends --help with these commands, and then with `note`.
-inline void addExamples(CLI::App &app, std::initializer_list<const char *> commands, const std::string &note = "") {
+inline void addExamples(CLI::App &app, std::initializer_list<const char *> commands,
+                        const std::string &note = "") {
   std::string footer = "Examples:";
   for (const char *command : commands)
     footer += text("\n  {}", command);

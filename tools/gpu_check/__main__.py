@@ -19,9 +19,19 @@ from tools.frameworks.pytorch_layers import Layer, nn
 
 _LARGEST_BUNDLE = 60e6
 _WORKSPACE_MB = 256
-_FEATURES = {"resnet34": nn.resnet34(), "mnasnet": nn.mnasnet1_0(), "mobilenet-v2": nn.mobilenet_v2()}
+_FEATURES = {
+    "resnet34": nn.resnet34(),
+    "mnasnet": nn.mnasnet1_0(),
+    "mobilenet-v2": nn.mobilenet_v2(),
+}
 _FEATURES_SHAPE, _FEATURES_BUDGET_MB = (10, 3, 512, 512), 128
-_PROGRAMS = ("bin/nncc", "bin/nncc-run", "bin/nncc-unit-tests", "lib/libnncc_runtime.so.1")
+_PROGRAMS = (
+    "bin/nncc",
+    "bin/nncc-inspect",
+    "bin/nncc-run",
+    "bin/nncc-unit-tests",
+    "lib/libnncc_runtime.so.1",
+)
 _SKIPPED = shutil.ignore_patterns("__pycache__")
 
 
@@ -29,7 +39,10 @@ def copy_programs(build: Path, bundle: Path) -> None:
     """With the libraries that they load from the pinned environment."""
     files = {name: build / name for name in _PROGRAMS}
     listing = subprocess.check_output(["ldd", *files.values()], text=True)
-    files |= {f"lib/{Path(path).name}": Path(path) for path in re.findall(rf"=> ({re.escape(sys.prefix)}\S+)", listing)}
+    files |= {
+        f"lib/{Path(path).name}": Path(path)
+        for path in re.findall(rf"=> ({re.escape(sys.prefix)}\S+)", listing)
+    }
     for name, source in files.items():
         (bundle / name).parent.mkdir(exist_ok=True)
         subprocess.run(["x86_64-conda-linux-gnu-strip", source, "-o", bundle / name], check=True)
@@ -37,8 +50,11 @@ def copy_programs(build: Path, bundle: Path) -> None:
 
 def add_case(folder: Path, name: str, module: Layer, **case: Any) -> dict[str, Any]:
     job = {"module": module, "shape": case["shape"], "trains": case["trains"]}
-    hollow = Worker("pytorch_hollow", PYTORCH).produce_one(name, job)
-    shutil.copy(hollow.folder / "model.pt", folder / f"{name}.pt")
+    for precision in ("float32", "tf32"):
+        hollow = Worker("pytorch_hollow", PYTORCH).produce_one(
+            f"{name}-{precision}", job | {"tf32": precision == "tf32"}
+        )
+        shutil.copy(hollow.folder / "model.pt", folder / f"{name}-{precision}.pt")
     return {"name": name, **case}
 
 
@@ -49,21 +65,45 @@ def add_models(folder: Path) -> list[dict[str, Any]]:
         model = f"{workload.name}.json"
         shutil.copy(mxnet_zoo.workload(workload.in_mxnet, workload.shape)[0], folder / model)
         budget = workload.budget_mb + _WORKSPACE_MB
-        case = {"model": model, "shape": workload.shape, "budget_mb": budget, "trains": True}
-        cases.append(add_case(folder, workload.name, workload.in_pytorch, **case, input_gradient=workload.input_gradient))
+        case: dict[str, Any] = {
+            "model": model,
+            "shape": workload.shape,
+            "budget_mb": budget,
+            "trains": True,
+        }
+        cases.append(
+            add_case(
+                folder,
+                workload.name,
+                workload.in_pytorch,
+                **case,
+                input_gradient=workload.input_gradient,
+            )
+        )
     for name, module in _FEATURES.items():
-        graph = onnx.load(pytorch_zoo.export_module(f"{name}-features", module, _FEATURES_SHAPE, "torchscript")[0])
+        graph = onnx.load(
+            pytorch_zoo.export_module(f"{name}-features", module, _FEATURES_SHAPE, "torchscript")[0]
+        )
         onnx.save(graph, folder / f"{name}.onnx", save_as_external_data=True, location="weights")
         (folder / "weights").unlink()
-        case = {"model": f"{name}.onnx", "shape": _FEATURES_SHAPE, "budget_mb": _FEATURES_BUDGET_MB, "trains": False}
+        case = {
+            "model": f"{name}.onnx",
+            "shape": _FEATURES_SHAPE,
+            "budget_mb": _FEATURES_BUDGET_MB,
+            "trains": False,
+        }
         cases.append(add_case(folder, name, module, **case, input_gradient=False))
     return cases
 
 
 def add_small_models(folder: Path) -> None:
-    small = {
+    small: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
         "resnet": ("resnet18_v2", (4, 3, 32, 32), {"classes": 10}),
-        "densenet": ("densenet3d", (2, 3, 8, 24, 24), {"stem": (8, 16), "blocks": (4, 2), "growth": 8}),
+        "densenet": (
+            "densenet3d",
+            (2, 3, 8, 24, 24),
+            {"stem": (8, 16), "blocks": (4, 2), "growth": 8},
+        ),
         "unet": ("unet", (2, 3, 64, 64), {"filters": (8, 16, 32, 32, 32)}),
     }
     for name, (network, shape, sizes) in small.items():

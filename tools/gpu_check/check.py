@@ -13,7 +13,7 @@ BUNDLE = Path(__file__).resolve().parent
 
 
 def find_cudnn() -> list[str]:
-    """CMake's option for the cuDNN of PyTorch's wheel, which PyTorch loads into the same process."""
+    """CMake's option for the cuDNN of PyTorch's wheel, which it loads into the same process."""
     vendor = importlib.util.find_spec("nvidia")
     folders = vendor.submodule_search_locations if vendor else None
     roots = [Path(folder) / "cudnn" for folder in folders or []]
@@ -22,7 +22,11 @@ def find_cudnn() -> list[str]:
 
 def build_library() -> Path:
     build, nvcc = BUNDLE / "build", shutil.which("nvcc")
-    options = ["-DCMAKE_BUILD_TYPE=Release", *find_cudnn(), *([f"-DCMAKE_CUDA_COMPILER={nvcc}"] if nvcc else [])]
+    options = [
+        "-DCMAKE_BUILD_TYPE=Release",
+        *find_cudnn(),
+        *([f"-DCMAKE_CUDA_COMPILER={nvcc}"] if nvcc else []),
+    ]
     subprocess.run(["cmake", "-S", BUNDLE / "runtime/cuda", "-B", build, *options], check=True)
     subprocess.run(["cmake", "--build", build, "--parallel"], check=True)
     return build / "libnncc_cuda.so"
@@ -32,23 +36,36 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--library", type=Path, help="use this CUDA library, and build none")
     parser.add_argument("--no-timing", action="store_true", help="only compile the large networks")
+    parser.add_argument(
+        "--precision", choices=["float32", "tf32"], default="float32", help="of the timed networks"
+    )
     arguments = parser.parse_args()
     variables = os.environ | {
         "NNCC_CUDA_LIBRARY": str((arguments.library or build_library()).resolve()),
         "NNCC_HOME": str(BUNDLE),
         "NNCC_TEST_CUDA": "1",
         "PYTHONPATH": str(BUNDLE / "runtime/python"),
-        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(BUNDLE / "lib"), os.getenv("LD_LIBRARY_PATH")])),
+        "LD_LIBRARY_PATH": os.pathsep.join(
+            filter(None, [str(BUNDLE / "lib"), os.getenv("LD_LIBRARY_PATH")])
+        ),
     }
     measure = [sys.executable, str(BUNDLE / "measure.py")]
     commands = {
-        "operators": [str(BUNDLE / "bin/nncc-unit-tests"), "--gtest_brief=1", "--gtest_filter=Kernels.*"],
+        "operators": [
+            str(BUNDLE / "bin/nncc-unit-tests"),
+            "--gtest_brief=1",
+            "--gtest_filter=Kernels.*",
+        ],
         "small models": [*measure, "small"],
     }
     # Each has a process of its own, so that the device's memory is its alone.
     for case in json.loads((BUNDLE / "models/large.json").read_text()):
         for runtime in ["arena"] if arguments.no_timing else ["nncc", "pytorch"]:
-            commands[f"{case['name']}, {runtime}"] = [*measure, runtime, json.dumps(case)]
+            commands[f"{case['name']}, {runtime}"] = [
+                *measure,
+                runtime,
+                json.dumps(case | {"precision": arguments.precision}),
+            ]
     failed = []
     for title, command in commands.items():
         print(f"== {title}", flush=True)

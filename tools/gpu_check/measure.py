@@ -35,7 +35,9 @@ def small_results(model: Path, shape: list[int], kind: str, target: Any) -> dict
     if kind != "training":
         return instance.run(data, record=True)
     outputs = instance.forward(data)
-    instance.backward({f"grad:{n}": random.standard_normal(y.shape, "f") for n, y in outputs.items()})
+    instance.backward(
+        {f"grad:{n}": random.standard_normal(y.shape, "f") for n, y in outputs.items()}
+    )
     gradients = [instance.variables[n].ravel() for n in instance.variables if n.startswith("grad:")]
     return outputs | {"gradients": np.concatenate(gradients)}
 
@@ -44,23 +46,31 @@ def check_small() -> bool:
     agrees = True
     for model, shape in json.loads((MODELS / "small.json").read_text()).items():
         for kind, limit in _LIMITS.items():
-            actual, expected = (small_results(MODELS / model, shape, kind, t) for t in ("cuda", "reference"))
-            distance = max(np.linalg.norm(actual[n] - y) / np.linalg.norm(y) for n, y in expected.items())
+            actual, expected = (
+                small_results(MODELS / model, shape, kind, t) for t in ("cuda", "reference")
+            )
+            distance = max(
+                np.linalg.norm(actual[n] - y) / np.linalg.norm(y) for n, y in expected.items()
+            )
             print(f"{model} {kind}: {distance:.1e}, at most {limit:g}")
             agrees &= bool(distance <= limit)
     return agrees
 
 
 def compile_large(case: Case) -> nncc.Plan:
+    flags = {"--input-gradient=data": case["input_gradient"], "--tf32": case["precision"] == "tf32"}
     plan = nncc.compile(
         MODELS / case["model"],
         shapes={"data": case["shape"]},
         target="cuda",
         memory_budget=f"{case['budget_mb']}MB",
         train=case["trains"],
-        options=["--random-weights", *(["--input-gradient=data"] if case["input_gradient"] else [])],
+        options=["--random-weights", *(flag for flag, is_set in flags.items() if is_set)],
     )
-    print(f"arena {plan.arena_bytes / 1e6:.1f} MB of {case['budget_mb']}, weights {plan.weight_bytes / 1e6:.1f} MB")
+    print(
+        f"arena {plan.arena_bytes / 1e6:.1f} MB of {case['budget_mb']},",
+        f"weights {plan.weight_bytes / 1e6:.1f} MB",
+    )
     return plan
 
 
@@ -91,11 +101,9 @@ def load_nncc(case: Case, torch: Any) -> Callable[[], object]:
 
 
 def load_pytorch(case: Case, torch: Any) -> Callable[[], object]:
-    # As nncc does by default, it keeps to float32.
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cuda.matmul.allow_tf32 = case["precision"] == "tf32"
     torch.set_grad_enabled(case["trains"])
-    model = torch.jit.load(MODELS / f"{case['name']}.pt", map_location="cuda")
+    model = torch.jit.load(MODELS / f"{case['name']}-{case['precision']}.pt", map_location="cuda")
     for weight in model.parameters():
         weight.detach().normal_(0 if weight.dim() > 1 else 0.5, weight[0].numel() ** -0.5 / 2)
     data = torch.randn(case["shape"], device="cuda", requires_grad=case["input_gradient"])

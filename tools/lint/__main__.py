@@ -1,6 +1,7 @@
 """Runs every linter on every source file, and fails on any finding."""
 
 import argparse
+import hashlib
 import json
 import os
 import re
@@ -11,13 +12,21 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE_FOLDERS = ["compiler", "dialects", "docs", "passes", "runtime", "test", "tools"]
+INCLUDE_FOLDERS = [
+    ROOT / name for name in ("", "runtime/include", "build/generated", "build/runtime/generated")
+]
 # Clang cannot read GCC's precompiled headers, and does not know all of its warnings.
 GCC_ONLY_FLAGS = re.compile(r" -Winvalid-pch| -include \S*cmake_pch\S*| -Wno-dangling-reference")
 
 
 def sources(*suffixes: str) -> list[str]:
     files = (path for folder in SOURCE_FOLDERS for path in (ROOT / folder).rglob("*"))
-    return sorted(str(path) for path in files if path.suffix in suffixes)
+    # What a release has frozen must not change, even for a newer linter.
+    return sorted(
+        str(path)
+        for path in files
+        if path.suffix in suffixes and "/compatibility/format-" not in str(path)
+    )
 
 
 def passes(*command: str) -> bool:
@@ -27,20 +36,53 @@ def passes(*command: str) -> bool:
     return result.returncode == 0
 
 
+def included(file: Path, seen: set[Path]) -> set[Path]:
+    """`file` and the project's headers that it may read, written or generated."""
+    if file not in seen:
+        seen.add(file)
+        for name in re.findall(r'#\s*include "(.+?)"', file.read_text()):
+            for folder in (file.parent, *INCLUDE_FOLDERS):
+                if (folder / name).is_file():
+                    included(folder / name, seen)
+    return seen
+
+
+def clean_mark(file: str, command: str) -> Path:
+    """A file that exists if clang-tidy has passed exactly this. The command names the libraries."""
+    inputs = [ROOT / ".clang-tidy", Path(__file__).with_name("environment.yml")]
+    contents = [path.read_text() for path in inputs + sorted(included(Path(file), set()))]
+    key = "\0".join([command, *contents]).replace(str(ROOT), "")
+    return Path(os.environ["NNCC_CACHE"], "clang-tidy", hashlib.sha256(key.encode()).hexdigest())
+
+
 def clang_tidy_passes(pattern: str) -> bool:
-    commands = json.loads((ROOT / "build/compile_commands.json").read_text())
-    for entry in commands:
-        entry["command"] = GCC_ONLY_FLAGS.sub("", entry["command"])
+    entries = json.loads((ROOT / "build/compile_commands.json").read_text())
+    commands = {entry["file"]: GCC_ONLY_FLAGS.sub("", entry["command"]) for entry in entries}
+    # Some programs have builds of their own, and need no more flags than these two.
+    for folder, like in (
+        ("test/fuzz", "compiler/mxnet/Symbol.cpp"),
+        ("docs/examples/server", "runtime/loader/CApi.cpp"),
+    ):
+        for file in (ROOT / folder).glob("*.cpp"):
+            commands[str(file)] = commands[str(ROOT / like)].replace(str(ROOT / like), str(file))
     database = ROOT / "build/lint"
     database.mkdir(exist_ok=True)
-    (database / "compile_commands.json").write_text(json.dumps(commands))
+    listed = [
+        {"directory": str(ROOT / "build"), "file": f, "command": c} for f, c in commands.items()
+    ]
+    (database / "compile_commands.json").write_text(json.dumps(listed))
 
     def check(file: str) -> bool:
-        return passes("clang-tidy", "--quiet", "-p", str(database), file)
+        mark = clean_mark(file, commands[file])
+        if not mark.exists() and passes("clang-tidy", "--quiet", "-p", str(database), file):
+            mark.parent.mkdir(exist_ok=True)
+            mark.touch()
+        return mark.exists()
 
     # What needs the CUDA toolkit is built only where that is.
-    built = {entry["file"] for entry in commands}
-    files = [file for file in sources(".c", ".cpp") if file in built and re.search(pattern, file)]
+    files = [
+        file for file in sources(".c", ".cpp") if file in commands and re.search(pattern, file)
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return all(list(pool.map(check, files)))
 

@@ -4,3 +4,4 @@ channels: [conda-forge]
 dependencies:
   - clang-tools=22.1.0
   - clang=22.1.0
+  - compiler-rt=22.1.0

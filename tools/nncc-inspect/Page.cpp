@@ -36,12 +36,10 @@ static Json describeEntry(const Plan &plan, const Entry &entry) {
   for (const auto *tensors : {&entry.inputs, &entry.outputs})
     for (const TensorInfo &tensor : *tensors)
       callerBytes += tensor.bytes();
-  return {{"name", entry.name},
-          {"input", entry.inputs.empty() ? "" : describe(entry.inputs[0])},
-          {"resumes", entry.resumes},
-          {"callerBytes", callerBytes},
-          {"steps", steps},
-          {"blocks", blocks}};
+  return {
+      {"name", entry.name},       {"input", entry.inputs.empty() ? "" : describe(entry.inputs[0])},
+      {"resumes", entry.resumes}, {"callerBytes", callerBytes},
+      {"steps", steps},           {"blocks", blocks}};
 }
 
 std::string describeAsPage(const Plan &plan, const std::string &title) {
@@ -58,7 +56,8 @@ std::string describeAsPage(const Plan &plan, const std::string &title) {
                {"state",
                 {{"trained weights", state.weights},
                  {"gradients", state.gradients},
-                 {"optimizer state", state.optimizer + state.rest}}},
+                 {"optimizer state", state.optimizer},
+                 {"other state", state.rest}}},
                {"stages", stages},
                {"entries", entries}};
 

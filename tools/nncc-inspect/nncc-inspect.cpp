@@ -164,7 +164,8 @@ Json toJson(const Plan &plan) {
 } // namespace
 
 int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if options clash.
-  CLI::App app("Lists a plan's steps and shows where its memory goes.", "nncc-inspect");
+  CLI::App app("Checks all of a plan, lists its steps and shows where its memory goes.",
+               "nncc-inspect");
   std::string path, pagePath;
   bool asJson = false;
   app.add_option("PLAN", path, "A plan written by nncc")->required();
@@ -173,6 +174,7 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if 
   addExamples(app, {"nncc-inspect model.plan", "nncc-inspect model.plan --html memory.html"});
   return runTool(app, argc, argv, [&] {
     Plan plan(path);
+    plan.verifyWeights();
     if (!pagePath.empty()) {
       io::requireDistinct(path, pagePath);
       io::OutputFile page(pagePath);
@@ -186,7 +188,7 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if 
     printSummary(plan);
     if (pagePath.empty())
       for (const Entry &entry : plan.entries)
-      printEntry(plan, entry);
+        printEntry(plan, entry);
     return 0;
   });
 }

@@ -13,6 +13,7 @@ const COLORS = {
   "trained weights": "#9aa5b4",
   gradients: "#b9c1cc",
   "optimizer state": "#d5dae1",
+  "other state": "#d5dae1",
 };
 const INK = "#1c2430", FAINT = "#5c6675", RULE = "#e6e9ee", MARK = "#d1344b";
 // The canvas's rows, as [top, bottom], and its left margin.
@@ -58,6 +59,7 @@ function joinEntries() {
   for (const view of views) {
     view.peak = view.steps.reduce((best, s, i) => (s.live > view.steps[best].live ? i : best), 0);
     view.peakBytes = view.steps[view.peak]?.live ?? 0;
+    // The state is drawn as one band for each kind, in whatever order its tensors lie.
     let offset = 0;
     for (const [kind, bytes] of Object.entries(plan.state)) {
       view.blocks.push({ name: kind, kind, offset, bytes, first: 0, last: view.steps.length - 1 });
@@ -106,7 +108,7 @@ function showTensors() {
   const live = liveAt(chosen).sort((a, b) => b.bytes - a.bytes);
   byId("tensors").tBodies[0].replaceChildren(...live.map((block) =>
     row(block.name, labelled(block.kind), formatBytes(block.bytes), percent(block.bytes, step.live),
-        block.offset.toLocaleString("en"), `${block.first} to ${block.last}`)));
+        block.kind in plan.state ? "" : block.offset.toLocaleString("en"), `${block.first} to ${block.last}`)));
 }
 
 const plotWidth = () => canvas.clientWidth - LEFT - 12;
@@ -207,6 +209,7 @@ function showTip(event) {
 
 function zoom(first, end) {
   [from, to] = [first, Math.max(end, first + 1)];
+  canvas.ariaLabel = `The arena and its live bytes in steps ${from} to ${to - 1}`;
   draw();
 }
 

@@ -22,8 +22,8 @@ struct Profiler final : Instance::Observer {
 Json describeStep(const Session &session, size_t entry, size_t index, double milliseconds) {
   const Step &step = session.plan.entries[entry].steps[index];
   // Lanes run side by side.
-  milliseconds /= std::min<size_t>(session.plan.entries[entry].lanesAround(step),
-                                   session.executable.threads);
+  milliseconds /=
+      std::min<size_t>(session.plan.entries[entry].lanesAround(step), session.executable.threads);
   return {{"name", step.name},
           {"entry", session.plan.entries[entry].name},
           {"kernel", step.call.kernel},
@@ -71,7 +71,8 @@ void measure(const Options &options, Session &session, const std::vector<size_t>
   report["min_ms"] = times.front();
   for (size_t entry : entries)
     for (size_t step = 0; const Profiler::Timer &timer : profilers[entry].timers)
-      report["steps"].push_back(describeStep(session, entry, step++, timer.milliseconds / times.size()));
+      report["steps"].push_back(
+          describeStep(session, entry, step++, timer.milliseconds / times.size()));
 }
 
 } // namespace nncc

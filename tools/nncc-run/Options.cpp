@@ -16,8 +16,10 @@ static void requireUsage(bool condition, std::format_string<const Args &...> pat
 }
 
 void Options::addTo(CLI::App &app) {
-  addExamples(app, {"nncc-run model.plan --input data=image.npy -o out.npz", "nncc-run model.plan --bench",
-   "nncc-run train.plan --data set.npz --epochs 3 --learning-rate 0.01 --save-weights new.npz"});
+  addExamples(app, {"nncc-run model.plan --input data=image.npy -o out.npz",
+                    "nncc-run model.plan --bench",
+                    "nncc-run train.plan --data set.npz --epochs 3 --learning-rate 0.01 "
+                    "--save-weights new.npz"});
   app.add_option("PLAN", plan, "A plan written by nncc")->required();
   app.add_option("--input", inputs, "An input's value; or a .npz with several, by name")
       ->type_name("NAME=FILE.npy")
@@ -31,6 +33,7 @@ void Options::addTo(CLI::App &app) {
   app.add_option("--seconds", seconds, "How long to measure")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
+  app.add_flag("--verify", verify, "First check the weights against their checksum");
   app.add_flag("--json", json, "Print JSON");
 
   app.option_defaults()->group(trainingGroup);

@@ -109,6 +109,8 @@ void runTrainingPlan(const Options &options, Session &session, const TrainingEnt
 int run(const CLI::App &app, const Options &options) {
   Stopwatch loading;
   Plan plan(options.plan);
+  if (options.verify)
+    plan.verifyWeights();
   std::optional<TrainingEntries> training = TrainingEntries::of(plan);
   options.check(app, training);
   options.checkFiles();

@@ -6,73 +6,17 @@
 #include "runtime/io/NumPy.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
+#include "tools/nncc/Values.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Support/Timing.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 
 #include <filesystem>
 #include <omp.h>
 
 using namespace nncc;
-
-static std::pair<std::string, std::string> parseAssignment(const std::string &argument,
-                                                           const char *form) {
-  auto parts = splitAssignment(argument);
-  if (parts.first.empty())
-    throw UsageError(text("expected {}, got '{}'", form, argument));
-  return parts;
-}
-
-static Shape parseShape(const std::string &spelling) {
-  SmallVector<StringRef> sizes;
-  std::string plain = StringRef(spelling).trim("()[], ").lower();
-  std::ranges::replace(plain, ',', 'x');
-  if (plain != "scalar")
-    StringRef(plain).split(sizes, 'x');
-  Shape shape;
-  for (StringRef size : sizes)
-    if (size.trim().getAsInteger(10, shape.emplace_back()) || shape.back() <= 0)
-      throw UsageError(
-          text("--shape: expected positive sizes such as 1x3x224x224, got '{}'", spelling));
-  return shape;
-}
-
-static int64_t parseSize(const std::string &spelling) {
-  static const std::map<std::string, double> units = {
-      {"", 1},     {"b", 1},        {"kb", 1e3},     {"mb", 1e6},
-      {"gb", 1e9}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}};
-  StringRef digits = StringRef(spelling).take_until(llvm::isAlpha);
-  auto unit = units.find(StringRef(spelling).drop_front(digits.size()).lower());
-  double count = 0;
-  if (unit == units.end() || digits.trim().getAsDouble(count) || count < 0 ||
-      count * unit->second > 0x1p62)
-    throw UsageError(
-        text("--memory-budget: expected a size such as 512MB or 1.5GiB, got '{}'", spelling));
-  return std::llround(count * unit->second);
-}
-
-/// The nth shape given for an input belongs to the nth entry point. One given once belongs to all.
-static std::vector<InputShapes> parseShapes(const std::vector<std::string> &arguments) {
-  std::map<std::string, std::vector<Shape>> byInput;
-  size_t count = 1;
-  for (const std::string &argument : arguments) {
-    auto [name, shape] = parseAssignment(argument, "--shape NAME=1x3x224x224");
-    byInput[name].push_back(parseShape(shape));
-    count = std::max(count, byInput[name].size());
-  }
-  std::vector<InputShapes> entries(count);
-  for (const auto &[name, shapes] : byInput) {
-    if (shapes.size() != 1 && shapes.size() != count)
-      throw UsageError(
-          text("--shape: give '{}' either one shape or {}, one for each entry point", name, count));
-    for (size_t entry = 0; entry < count; ++entry)
-      entries[entry][name] = shapes[entry % shapes.size()];
-  }
-  return entries;
-}
 
 /// Hands the --mlir-* flags to MLIR, and returns the other arguments.
 static std::vector<char *> applyMlirFlags(std::span<char *> arguments) {
@@ -110,10 +54,12 @@ struct CommandLine {
 };
 
 CommandLine::CommandLine() {
-  addExamples(app, {"nncc model.onnx -o model.plan",
-   "nncc model-symbol.json --shape data=1x3x224x224 --memory-budget 4MB -o model.plan",
-   "nncc model.onnx --int8 --calibrate samples.npz -o int8.plan",
-   "nncc model.onnx --train --loss cross-entropy --optimizer adam -o train.plan"}, "MLIR's own --mlir-print-ir-* and --mlir-timing flags work too.");
+  addExamples(app,
+              {"nncc model.onnx -o model.plan",
+               "nncc model-symbol.json --shape data=1x3x224x224 --memory-budget 4MB -o model.plan",
+               "nncc model.onnx --int8 --calibrate samples.npz -o int8.plan",
+               "nncc model.onnx --train --loss cross-entropy --optimizer adam -o train.plan"},
+              "MLIR's own --mlir-print-ir-* and --mlir-timing flags work too.");
   app.add_flag_callback(
          "--list-operators",
          [] {
@@ -155,7 +101,8 @@ CommandLine::CommandLine() {
   app.add_option("--threads", options.target.threads, "The most workers that the plan may use")
       ->check(CLI::Range(1, maxThreads))
       ->capture_default_str();
-  app.add_flag("--tf32", options.target.allowsTf32, "On cuda, let float products round their factors to 10 bits");
+  app.add_flag("--tf32", options.target.allowsTf32,
+               "On cuda, let float products round their factors to 10 bits");
   app.add_option("--memory-budget", budget, "The largest arena allowed; MB is 10^6 and MiB is 2^20")
       ->type_name("512MB");
   app.add_option("--prefer", preference, "The default is between the two")
@@ -271,7 +218,7 @@ void CommandLine::resolveTraining() {
     throw UsageError("--betas: expected two numbers, such as 0.9,0.999");
   std::tie(optimizer.beta1, optimizer.beta2) = std::pair(betas[0], betas[1]);
   auto requireBelow = [](const char *setting, double value, double limit) {
-    if (!(value >= 0 && value < limit))
+    if (std::isnan(value) || value < 0 || value >= limit)
       throw UsageError(text("{} must be at least 0 and below {}, got {}", setting, limit, value));
   };
   requireBelow("--momentum", optimizer.momentum, 1);
@@ -298,7 +245,9 @@ void CommandLine::resolve() {
       };
   resolveInt8();
 
-  options.target.backend = target == "cpu" ? Backend::Cpu : target == "cuda" ? Backend::Cuda : Backend::Reference;
+  options.target.backend = target == "cpu"    ? Backend::Cpu
+                           : target == "cuda" ? Backend::Cuda
+                                              : Backend::Reference;
   if (options.target.allowsTf32 && target != "cuda")
     throw UsageError("--tf32 needs --target cuda");
   if (target == "cuda" && !options.target.isa.empty())
@@ -319,6 +268,10 @@ void CommandLine::resolve() {
 } // namespace
 
 int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if options clash.
+  llvm::install_bad_alloc_error_handler([](void *, const char *, bool) {
+    std::fputs("error: out of memory\n", stderr);
+    std::_Exit(1);
+  });
   std::vector<char *> arguments = applyMlirFlags({argv, static_cast<size_t>(argc)});
   CommandLine commandLine;
   return runTool(commandLine.app, arguments.size(), arguments.data(), [&] {

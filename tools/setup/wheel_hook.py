@@ -19,7 +19,9 @@ class WheelHook(BuildHookInterface):
         # A wheel cannot hold a link, and only C programs need these.
         for name in ("libnncc_runtime.so", "libnncc_runtime.a"):
             Path(self.folder.name, "lib", name).unlink()
-        folders = {f"{self.folder.name}/{name}": f"nncc/{name}" for name in ("bin", "lib", "include")}
+        folders = {
+            f"{self.folder.name}/{name}": f"nncc/{name}" for name in ("bin", "lib", "include")
+        }
         build_data["force_include"] |= folders
         build_data |= {"pure_python": False, "tag": "py3-none-linux_x86_64"}
 

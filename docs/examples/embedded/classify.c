@@ -7,14 +7,14 @@
 
 static _Alignas(NNCC_ALIGNMENT) char arena[DIGITS_ARENA_BYTES];
 
-static const char drawing[] = "  ####  "
-                              " ##  ## "
-                              " #    # "
-                              " #    # "
-                              " #    # "
-                              " #    # "
-                              " ##  ## "
-                              "  ####  ";
+static const char drawing[] = "   ##   "
+                              "  ####  "
+                              "  #  ## "
+                              "  #   # "
+                              "  #   # "
+                              "  #  ## "
+                              "  ####  "
+                              "   ##   ";
 
 int main(void) {
   float pixels[64], scores[10];

@@ -13,7 +13,9 @@ torch.manual_seed(0)
 layers = [block(3, 32), block(32, 64), block(64, 128), nn.Conv2d(128, 10, 1)]
 model = nn.Sequential(*layers).eval()
 image = torch.rand(1, 3, 96, 96)
-torch.onnx.export(model, (image,), "model.onnx", input_names=["image"], output_names=["scores"], dynamo=False)
+torch.onnx.export(
+    model, (image,), "model.onnx", input_names=["image"], output_names=["scores"], dynamo=False
+)
 
 # Any iterable of batches will do, such as a DataLoader's. Use real samples for a real model.
 samples = (torch.rand(8, 3, 96, 96) for _ in range(4))

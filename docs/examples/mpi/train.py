@@ -37,6 +37,8 @@ for _ in range(200):
     trainer.update(learning_rate=0.1, gradient_scale=1 / world.size)
 
 if world.rank == 0:
-    weights = {each.name: trainer.variables[each.name] for each in plan.variables if each.role == "weight"}
+    weights = {
+        each.name: trainer.variables[each.name] for each in plan.variables if each.role == "weight"
+    }
     np.savez("weights.npz", allow_pickle=False, **weights)
     print(f"Last loss: {loss.item():.3f}")

@@ -1,7 +1,8 @@
 // Usage: server PLAN WORKERS < requests
 //
-// A request is a line with a name and then the input's values. Its answer is a line with that name and
-// the class. The workers share the plan's weights, and each has one arena for as long as it lives.
+// A request is a line with a name and then the input's values. Its answer is a line with that name
+// and the class. The workers share the plan's weights, and each has one arena for as long as it
+// lives.
 
 #include <nncc/runtime.h>
 

@@ -29,6 +29,7 @@ static std::vector<std::pair<int, int>> preferredOrder(const StepGraph &graph,
   }
   std::ranges::sort(ranking);
   std::vector<std::pair<int, int>> order;
+  order.reserve(ranking.size());
   for (auto [home, isFirst, time, step, ordinal] : ranking)
     order.emplace_back(step, ordinal);
   return order;

@@ -22,7 +22,9 @@ std::optional<size_t> Parts::axisOf(const Layout &view) const {
 
 Layout Parts::shrink(const Layout &view, int64_t fewer) const {
   const int64_t period = count * stride;
-  auto shrunk = [&](int64_t distance) { return distance / period * fewer * stride + distance % period; };
+  auto shrunk = [&](int64_t distance) {
+    return distance / period * fewer * stride + distance % period;
+  };
   Layout result = view;
   int64_t &size = result.shape[axisOf(view).value()];
   size = size / count * fewer;
@@ -39,7 +41,8 @@ bool readsByRows(const Layout &view, size_t viewAxis, const Layout &tensor, size
   int64_t rows = tensor.shape[rowAxis];
   if (!hasWholeRows(tensor, rowAxis))
     return view == tensor && viewAxis == rowAxis;
-  return view.shape[viewAxis] == rows && Parts::along(tensor, rowAxis, rows).axisOf(view) == viewAxis;
+  return view.shape[viewAxis] == rows &&
+         Parts::along(tensor, rowAxis, rows).axisOf(view) == viewAxis;
 }
 
 } // namespace nncc::bands

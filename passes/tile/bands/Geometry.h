@@ -6,7 +6,8 @@
 /// Nothing here sees IR.
 namespace nncc::bands {
 
-/// A buffer that is cut into `count` equal parts, such as samples or rows, which lie `stride` apart.
+/// A buffer that is cut into `count` equal parts, such as samples or rows, which lie `stride`
+/// apart.
 struct Parts {
   int64_t count, stride;
 

@@ -51,7 +51,8 @@ public:
     size_t height = std::ranges::find(bandHeights, rows) - std::begin(bandHeights);
     int64_t buffers = rows * (lastingRowBytes + passingRowBytes) + keptBytes,
             laneBytes = buffers + bandScratch[height];
-    double turns = ceilDiv(ceilDiv(lastRows(), lanes), rows), workers = threads / lanes,
+    int64_t wholeWorkers = threads / lanes;
+    double workers = wholeWorkers, turns = ceilDiv(ceilDiv(lastRows(), lanes), rows),
            share = static_cast<double>(ceilDiv(lastRows(), lanes)) / lastRows(),
            workingSet = laneBytes / workers + weightBytes;
     double eachTurn = calls * (launch + (workers > 1 ? cost::sharedStep : cost::step)) +
@@ -60,7 +61,8 @@ public:
                           cost::fetch(outerBytes, outerBytes / static_cast<double>(threads))) +
                  (lanes > 1 ? haloArithmetic : 0);
     return {first, rows, lanes, liveBytes + exportedBytes + lanes * laneBytes,
-            cost::sharedStep + (own + cost::fetchWeights(weightBytes)) / workers + turns * eachTurn};
+            cost::sharedStep + (own + cost::fetchWeights(weightBytes)) / workers +
+                turns * eachTurn};
   }
 
   int64_t lastRows() const { return nodes[end - 1].rows; }
@@ -70,8 +72,8 @@ public:
 
 private:
   /// What a result's readers ask of it. With bands of one row, they need its rows up to
-  /// `pace * t + lead` by the start of turn t, and from `pace * t + low` on afterwards. A lane starts
-  /// at `start`.
+  /// `pace * t + lead` by the start of turn t, and from `pace * t + low` on afterwards. A lane
+  /// starts at `start`.
   struct Demand {
     void include(const Demand &other) {
       bool isFirst = pace == 0;
@@ -160,7 +162,8 @@ Shape liveBefore(std::span<const Node> nodes) {
   return live;
 }
 
-Candidate wholeCall(std::span<const Node> nodes, size_t index, int64_t liveBytes, const Goal &goal) {
+Candidate wholeCall(std::span<const Node> nodes, size_t index, int64_t liveBytes,
+                    const Goal &goal) {
   const Node &node = nodes[index];
   bool isInPlace = std::ranges::any_of(node.inputs, [&](const Node::Input &input) {
     return input.isOverwritable && nodes[input.producer].lastReader == index;
@@ -217,7 +220,10 @@ public:
       const Candidate &last = *chosen[end];
       cut.bytes = std::max(cut.bytes, last.bytes);
       if (last.rows > 0)
-        cut.groups.push_back({{static_cast<int64_t>(last.first), end}, last.rows, last.lanes, static_cast<float>(last.time)});
+        cut.groups.push_back({{static_cast<int64_t>(last.first), end},
+                              last.rows,
+                              last.lanes,
+                              static_cast<float>(last.time)});
     }
     return cut;
   }
@@ -237,7 +243,8 @@ private:
     std::ranges::stable_sort(ways, {}, &Candidate::bytes);
     double fastest = INFINITY;
     for (const Candidate &way : ways)
-      if (way.time < fastest && (way.bytes + leastSaving < plain.bytes || way.time * leastSpeedup < plain.time)) {
+      if (way.time < fastest &&
+          (way.bytes + leastSaving < plain.bytes || way.time * leastSpeedup < plain.time)) {
         list.push_back(way);
         fastest = way.time;
       }
@@ -257,7 +264,8 @@ std::vector<Choice> chooseGroups(std::span<const Node> nodes, const Goal &goal) 
   const double longest = best.time * (1 + goal.slack);
   // No one would trade any time for less than this, unless they ask.
   constexpr int64_t negligible = 256 << 10;
-  for (int64_t tooFew = std::max(least - 1, negligible); goal.slack > 0 && best.bytes - tooFew > best.bytes / 64 + 1;) {
+  for (int64_t tooFew = std::max(least - 1, negligible);
+       goal.slack > 0 && best.bytes - tooFew > best.bytes / 64 + 1;) {
     int64_t middle = std::midpoint(tooFew, best.bytes);
     if (Search::Cut smaller = search.fastestWithin(middle); smaller.time <= longest)
       best = std::move(smaller);

@@ -30,7 +30,8 @@ struct Stage : Layer {
   Layout buffered() const {
     Shape order = result().order();
     std::ranges::stable_partition(order, [&](size_t each) { return each == axis; });
-    return hasWholeRows(result(), axis) ? result() : Layout::dense(result().type, result().shape, order);
+    return hasWholeRows(result(), axis) ? result()
+                                        : Layout::dense(result().type, result().shape, order);
   }
 
   size_t origin;
@@ -60,7 +61,8 @@ void setPaces(std::vector<Stage> &stages) {
 }
 
 std::vector<Stage> stagesOf(const Group &group) {
-  require(!group.layers.empty() && group.rows >= 1 && group.lanes >= 1, "a group needs layers, rows and lanes");
+  require(!group.layers.empty() && group.rows >= 1 && group.lanes >= 1,
+          "a group needs layers, rows and lanes");
   std::vector<bool> isRead(group.layers.size());
   for (const Layer &layer : group.layers)
     for (std::optional<size_t> producer : layer.producers)
@@ -80,7 +82,8 @@ std::vector<Stage> stagesOf(const Group &group) {
     require(layer.isExported || isRead[number], "a result in a group is never read");
     if (layer.isExported && isRead[number]) {
       const Layout &result = layer.call.outputs[0];
-      stages.emplace_back(Layer{copyCall(result, result), layer.axis, layer.scale, {stageOf.back()}, true}, number);
+      stages.emplace_back(
+          Layer{copyCall(result, result), layer.axis, layer.scale, {stageOf.back()}, true}, number);
     }
   }
   for (size_t reader = 0; reader < stages.size(); ++reader)
@@ -88,8 +91,8 @@ std::vector<Stage> stagesOf(const Group &group) {
       if (std::optional<size_t> producer = stages[reader].producers[i]) {
         Stage &source = stages[*producer];
         const Reach &reach = stages[reader].reaches[i];
-        require(reach.axis && readsByRows(stages[reader].call.inputs[i], *reach.axis, source.result(),
-                                          source.axis),
+        require(reach.axis && readsByRows(stages[reader].call.inputs[i], *reach.axis,
+                                          source.result(), source.axis),
                 "'{}' cannot read its input {} in bands", stages[reader].call.kernel, i);
         source.readers.emplace_back(reader, reach);
       }
@@ -109,8 +112,9 @@ public:
       state.pace = bandRows * pace;
       if (stages[i].isExported) {
         state.due = share.begin * pace;
-        state.rows = Range{state.due, share.end == lastRows ? stages[i].rows() : share.end * pace}
-                         .within({0, stages[i].rows()});
+        state.rows =
+            Range{state.due, share.end == lastRows ? stages[i].rows() : share.end * pace}.within(
+                {0, stages[i].rows()});
       } else {
         followReaders(i);
       }
@@ -132,7 +136,8 @@ public:
     int64_t count = std::ssize(stages);
     for (int64_t i = 0; i < count; ++i) {
       const Stage &stage = stages[i];
-      int64_t bytes = alignUp(states[i].capacity * stage.rowElements() * sizeOf(stage.result().type));
+      int64_t bytes =
+          alignUp(states[i].capacity * stage.rowElements() * sizeOf(stage.result().type));
       int64_t end = stage.readers.empty() ? i : stage.readers.back().first + 1;
       buffers.push_back(states[i].outlastsTurn ? memory::Buffer{0, count, bytes}
                                                : memory::Buffer{i, end, bytes});
@@ -152,7 +157,8 @@ public:
       for (Run &run : runs[i]) {
         for (size_t k = 0; k < run.buffers.size(); ++k)
           if (Layout &layout = layoutOf(run.step.call, k); run.buffers[k])
-            layout.offset += (scratchBytes + packing.offsets[*run.buffers[k]]) / sizeOf(layout.type);
+            layout.offset +=
+                (scratchBytes + packing.offsets[*run.buffers[k]]) / sizeOf(layout.type);
         run.step.scratchOffset = scratchBytes + packing.offsets[count + i];
         steps.push_back(std::move(run.step));
       }
@@ -190,7 +196,8 @@ private:
   static int64_t scratchFor(const Call &call, Backend backend) {
     auto chosen = selectImplementation(backend, call, std::numeric_limits<int64_t>::max());
     if (chosen->repacking)
-      throw NeedsRepacking(text("a band of '{}' needs its weight packed in another way", call.kernel));
+      throw NeedsRepacking(
+          text("a band of '{}' needs its weight packed in another way", call.kernel));
     return alignUp(chosen->scratchBytes);
   }
 
@@ -204,7 +211,9 @@ private:
       Range rows = reach.sourcesOf(theirs.rows).within({0, stages[stage].rows()});
       int64_t due = reach.sourcesOf({0, theirs.due}).end;
       state.due = isFirst ? due : std::max(state.due, due);
-      state.rows = isFirst ? rows : Range{std::min(state.rows.begin, rows.begin), std::max(state.rows.end, rows.end)};
+      state.rows = isFirst ? rows
+                           : Range{std::min(state.rows.begin, rows.begin),
+                                   std::max(state.rows.end, rows.end)};
       isFirst = false;
     }
   }
@@ -221,7 +230,8 @@ private:
   void advance(size_t stage) {
     State &state = states[stage];
     state.due += state.pace;
-    Range kept{firstNeeded(stage), state.done}, added{state.done, std::min(state.due, state.rows.end)};
+    Range kept{firstNeeded(stage), state.done},
+        added{state.done, std::min(state.due, state.rows.end)};
     state.outlastsTurn |= kept.size() > 0;
     if (added.size() <= 0)
       return;
@@ -240,12 +250,15 @@ private:
       return;
     forEachPart({0, kept.size()}, shift, [&](Range piece) {
       int64_t each = stages[stage].rowElements();
-      Layout to = Layout::rowMajor(stages[stage].result().type, Shape{piece.size() * each}), from = to;
+      Layout to = Layout::rowMajor(stages[stage].result().type, Shape{piece.size() * each}),
+             from = to;
       to.offset = piece.begin * each;
       from.offset = to.offset + shift * each;
-      record(stage, {{stages[stage].origin, copyCall(from, to), {{Operand::Scratch}, {Operand::Scratch}}, {}},
-                     position++,
-                     {stage, stage}});
+      record(
+          stage,
+          {{stages[stage].origin, copyCall(from, to), {{Operand::Scratch}, {Operand::Scratch}}, {}},
+           position++,
+           {stage, stage}});
     });
   }
 
@@ -261,7 +274,8 @@ private:
 
   void compute(size_t index, Range rows) {
     const Stage &stage = stages[index];
-    Run run{{stage.origin, narrow(stage.call, stage.axis, rows), {}, {}}, maxElements, stage.producers};
+    Run run{
+        {stage.origin, narrow(stage.call, stage.axis, rows), {}, {}}, maxElements, stage.producers};
     for (size_t i = 0; i < stage.producers.size(); ++i) {
       run.step.operands.push_back({stage.producers[i] ? Operand::Scratch : Operand::Input, i});
       if (std::optional<size_t> producer = stage.producers[i])

@@ -10,7 +10,8 @@ struct Layer {
   Call call;
   /// The result's axis of rows.
   size_t axis;
-  /// The product of the strides that lead to the result. It paces one that has no reader in the group.
+  /// The product of the strides that lead to the result. It paces one that has no reader in the
+  /// group.
   int64_t scale;
   /// For each input, the earlier layer whose result it views, if it is one of the group's.
   std::vector<std::optional<size_t>> producers;

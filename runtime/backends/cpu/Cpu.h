@@ -42,7 +42,7 @@ Selection selectPlanarConvolution(const Call &call, const LinearLayer &layer);
 Selection selectProductLayer(const Call &call, const LinearLayer &layer);
 Selection selectSlidingLayer(const Call &call, const LinearLayer &layer);
 Selection selectWinogradLayer(const Call &call, const LinearLayer &layer,
- std::optional<int64_t> plannedScratch);
+                              std::optional<int64_t> plannedScratch);
 
 /// How a call's first input splits around its `axis`. Nothing unless that input and the first
 /// output, which differ in size only there, are dense in one order.

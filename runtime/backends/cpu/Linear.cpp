@@ -28,7 +28,9 @@ static bool suitsOneProduct(const Call &call, const LinearLayer &layer) {
 Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch) {
   LinearLayer layer(call);
   auto withinScratch = [&](auto select) {
-    return [=](const Call &call, const LinearLayer &layer) { return select(call, layer, plannedScratch); };
+    return [=](const Call &call, const LinearLayer &layer) {
+      return select(call, layer, plannedScratch);
+    };
   };
   auto oneDnn = withinScratch(selectOneDnnLayer);
   Selection favourite;
@@ -40,9 +42,10 @@ Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch) 
       favourite = std::move(candidate);
     return isFinal;
   };
-  bool hasPackedGroups = layer.groups > 1 && call.constantWeight && layer.kind != LinearLayer::Transposed;
-  bool isSettled = settles(selectPlanarConvolution) || settles(withinScratch(selectWinogradLayer)) ||
-                   settles(selectSlidingLayer) ||
+  bool hasPackedGroups =
+      layer.groups > 1 && call.constantWeight && layer.kind != LinearLayer::Transposed;
+  bool isSettled = settles(selectPlanarConvolution) ||
+                   settles(withinScratch(selectWinogradLayer)) || settles(selectSlidingLayer) ||
                    (suitsOneProduct(call, layer) && settles(selectProductLayer)) ||
                    (hasPackedGroups && settles(oneDnn)) || settles(selectFloatLayer) ||
                    settles(oneDnn);

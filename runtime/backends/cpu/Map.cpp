@@ -8,7 +8,8 @@ namespace nncc::cpu {
 
 Selection selectCopy(const Layout &source, const Layout &destination) {
   if (source.isDense() && source.isArrangedLike(destination))
-    return implement("simd:copy", [count = source.elements(), size = sizeOf(source.type)](const Buffers &buffers) {
+    return implement("simd:copy", [count = source.elements(),
+                                   size = sizeOf(source.type)](const Buffers &buffers) {
       parallelFor(count, 1, [&](int64_t begin, int64_t end) {
         std::memmove(buffers.output<std::byte>() + begin * size,
                      buffers.input<std::byte>() + begin * size, (end - begin) * size);

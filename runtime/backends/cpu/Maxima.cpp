@@ -28,7 +28,8 @@ void takeMaxima(T *out, const T *corner, const Windows &shared) {
       auto largest = at.loadAs(tag, corner);
       for (int64_t y = 0; y < windows.rows; ++y)
         for (int64_t x = 0; x < windows.columns; ++x)
-          largest = larger(largest, at.loadAs(tag, corner + y * windows.rowStep + x * windows.columnStep));
+          largest = larger(largest,
+                           at.loadAs(tag, corner + y * windows.rowStep + x * windows.columnStep));
       at.storeAs(tag, largest, out);
     });
 }

@@ -233,8 +233,20 @@ Selection selectReordering(Call call, const LinearLayer &layer,
 
 } // namespace
 
+/// oneDNN's generated code has 32-bit displacements, and it finds that out only while generating.
+static bool isModest(const Window &window) {
+  constexpr int64_t most = 1 << 12;
+  for (size_t axis = 0; axis < window.rank(); ++axis)
+    if (std::max({window.strides[axis], window.dilations[axis], window.padsBefore[axis],
+                  std::abs(window.padsAfter[axis])}) > most)
+      return false;
+  return true;
+}
+
 Selection selectOneDnnLayer(const Call &call, const LinearLayer &layer,
                             std::optional<int64_t> plannedScratch) {
+  if (!isModest(layer.window))
+    return nullptr;
   if (layer.kind != LinearLayer::Dense && !call.inputs[Data].isChannelsLast())
     return selectReordering(call, layer, plannedScratch);
   const Layout &weight = call.inputs[Weight], &result = call.outputs[0];

@@ -68,9 +68,11 @@ static void poolPixel(const Pooling &pooling, Dims position, const uint8_t *imag
                  std::min(std::ssize(sums), channels - first), sums.data(), row.data());
 }
 
-/// One row of a max pooling in two dimensions, with no dilation, none of whose windows is all padding.
+/// One row of a max pooling in two dimensions, with no dilation, none of whose windows is all
+/// padding.
 template <typename T>
-static void takeRowOfMaxima(const Pooling &pooling, int64_t row, int64_t width, const T *image, T *out) {
+static void takeRowOfMaxima(const Pooling &pooling, int64_t row, int64_t width, const T *image,
+                            T *out) {
   const auto &[window, input] = std::tie(pooling.window, pooling.input);
   auto [top, bottom] = window.tapsWithin(0, row, 0, input.shape[2]);
   int64_t lastInside = input.shape[3] - window.extent(1) + window.padsBefore[1];
@@ -80,15 +82,15 @@ static void takeRowOfMaxima(const Pooling &pooling, int64_t row, int64_t width, 
     simd::takeMaxima(out + column * input.shape[1],
                      image + window.source(0, row, top) * input.strides[2] +
                          window.source(1, column, left) * input.strides[3],
-                     {count, window.strides[1] * input.strides[3], bottom - top,
-                      input.strides[2], right - left,
-                      input.strides[3], input.shape[1]});
+                     {count, window.strides[1] * input.strides[3], bottom - top, input.strides[2],
+                      right - left, input.strides[3], input.shape[1]});
   }
 }
 
 template <typename T>
 static Selection maxPoolByRows(const Call &call) {
-  return implement("simd:pool", [pooling = Pooling(call), result = call.outputs[0].shape](const Buffers &buffers) {
+  return implement("simd:pool", [pooling = Pooling(call),
+                                 result = call.outputs[0].shape](const Buffers &buffers) {
     int64_t height = result[2], rowElements = result[3] * result[1];
     parallelFor(result[0] * height, rowElements * elementCount(pooling.window.kernel),
                 [&](int64_t row, int64_t end) {

@@ -70,7 +70,8 @@ void interleave(uint8_t *out, const std::array<const uint8_t *, 4> &planes, int6
   constexpr hn::ScalableTag<uint32_t> words;
   constexpr hn::Rebind<uint8_t, decltype(words)> bytes;
   forEachVector(count, [=](auto at) HWY_ATTR {
-    auto load = [&](int plane) HWY_ATTR { return hn::PromoteTo(words, at.loadAs(bytes, planes[plane])); };
+    auto load = [&](int plane)
+                    HWY_ATTR { return hn::PromoteTo(words, at.loadAs(bytes, planes[plane])); };
     at.storeAs(words,
                load(0) | hn::ShiftLeft<8>(load(1)) | hn::ShiftLeft<16>(load(2)) |
                    hn::ShiftLeft<24>(load(3)),

@@ -33,7 +33,8 @@ void planScatter(Recipe &recipe, const Call &call) {
     if (buffers.inputs[0] != buffers.outputs[0])
       copy(buffers);
   });
-  ScatterWork work{{}, {}, checkFor(call), call.inputs[1].shape[0], functionAt(call.integer("combiner"))};
+  ScatterWork work{
+      {}, {}, checkFor(call), call.inputs[1].shape[0], functionAt(call.integer("combiner"))};
   work.lines = shareLines({outputOf(call), inputOf(call, 2)}, call.axis(), work.tensors);
   work.tensors[2] = indicesOf(call);
   recipe.launch(work, work.count > 0 ? lineCount(call) : 0);
@@ -48,7 +49,8 @@ void planScan(Recipe &recipe, const Call &call) {
 template <typename T>
 static void planTopKAs(Recipe &recipe, const Call &call) {
   TopKWork<T> work{{}, {}, call.integer("count"), !call.has("smallest")};
-  work.lines = shareLines({inputOf(call, 0), outputOf(call, 0), outputOf(call, 1)}, call.axis(), work.tensors);
+  work.lines = shareLines({inputOf(call, 0), outputOf(call, 0), outputOf(call, 1)}, call.axis(),
+                          work.tensors);
   recipe.launch(work, call.inputs[0].elements());
 }
 
@@ -60,17 +62,19 @@ void planResample(Recipe &recipe, const Call &call) {
   constexpr int64_t room = ResampleWork::mostEntries;
   size_t axis = call.axis();
   int64_t taps = call.integer("taps");
-  forEachPart({0, call.outputs[0].shape[axis]}, std::max<int64_t>(room / taps, 1), [&](Range results) {
-    forEachPart({0, taps}, room, [&](Range some) {
-      ResampleWork work{{}, {}, some.size(), some.begin > 0, {}, {}};
-      Operand output = outputOf(call).sliced(axis, results.begin, results.size());
-      work.lines = shareLines({output, inputOf(call, 0)}, axis, work.tensors);
-      int64_t first = results.begin * taps + some.begin, count = results.size() * some.size();
-      std::copy_n(call.integers("sources").begin() + first, count, work.sources.begin());
-      std::copy_n(call.attribute("weights").floats.begin() + first, count, work.weights.begin());
-      recipe.launch(work, output.layout.elements());
-    });
-  });
+  forEachPart(
+      {0, call.outputs[0].shape[axis]}, std::max<int64_t>(room / taps, 1), [&](Range results) {
+        forEachPart({0, taps}, room, [&](Range some) {
+          ResampleWork work{{}, {}, some.size(), some.begin > 0, {}, {}};
+          Operand output = outputOf(call).sliced(axis, results.begin, results.size());
+          work.lines = shareLines({output, inputOf(call, 0)}, axis, work.tensors);
+          int64_t first = results.begin * taps + some.begin, count = results.size() * some.size();
+          std::copy_n(call.integers("sources").begin() + first, count, work.sources.begin());
+          std::copy_n(call.attribute("weights").floats.begin() + first, count,
+                      work.weights.begin());
+          recipe.launch(work, output.layout.elements());
+        });
+      });
 }
 
 void planPackMask(Recipe &recipe, const Call &call) {
@@ -81,7 +85,8 @@ void planPackMask(Recipe &recipe, const Call &call) {
 
 void planApplyMask(Recipe &recipe, const Call &call) {
   ApplyMaskWork work{{}, {}, call.real("slope")};
-  work.lines = shareLines({outputOf(call), inputOf(call, 0), inputOf(call, 1)}, call.axis(), work.tensors);
+  work.lines =
+      shareLines({outputOf(call), inputOf(call, 0), inputOf(call, 1)}, call.axis(), work.tensors);
   recipe.launch(work, call.outputs[0].elements());
 }
 

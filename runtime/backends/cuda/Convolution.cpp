@@ -4,6 +4,13 @@
 
 namespace nncc::cuda {
 
+bool isProduct(const Geometry &window, const Operand &input, const Operand &output) {
+  return window.taps() == 1 && window.inputs == window.outputs &&
+         window.pads == Geometry::Triple{} && window.strides == Geometry::Triple{1, 1, 1} &&
+         input.layout.elements() > 0 && input.layout.isChannelsLast() &&
+         output.layout.isChannelsLast();
+}
+
 /// Whether padding both sides as the first is padded gives the window its number of positions.
 static bool isSymmetric(const Geometry &window) {
   for (int axis = 0; axis < 3; ++axis) {
@@ -49,8 +56,9 @@ std::optional<Convolution> Convolution::of(Recipe &recipe, Sequence &staging,
   if (input.layout.elements() == 0 || output.layout.elements() == 0 ||
       std::max(bytesEach(input), bytesEach(output)) >= mostBytesEach)
     return std::nullopt;
-  if (result == ConvolutionProblem::Input ? !isSymmetric(geometry) || !input.layout.isChannelsLast()
-                                          : result == ConvolutionProblem::Output && !output.layout.isChannelsLast())
+  if (result == ConvolutionProblem::Input
+          ? !isSymmetric(geometry) || !input.layout.isChannelsLast()
+          : result == ConvolutionProblem::Output && !output.layout.isChannelsLast())
     return std::nullopt;
   if (!isSymmetric(geometry))
     input = padded(recipe, staging, geometry, input);
@@ -60,12 +68,14 @@ std::optional<Convolution> Convolution::of(Recipe &recipe, Sequence &staging,
       addCopy(staging, copy, std::exchange(*images, copy));
     }
   const Shape &shape = input.layout.shape;
-  return Convolution{{result, geometry, shape[0], shape[1], output.layout.shape[1], groups}, input, output, {}};
+  return Convolution{
+      {result, geometry, shape[0], shape[1], output.layout.shape[1], groups}, input, output, {}};
 }
 
 void Convolution::reserve(Recipe &recipe, bool isTraining) {
   const int64_t most = isTraining ? 256'000'000 : 64'000'000;
-  int64_t weightBytes = problem.filters * problem.channels / problem.groups * problem.window.taps() * sizeof(float);
+  int64_t weightBytes =
+      problem.filters * problem.channels / problem.groups * problem.window.taps() * sizeof(float);
   auto wanted = [&](int64_t samples) {
     constexpr int64_t forTables = 1 << 20;
     return samples * (bytesEach(input) + bytesEach(output)) * 9 / 8 + 2 * weightBytes + forTables;
@@ -84,20 +94,40 @@ void planWeightGradient(Recipe &recipe, const Call &call) {
   Operand sums = recipe.temporary(ElementType::F32, shape, channelsLastOrder(shape.size()));
   Geometry window = geometryOf(described.window, image, gradient);
   Sequence staging, own;
-  own.launch(WeightGradientWork{{sums.with(*sums.layout.reshaped(Shape{shape[0], shape[1], window.taps()})).tensor(),
-                                 image.tensor(), gradient.tensor()},
-                                window, shape[0], shape[0] / described.groups, shape[1],
-                                gradient.layout.elements() / shape[0]},
-             sums.layout.elements());
-  std::optional<Convolution> convolution = Convolution::of(
-      recipe, staging, ConvolutionProblem::Weight, described.window, image, gradient, described.groups);
+  own.launch(
+      WeightGradientWork{
+          {sums.with(*sums.layout.reshaped(Shape{shape[0], shape[1], window.taps()})).tensor(),
+           image.tensor(), gradient.tensor()},
+          window,
+          shape[0],
+          shape[0] / described.groups,
+          shape[1],
+          gradient.layout.elements() / shape[0]},
+      sums.layout.elements());
+  if (described.groups == 1 && isProduct(window, image, gradient)) {
+    MatmulProblem problem{
+        1,          shape[0],  shape[1], gradient.layout.elements() / shape[0], {shape[0], 0, true},
+        {shape[1]}, {shape[1]}};
+    recipe.name = "cublaslt";
+    recipe.add(
+        [=, attempt = recipe.library(problem, workspaceFor(problem))](const Buffers &buffers) {
+          if (!attempt(buffers, {gradient.address(buffers), image.address(buffers),
+                                 sums.address(buffers), nullptr}))
+            own(buffers);
+        });
+    return addCopy(recipe, outputOf(call), sums);
+  }
+  std::optional<Convolution> convolution =
+      Convolution::of(recipe, staging, ConvolutionProblem::Weight, described.window, image,
+                      gradient, described.groups);
   if (convolution)
     convolution->reserve(recipe, /*isTraining=*/true);
   recipe.add([=](const Buffers &buffers) {
     staging(buffers);
     std::byte *total = sums.address(buffers), *earlier = nullptr;
     if (!convolution || !convolution->forEachCall(buffers, [&](void *x, void *dy) {
-          return convolution->attempt(buffers, {x, dy, total, nullptr, std::exchange(earlier, total)});
+          return convolution->attempt(buffers,
+                                      {x, dy, total, nullptr, std::exchange(earlier, total)});
         }))
       own(buffers);
   });

@@ -6,8 +6,12 @@
 
 namespace nncc::cuda {
 
-/// A convolution in cuDNN's terms, cut into calls on a few samples each. cuDNN's fast algorithms ask
-/// for a workspace about as large as the tensors, so that is what keeps its share small.
+/// Whether a convolution between these images is one product of matrices, with a row for each
+/// pixel.
+bool isProduct(const Geometry &window, const Operand &input, const Operand &output);
+
+/// A convolution in cuDNN's terms, cut into calls on a few samples each. cuDNN's fast algorithms
+/// ask for a workspace about as large as the tensors, so that is what keeps its share small.
 class Convolution {
 public:
   /// Adds to `staging` the copies that make `input` and `output` dense and channels last, and that

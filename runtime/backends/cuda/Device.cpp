@@ -9,7 +9,8 @@
 
 namespace nncc::cuda {
 
-/// It is looked for beside this code, in the `lib` next to this code's folder, and then as any other.
+/// It is looked for beside this code, in the `lib` next to this code's folder, and then as any
+/// other.
 static std::string findLibrary() {
   if (const char *path = secure_getenv("NNCC_CUDA_LIBRARY"))
     return path;
@@ -30,9 +31,10 @@ std::unique_ptr<Device> Device::open(void *stream) {
   void *library = dlopen(findLibrary().c_str(), RTLD_NOW | RTLD_LOCAL);
   void *entry = library ? dlsym(library, EXPANDED_NAME_OF(NNCC_OPEN_DEVICE)) : nullptr;
   if (!entry)
-    throw DeviceError(text("the plan is for cuda, but nncc's CUDA library cannot be loaded ({}); build "
-                           "nncc where nvcc and cuDNN are, or compile with --target cpu",
-                           dlerror()));
+    throw DeviceError(
+        text("the plan is for cuda, but nncc's CUDA library cannot be loaded ({}); build "
+             "nncc where nvcc and cuDNN are, or compile with --target cpu",
+             dlerror()));
   return std::unique_ptr<Device>(reinterpret_cast<Device *(*)(void *)>(entry)(stream));
 }
 

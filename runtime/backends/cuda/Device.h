@@ -7,8 +7,8 @@
 
 namespace nncc::cuda {
 
-/// One of cuDNN's three convolutions, on dense channels-last tensors and a filters x taps x channels
-/// weight. The names are the forward one's, whichever tensor is being computed.
+/// One of cuDNN's three convolutions, on dense channels-last tensors and a filters x taps x
+/// channels weight. The names are the forward one's, whichever tensor is being computed.
 struct ConvolutionProblem {
   enum Result : uint8_t { Output, Input, Weight };
 
@@ -67,8 +67,8 @@ struct DeviceError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// A stream on a GPU. It is implemented in a library of its own, which only cuda plans load. Failures
-/// throw `DeviceError`, or `std::bad_alloc`.
+/// A stream on a GPU. It is implemented in a library of its own, which only cuda plans load.
+/// Failures throw `DeviceError`, or `std::bad_alloc`.
 class Device {
 public:
   using Memory = std::shared_ptr<std::byte>;
@@ -88,8 +88,10 @@ public:
   virtual void launch(const Work &work, int64_t threads) = 0;
 
   // These give null if no algorithm fits the allowance.
-  virtual std::unique_ptr<LibraryCall> prepare(const ConvolutionProblem &problem, Allowance allowance) = 0;
-  virtual std::unique_ptr<LibraryCall> prepare(const MatmulProblem &problem, Allowance allowance) = 0;
+  virtual std::unique_ptr<LibraryCall> prepare(const ConvolutionProblem &problem,
+                                               Allowance allowance) = 0;
+  virtual std::unique_ptr<LibraryCall> prepare(const MatmulProblem &problem,
+                                               Allowance allowance) = 0;
 
   /// Records what `enqueue` enqueues as a graph, and gives a function that enqueues it all at once.
   virtual std::function<void()> record(const std::function<void()> &enqueue) = 0;

@@ -17,9 +17,10 @@ static Code compile(const Program &program, size_t inputs) {
   for (size_t i = 0; const auto &[function, arguments] : program.instructions) {
     Code::Instruction &instruction = code.instructions[i++] = {function, {}};
     std::ranges::transform(arguments, instruction.arguments.begin(), [&](Argument argument) {
-      return argument.index + (argument.kind == Argument::Input     ? 0
-                               : argument.kind == Argument::Literal ? code.inputs
-                                                                    : code.inputs + code.literalCount);
+      return argument.index + (argument.kind == Argument::Input ? 0
+                               : argument.kind == Argument::Literal
+                                   ? code.inputs
+                                   : code.inputs + code.literalCount);
     });
   }
   return code;
@@ -31,8 +32,19 @@ static bool needsFloats(const Program &program, std::span<const Operand> operand
   });
 }
 
-/// Calls `body` with a value of the type that a program computes in.
-static void withArithmetic(bool isFloat, auto body) { isFloat ? body(float{}) : body(int64_t{}); }
+/// Calls `body<T, lanes>()` with the type that a program computes in. The lanes take equal parts of
+/// the grid's last axis, so that neighbouring threads still read neighbouring memory.
+static void withLanes(bool isFloat, Grid &grid, std::span<Tensor> tensors, auto body) {
+  int64_t &size = grid.sizes[grid.rank - 1];
+  if (!isFloat)
+    return body.template operator()<int64_t, 1>();
+  if (size % floatLanes != 0)
+    return body.template operator()<float, 1>();
+  size /= floatLanes;
+  for (Tensor &tensor : tensors)
+    tensor.step = size * tensor.strides[grid.rank - 1];
+  body.template operator()<float, floatLanes>();
+}
 
 void addMap(Sequence &sequence, const Program &program, const Operand &result,
             std::vector<Operand> inputs) {
@@ -42,10 +54,10 @@ void addMap(Sequence &sequence, const Program &program, const Operand &result,
   inputs.insert(inputs.begin(), result);
   for (Operand &operand : inputs)
     operand.layout = operand.layout.broadcastTo(result.layout.shape);
-  withArithmetic(needsFloats(program, inputs), [&]<typename T>(T) {
-    MapWork<T> work{{}, {}, code};
-    work.grid = shareGrid(inputs, work.tensors);
-    sequence.launch(work, result.layout.elements());
+  std::array<Tensor, Code::mostValues> tensors;
+  Grid grid = shareGrid(inputs, tensors);
+  withLanes(needsFloats(program, inputs), grid, tensors, [&]<typename T, int lanes>() {
+    sequence.launch(MapWork<T, lanes>{tensors, grid, code}, result.layout.elements() / lanes);
   });
 }
 
@@ -55,14 +67,18 @@ void addCopy(Sequence &sequence, const Operand &result, const Operand &input) {
 
 template <typename T>
 static T identityOf(Function combiner, ElementType type) {
-  float identity = combiner == Add ? 0 : combiner == Mul ? 1 : combiner == Min ? INFINITY : -INFINITY;
+  float identity = combiner == Add   ? 0
+                   : combiner == Mul ? 1
+                   : combiner == Min ? INFINITY
+                                     : -INFINITY;
   // Storing it brings it into the type's range.
   int64_t stored = 0;
   store(type, &stored, 0, type == ElementType::Bool ? std::max(identity, 0.0f) : identity);
   return load<T>(type, &stored, 0);
 }
 
-/// Gives operands of one shape the kept axes and then the reduced ones, each merged where they can be.
+/// Gives operands of one shape the kept axes and then the reduced ones, each merged where they can
+/// be.
 static void separateAxes(std::span<Operand> operands, Dims resultShape) {
   std::vector<Layout> kept, reduced;
   for (const Operand &operand : operands) {
@@ -82,7 +98,8 @@ static void separateAxes(std::span<Operand> operands, Dims resultShape) {
   for (size_t i = 0; i < operands.size(); ++i) {
     Layout &layout = operands[i].layout = kept[i];
     layout.shape.insert(layout.shape.end(), reduced[i].shape.begin(), reduced[i].shape.end());
-    layout.strides.insert(layout.strides.end(), reduced[i].strides.begin(), reduced[i].strides.end());
+    layout.strides.insert(layout.strides.end(), reduced[i].strides.begin(),
+                          reduced[i].strides.end());
   }
 }
 
@@ -95,15 +112,23 @@ static void addPartialReduction(Recipe &recipe, const Program &program, Function
     operand.layout = operand.layout.broadcastTo(shape);
   separateAxes(operands, result.shape);
   const Layout &input = operands[1].layout;
-  withArithmetic(needsFloats(program, operands), [&]<typename T>(T) {
-    ReduceWork<T> work{{}, {static_cast<int>(input.rank())}, compile(program, operands.size() - 1), combiner,
-                       std::abs(input.strides.back()) == 1,
-                       identityOf<T>(combiner, std::is_integral_v<T> ? input.type : ElementType::F32),
-                       result.elements(), elementCount(shape) / result.elements(), parts,
-                       std::is_integral_v<T> ? std::max<int64_t>(divisor, 1) : divisor};
-    std::ranges::transform(operands, work.tensors.begin(), &Operand::tensor);
-    std::ranges::transform(input.shape, work.grid.sizes.begin(),
-                           [](int64_t size) { return std::max<int64_t>(size, 1); });
+  std::array<Tensor, Code::mostValues> tensors;
+  std::ranges::transform(operands, tensors.begin(), &Operand::tensor);
+  Grid grid{static_cast<int>(input.rank())};
+  std::ranges::transform(input.shape, grid.sizes.begin(),
+                         [](int64_t size) { return std::max<int64_t>(size, 1); });
+  withLanes(needsFloats(program, operands), grid, tensors, [&]<typename T, int lanes>() {
+    ReduceWork<T, lanes> work{
+        tensors,
+        grid,
+        compile(program, operands.size() - 1),
+        combiner,
+        std::abs(input.strides.back()) == 1,
+        identityOf<T>(combiner, std::is_integral_v<T> ? input.type : ElementType::F32),
+        result.elements(),
+        elementCount(shape) / result.elements() / lanes,
+        parts,
+        std::is_integral_v<T> ? std::max<int64_t>(divisor, 1) : divisor};
     work.tensors[0].step = partStep;
     work.tensors[0].end += (parts - 1) * partStep * sizeOf(result.type);
     recipe.launch(work, work.results * parts);
@@ -125,7 +150,11 @@ void addReduction(Recipe &recipe, const Program &program, Function combiner, con
   }
   Shape withParts = result.layout.shape;
   withParts.insert(withParts.begin(), parts);
-  Operand partial = recipe.temporary(needsFloats(program, inputs) || result.layout.type == ElementType::F32 ? ElementType::F32 : ElementType::I64, withParts),
+  Operand partial = recipe.temporary(needsFloats(program, inputs) ||
+                                             result.layout.type == ElementType::F32
+                                         ? ElementType::F32
+                                         : ElementType::I64,
+                                     withParts),
           first = partial.with(*partial.sliced(0, 0, 1).layout.reshaped(result.layout.shape));
   inputs.insert(inputs.begin(), first);
   addPartialReduction(recipe, program, combiner, inputs, shape, parts, results, 1);
@@ -140,8 +169,9 @@ static std::vector<std::vector<Operand>> piecesOf(const Call &call) {
   for (const MapPart &part : splitAtPieces(call)) {
     std::vector<Operand> &operands = pieces.emplace_back();
     for (size_t i = 0, outputs = call.outputs.size(); i < part.operands.size(); ++i)
-      operands.push_back(i < outputs ? Operand{Tensor::Output, i, part.operands[i]}
-                                     : Operand{Tensor::Input, part.sources[i - outputs], part.operands[i]});
+      operands.push_back(i < outputs
+                             ? Operand{Tensor::Output, i, part.operands[i]}
+                             : Operand{Tensor::Input, part.sources[i - outputs], part.operands[i]});
   }
   return pieces;
 }
@@ -159,7 +189,8 @@ void planMapSum(Recipe &recipe, const Call &call) {
       Operand result = operands[k];
       result.layout.shape = reducedShape(result.layout.shape, call.integers("axes"));
       if (result.layout.elements() > 0)
-        addReduction(recipe, term, Add, result, {operands.begin() + call.outputs.size(), operands.end()});
+        addReduction(recipe, term, Add, result,
+                     {operands.begin() + call.outputs.size(), operands.end()});
     }
 }
 
@@ -167,7 +198,8 @@ void planConcat(Recipe &recipe, const Call &call) {
   size_t axis = call.axis();
   int64_t start = 0;
   for (size_t i = 0; i < call.inputs.size(); start += call.inputs[i++].shape[axis])
-    addCopy(recipe, outputOf(call).sliced(axis, start, call.inputs[i].shape[axis]), inputOf(call, i));
+    addCopy(recipe, outputOf(call).sliced(axis, start, call.inputs[i].shape[axis]),
+            inputOf(call, i));
 }
 
 static int64_t groupSize(const Call &call) {
@@ -186,7 +218,8 @@ static Operand oneForEachGroup(Recipe &recipe, const Call &call) {
 
 static constexpr Argument difference{Argument::Result, 0}, thirdInput{Argument::Input, 2};
 
-static void addMoments(Recipe &recipe, const Call &call, const Operand &mean, const Operand &variance) {
+static void addMoments(Recipe &recipe, const Call &call, const Operand &mean,
+                       const Operand &variance) {
   Program square = Program::of(Sub);
   square.append(Mul, {difference, difference});
   addReduction(recipe, Program::of(Identity), Add, mean, {inputOf(call, 0)}, groupSize(call));
@@ -222,7 +255,8 @@ void planSoftmax(Recipe &recipe, const Call &call) {
 
 void planDropout(Recipe &recipe, const Call &call) {
   const Shape &shape = call.outputs[0].shape;
-  Operand seed = inputOf(call, 1), numbering{Tensor::None, 0, Layout::rowMajor(ElementType::F32, shape)};
+  Operand seed = inputOf(call, 1),
+          numbering{Tensor::None, 0, Layout::rowMajor(ElementType::F32, shape)};
   DropoutWork work{{}, {}, call.integer("stream"), call.real("probability")};
   work.grid = shareGrid(std::array{outputOf(call), inputOf(call, 0),
                                    seed.with(seed.layout.broadcastTo(shape)), numbering},

@@ -17,7 +17,9 @@ public:
         channels(call.inputs[Weight].shape[1]), taps(elementCount(layer.window.kernel)),
         isTransposed(layer.kind == LinearLayer::Transposed),
         multipliesBytes(layer.isInteger && !isTransposed && layer.groups == 1 && filters % 4 == 0 &&
-                        channels > 0 && isPackable()) {}
+                        channels > 0 && isPackable()),
+        isDepthwise(layer.kind == LinearLayer::Convolution && channels == 1 &&
+                    filters == layer.groups && filters > 1) {}
 
   void plan() {
     input = asImages(inputOf(call, Data), /*isRead=*/true);
@@ -28,9 +30,9 @@ public:
     layer.isInteger ? addOwnKernel<uint8_t, int8_t>() : addOwnKernel<float, float>();
     if (multipliesBytes)
       useByteProducts();
-    else if (layer.isInteger || channels == 0)
+    else if (layer.isInteger || channels == 0 || isDepthwise)
       recipe.add(own);
-    else if (layer.kind == LinearLayer::Dense)
+    else if (layer.groups == 1 && isProduct(window(), input, output))
       useFloatProduct();
     else
       useConvolution();
@@ -61,7 +63,9 @@ private:
   void arrangeWeight() {
     const Layout &given = call.inputs[Weight];
     Shape shape = {layer.groups, filters / layer.groups, channels, taps}, stored = shape;
-    Shape order = isTransposed ? Shape{0, 2, 3, 1} : Shape{0, 1, 3, 2};
+    Shape order = isDepthwise    ? Shape{1, 2, 3, 0}
+                  : isTransposed ? Shape{0, 2, 3, 1}
+                                 : Shape{0, 1, 3, 2};
     if (!isPackable()) {
       weight = recipe.temporary(given.type, shape, order);
       Shape grouped = given.shape;
@@ -81,12 +85,19 @@ private:
   }
 
   Geometry window() const {
-    return isTransposed ? geometryOf(layer.window, output, input) : geometryOf(layer.window, input, output);
+    return isTransposed ? geometryOf(layer.window, output, input)
+                        : geometryOf(layer.window, input, output);
   }
 
   Epilogue epilogue() const {
-    Epilogue result{filters, geometryOf(layer.window, input, output).outputs, layer.hasMultipliers,
-                    Function::Identity, {}, layer.residualScale, layer.outputScale, layer.outputZero};
+    Epilogue result{filters,
+                    geometryOf(layer.window, input, output).outputs,
+                    layer.hasMultipliers,
+                    Function::Identity,
+                    {},
+                    layer.residualScale,
+                    layer.outputScale,
+                    layer.outputZero};
     for (const auto &[function, arguments] : layer.activation.instructions) {
       result.activation = function;
       for (size_t i = 1; i < arguments.size(); ++i)
@@ -103,28 +114,59 @@ private:
 
   template <typename Input, typename Stored>
   void addOwnKernel() {
-    own.launch(LayerWork<Input, Stored>{{output.tensor(), bias(), residual.tensor(), input.tensor(), weight.tensor()},
-                                        epilogue(), window(), filters / layer.groups, channels,
-                                        isTransposed, static_cast<Input>(layer.padValue)},
+    std::array tensors{output.tensor(), bias(), residual.tensor(), input.tensor(), weight.tensor()};
+    auto padValue = static_cast<Input>(layer.padValue);
+    own.launch(isDepthwise
+                   ? Work(DepthwiseWork<Input, Stored>{tensors, epilogue(), window(), padValue})
+                   : LayerWork<Input, Stored>{tensors, epilogue(), window(), filters / layer.groups,
+                                              channels, isTransposed, padValue},
                output.layout.elements());
   }
 
   /// Whether a library's own epilogue can add the bias and the residual.
   bool hasPlainEpilogue() const {
     return call.inputs[Bias].isRowMajor() && layer.residualScale == 1 && layer.outputScale == 1 &&
-           layer.outputZero == 0 && (!layer.hasResidual || residual.layout.isArrangedLike(output.layout));
+           layer.outputZero == 0 &&
+           (!layer.hasResidual || residual.layout.isArrangedLike(output.layout));
   }
 
-  /// Runs a float library call, and then the epilogue on its sums. `run(buffers, addend)` says whether
-  /// it has enqueued that call.
-  Sequence::Action withEpilogue(std::function<bool(const Buffers &, const void *)> run) const {
-    Sequence adding, added;
-    for (Sequence *sequence : {&adding, &added})
-      sequence->launch(EpilogueWork{{output.tensor(), bias(), sequence == &adding ? residual.tensor() : Tensor(),
-                                     output.tensor()},
-                                    epilogue(), 0},
-                       output.layout.elements());
-    return [=, own = own, residual = residual, output = output, scales = layer.residualScale != 1](const Buffers &buffers) {
+  Sequence floatEpilogue(bool addsResidual) const {
+    using enum Function;
+    Operand shifts = inputOf(call, Bias);
+    shifts.layout.shape.resize(4, 1);
+    shifts.layout.strides.resize(4, 0);
+    std::vector inputs = {output, shifts};
+    Program program = Program::of(Add);
+    Program::Argument value{Program::Argument::Result, 0};
+    auto scaled = [&](Program::Argument x, float factor) {
+      return factor == 1 ? x : program.append(Mul, {x, program.addLiteral(factor)});
+    };
+    if (addsResidual) {
+      inputs.push_back(residual);
+      value =
+          program.append(Add, {value, scaled({Program::Argument::Input, 2}, layer.residualScale)});
+    }
+    for (auto [function, arguments] : layer.activation.instructions) {
+      arguments[0] = value;
+      for (Program::Argument &literal : std::span(arguments).subspan(1))
+        literal = program.addLiteral(layer.activation.literals[literal.index]);
+      value = program.append(function, arguments);
+    }
+    value = scaled(value, layer.outputScale);
+    if (layer.outputZero != 0)
+      program.append(Add, {value, program.addLiteral(layer.outputZero)});
+    Sequence sequence;
+    addMap(sequence, program, output, inputs);
+    return sequence;
+  }
+
+  /// Runs a float library call, and then the epilogue on its sums. `run(buffers, addend)` says
+  /// whether it has enqueued that call.
+  Sequence::Action
+  withEpilogue(const std::function<bool(const Buffers &, const void *)> &run) const {
+    Sequence adding = floatEpilogue(layer.hasResidual), added = floatEpilogue(false);
+    return [=, own = own, residual = residual, output = output,
+            scales = layer.residualScale != 1](const Buffers &buffers) {
       // A residual that lies where the sums go must be added as they are written.
       bool isInPlace = residual.address(buffers) == output.address(buffers);
       if ((isInPlace && scales) || !run(buffers, isInPlace ? output.address(buffers) : nullptr))
@@ -136,14 +178,19 @@ private:
 
   void useFloatProduct() {
     Function activation = epilogue().activation;
-    bool isFused = hasPlainEpilogue() && (activation == Function::Identity || activation == Function::Relu);
-    MatmulProblem problem{1, input.layout.shape[0], filters, channels, {channels}, {channels, 0, true}, {filters},
-                          false, isFused, isFused && activation == Function::Relu};
+    bool isFused =
+        hasPlainEpilogue() && (activation == Function::Identity || activation == Function::Relu);
+    MatmulProblem problem{1,          input.layout.elements() / channels,
+                          filters,    channels,
+                          {channels}, {isTransposed ? filters : channels, 0, !isTransposed},
+                          {filters},  false,
+                          isFused,    isFused && activation == Function::Relu};
     recipe.name = "cublaslt";
-    auto run = [attempt = recipe.library(problem, workspaceFor(problem)), isFused, input = input, weight = weight,
-                output = output](const Buffers &buffers, const void *addend) {
-      return attempt(buffers, {input.address(buffers), weight.address(buffers), output.address(buffers),
-                               nullptr, addend, isFused ? buffers.inputs[Bias] : nullptr});
+    auto run = [attempt = recipe.library(problem, workspaceFor(problem)), isFused, input = input,
+                weight = weight, output = output](const Buffers &buffers, const void *addend) {
+      return attempt(buffers,
+                     {input.address(buffers), weight.address(buffers), output.address(buffers),
+                      nullptr, addend, isFused ? buffers.inputs[Bias] : nullptr});
     };
     if (!isFused)
       return recipe.add(withEpilogue(run));
@@ -155,17 +202,20 @@ private:
 
   void useConvolution() {
     std::optional<Convolution> convolution =
-        isTransposed ? Convolution::of(recipe, recipe, ConvolutionProblem::Input, layer.window, output, input, layer.groups)
-                     : Convolution::of(recipe, recipe, ConvolutionProblem::Output, layer.window, input, output, layer.groups);
+        isTransposed ? Convolution::of(recipe, recipe, ConvolutionProblem::Input, layer.window,
+                                       output, input, layer.groups)
+                     : Convolution::of(recipe, recipe, ConvolutionProblem::Output, layer.window,
+                                       input, output, layer.groups);
     if (!convolution)
       return recipe.add(own);
     convolution->reserve(recipe, /*isTraining=*/!isPackable());
-    auto run = [each = *convolution, weight = weight, output = output](const Buffers &buffers, const void *addend,
-                                                                    const void *bias = nullptr) {
+    auto run = [each = *convolution, weight = weight, output = output](
+                   const Buffers &buffers, const void *addend, const void *bias = nullptr) {
       return each.forEachCall(buffers, [&](std::byte *x, std::byte *y) {
         std::byte *w = weight.address(buffers);
-        Arguments arguments = each.problem.result == ConvolutionProblem::Output ? Arguments{x, w, y, nullptr}
-                                                                                : Arguments{w, y, x, nullptr};
+        Arguments arguments = each.problem.result == ConvolutionProblem::Output
+                                  ? Arguments{x, w, y, nullptr}
+                                  : Arguments{w, y, x, nullptr};
         int64_t done = static_cast<std::byte *>(arguments.result) - output.address(buffers);
         arguments.addend = addend ? static_cast<const std::byte *>(addend) + done : nullptr;
         arguments.bias = bias;
@@ -181,11 +231,12 @@ private:
     });
   }
 
-  /// The windows of some pixels at a time become a matrix, whose integer products the epilogue turns
-  /// straight into the result's type.
+  /// The windows of some pixels at a time become a matrix, whose integer products the epilogue
+  /// turns straight into the result's type.
   void useByteProducts() {
     constexpr int64_t mostBytes = 32 << 20;
-    const int64_t words = ceilDiv(channels, 4), depth = 4 * words * taps, pixels = output.layout.elements() / filters,
+    const int64_t words = ceilDiv(channels, 4), depth = 4 * words * taps,
+                  pixels = output.layout.elements() / filters,
                   pieces = ceilDiv(pixels, std::max<int64_t>(mostBytes / (depth + 4 * filters), 1)),
                   each = ceilDiv(pixels, pieces);
     Operand patches = recipe.temporary(ElementType::I8, Shape{each + 1, depth}),
@@ -195,17 +246,25 @@ private:
     std::vector<std::pair<Sequence, Sequence>> launches;
     forEachPart({0, pixels}, each, [&](Range piece) {
       auto &[before, after] = launches.emplace_back();
-      before.launch(PatchWork{{patches.tensor(), input.tensor()}, window(), piece.begin, channels, words,
+      before.launch(PatchWork{{patches.tensor(), input.tensor()},
+                              window(),
+                              piece.begin,
+                              channels,
+                              words,
                               static_cast<uint8_t>(layer.padValue)},
                     (piece.size() + 1) * words * taps);
-      after.launch(EpilogueWork{{output.tensor(), bias(), residual.tensor(), sums.tensor()}, epilogue(), piece.begin * filters},
+      after.launch(EpilogueWork{{output.tensor(), bias(), residual.tensor(), sums.tensor()},
+                                epilogue(),
+                                piece.begin * filters},
                    piece.size() * filters);
     });
     recipe.name = "cublaslt:int8";
-    recipe.add([=, attempt = recipe.library(problem, workspaceFor(problem) / 8), own = own](const Buffers &buffers) {
+    recipe.add([=, attempt = recipe.library(problem, workspaceFor(problem) / 8),
+                own = own](const Buffers &buffers) {
       for (const auto &[before, after] : launches) {
         before(buffers);
-        if (!attempt(buffers, {patches.address(buffers), buffers.inputs[Weight], sums.address(buffers), nullptr}))
+        if (!attempt(buffers, {patches.address(buffers), buffers.inputs[Weight],
+                               sums.address(buffers), nullptr}))
           return own(buffers);
         after(buffers);
       }
@@ -217,7 +276,7 @@ private:
   const LinearLayer layer;
   /// `channels` are those of one group.
   const int64_t filters, channels, taps;
-  const bool isTransposed, multipliesBytes;
+  const bool isTransposed, multipliesBytes, isDepthwise;
   /// With five axes, but for the weight.
   Operand input, output, residual, weight;
   Sequence own, afterwards;

@@ -6,15 +6,23 @@
 namespace nncc::cuda {
 
 int64_t workspaceFor(const MatmulProblem &problem) {
-  // NVIDIA recommends 32 MiB for Hopper. A small product has no use for more than a few results.
-  constexpr int64_t most = 32 << 20, partialResults = 8;
-  return std::min<double>(most, static_cast<double>(problem.batch) * problem.rows * problem.columns *
-                                    sizeof(float) * partialResults);
+  // It holds the partial results of a long sum that is shared out. Many results fill a GPU without
+  // that. NVIDIA recommends 32 MiB for Hopper.
+  constexpr int64_t most = 32 << 20, plenty = 1 << 20, shortestPart = 128;
+  double results = static_cast<double>(problem.batch) * problem.rows * problem.columns;
+  return results > plenty
+             ? plenty
+             : std::min<double>(most, results * sizeof(float) *
+                                          std::max<int64_t>(problem.depth / shortestPart, 8));
 }
 
 static void addOwnProduct(Sequence &sequence, const Call &call) {
   size_t column = call.outputs[0].rank() - 1, row = column - 1;
-  MatmulWork work{{}, {}, call.inputs[0].shape[column], call.real("input_zero", 0), call.real("output_scale", 1)};
+  MatmulWork work{{},
+                  {},
+                  call.inputs[0].shape[column],
+                  call.real("input_zero", 0),
+                  call.real("output_scale", 1)};
   std::array operands = {outputOf(call), inputOf(call, 0), inputOf(call, 1)};
   for (auto [operand, summed] : {std::pair(1, column), {2, row}}) {
     operands[operand].layout.shape = call.outputs[0].shape;
@@ -35,14 +43,16 @@ static MatmulProblem::Matrix matrixOf(const Layout &layout, int64_t batchStep) {
   bool isTransposed = !layout.holdsRows();
   if (isTransposed)
     std::swap(inner, outer);
-  return {layout.shape[outer] > 1 ? layout.strides[outer] : layout.shape[inner], batchStep, isTransposed};
+  return {layout.shape[outer] > 1 ? layout.strides[outer] : layout.shape[inner], batchStep,
+          isTransposed};
 }
 
 void planMatmul(Recipe &recipe, const Call &call) {
   const Layout &left = call.inputs[0], &right = call.inputs[1], &result = call.outputs[0];
   Sequence own;
   addOwnProduct(own, call);
-  std::vector<Layout> batches = {outputOf(call).layout, inputOf(call, 0).layout, inputOf(call, 1).layout};
+  std::vector<Layout> batches = {outputOf(call).layout, inputOf(call, 0).layout,
+                                 inputOf(call, 1).layout};
   for (Layout &layout : batches) {
     layout.shape.resize(layout.rank() - 2);
     layout.strides.resize(layout.rank());
@@ -58,8 +68,12 @@ void planMatmul(Recipe &recipe, const Call &call) {
     return recipe.add(own);
 
   recipe.name = "cublaslt";
-  MatmulProblem problem{batch, result.shape[result.rank() - 2], result.shape.back(), left.shape.back(),
-                        matrixOf(left, batches[1].strides.back()), matrixOf(right, batches[2].strides.back()),
+  MatmulProblem problem{batch,
+                        result.shape[result.rank() - 2],
+                        result.shape.back(),
+                        left.shape.back(),
+                        matrixOf(left, batches[1].strides.back()),
+                        matrixOf(right, batches[2].strides.back()),
                         matrixOf(result, batches[0].strides.back())};
   recipe.add([=, attempt = recipe.library(problem, workspaceFor(problem))](const Buffers &buffers) {
     bool hasRun = true;

@@ -43,16 +43,19 @@ void planPool(Recipe &recipe, const Call &call) {
   Tensor taps = call.outputs.size() > 1 ? asVolumes(outputOf(call, 1)).tensor() : Tensor();
   recipe.launch(PoolWork{{output.tensor(), input.tensor(), taps},
                          poolingOf(call, described, input, output),
-                         described.inputZero, described.outputScale, described.outputZero},
+                         described.inputZero,
+                         described.outputScale,
+                         described.outputZero},
                 output.layout.elements());
 }
 
 void planPoolGradient(Recipe &recipe, const Call &call) {
   Operand gradient = asVolumes(inputOf(call, 0)), output = asVolumes(outputOf(call));
   Tensor taps = call.inputs.size() > 1 ? asVolumes(inputOf(call, 1)).tensor() : Tensor();
-  recipe.launch(PoolGradientWork{{output.tensor(), gradient.tensor(), taps},
-                                 poolingOf(call, nncc::Pooling(call, call.outputs[0]), output, gradient)},
-                output.layout.elements());
+  recipe.launch(
+      PoolGradientWork{{output.tensor(), gradient.tensor(), taps},
+                       poolingOf(call, nncc::Pooling(call, call.outputs[0]), output, gradient)},
+      output.layout.elements());
 }
 
 } // namespace nncc::cuda

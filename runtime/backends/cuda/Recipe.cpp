@@ -2,7 +2,8 @@
 
 namespace nncc::cuda {
 
-static std::byte *addressIn(const Buffers &buffers, Tensor::Buffer buffer, size_t index, int64_t start) {
+static std::byte *addressIn(const Buffers &buffers, Tensor::Buffer buffer, size_t index,
+                            int64_t start) {
   if (buffer == Tensor::None)
     return nullptr;
   const void *base = buffer == Tensor::Input    ? buffers.inputs[index]
@@ -25,7 +26,8 @@ std::byte *Operand::address(const Buffers &buffers) const {
 Tensor Operand::tensor() const {
   require(layout.rank() <= mostAxes, "cuda kernels take at most {} axes that do not merge, not {}",
           mostAxes, layout.rank());
-  Tensor tensor{buffer, layout.type, static_cast<uint32_t>(index), layout.offset * sizeOf(layout.type)};
+  Tensor tensor{buffer, layout.type, static_cast<uint32_t>(index),
+                layout.offset * sizeOf(layout.type)};
   std::ranges::copy(layout.strides, tensor.strides.begin());
   if (layout.elements() > 0) {
     tensor.lowest = layout.byteRange().first - tensor.start;
@@ -78,7 +80,9 @@ Recipe::Attempt Recipe::library(std::variant<ConvolutionProblem, MatmulProblem> 
   constexpr int64_t boundary = LibraryCall::workspaceAlignment;
   int64_t at = *(workspaceAt = workspaceAt.value_or(scratchBytes));
   scratchBytes = std::max(scratchBytes, alignUp(at + boundary + workspaceBytes));
-  const Prepared *prepared = libraryCalls.emplace_back(std::make_unique<Prepared>(Prepared{problem, workspaceBytes, {}})).get();
+  const Prepared *prepared =
+      libraryCalls.emplace_back(std::make_unique<Prepared>(Prepared{problem, workspaceBytes, {}}))
+          .get();
   return [prepared, at](const Buffers &buffers, Arguments arguments) {
     std::byte *start = static_cast<std::byte *>(buffers.scratch) + at;
     arguments.workspace = start + -reinterpret_cast<uintptr_t>(start) % boundary;
@@ -94,7 +98,9 @@ Recipe::Attempt Recipe::library(std::variant<ConvolutionProblem, MatmulProblem> 
 void Recipe::prepareOn(Device &device, bool allowsTf32) {
   for (const auto &prepared : libraryCalls)
     prepared->call = std::visit(
-        [&](const auto &problem) { return device.prepare(problem, {prepared->workspaceBytes, allowsTf32}); },
+        [&](const auto &problem) {
+          return device.prepare(problem, {prepared->workspaceBytes, allowsTf32});
+        },
         prepared->problem);
   if (std::ranges::any_of(libraryCalls, [](const auto &prepared) { return !prepared->call; }))
     name = "cuda:fallback";
@@ -118,7 +124,8 @@ Lines shareLines(std::vector<Operand> operands, size_t axis, std::span<Tensor> t
     operand.layout.shape[axis] = 1;
   Lines lines{shareGrid(operands, tensors), whole[0].layout.shape[axis]};
   Shape order = whole[0].layout.order();
-  lines.inner = elementCount(permuted(whole[0].layout.shape, {std::ranges::find(order, axis) + 1, order.end()}));
+  lines.inner = elementCount(
+      permuted(whole[0].layout.shape, {std::ranges::find(order, axis) + 1, order.end()}));
   for (size_t i = 0; i < whole.size(); ++i) {
     Tensor &tensor = tensors[i];
     tensor.step = whole[i].layout.strides[axis];

@@ -38,8 +38,8 @@ private:
   std::vector<Action> actions;
 };
 
-/// How one call runs on a device. It is made with no device at hand, so that the compiler learns its
-/// scratch.
+/// How one call runs on a device. It is made with no device at hand, so that the compiler learns
+/// its scratch.
 class Recipe final : public Implementation, public Sequence {
 public:
   /// Says whether it has enqueued the call.
@@ -54,8 +54,8 @@ public:
     return temporary(type, shape, rowMajorOrder(shape.size()));
   }
 
-  /// A call of a library, which gets a workspace of so many bytes. All of a recipe's share one, which
-  /// must be the last thing in its scratch.
+  /// A call of a library, which gets a workspace of so many bytes. All of a recipe's share one,
+  /// which must be the last thing in its scratch.
   Attempt library(std::variant<ConvolutionProblem, MatmulProblem> problem, int64_t workspaceBytes);
 
 private:
@@ -76,8 +76,8 @@ void addCopy(Sequence &sequence, const Operand &result, const Operand &input);
 void addReduction(Recipe &recipe, const Program &program, Function combiner, const Operand &result,
                   std::vector<Operand> inputs, int64_t divisor = 1);
 
-/// Gives equally shaped operands one grid, of as few axes as their strides allow, in the memory order
-/// of the first. Throws if there are still too many.
+/// Gives equally shaped operands one grid, of as few axes as their strides allow, in the memory
+/// order of the first. Throws if there are still too many.
 Grid shareGrid(std::span<const Operand> operands, std::span<Tensor> tensors);
 /// The same, for all axes but one, along which they may differ in size.
 Lines shareLines(std::vector<Operand> operands, size_t axis, std::span<Tensor> tensors);

@@ -3,6 +3,8 @@
  * A function that can fail returns a status and, unless `out_error` is NULL, writes the reason to
  * that storage of the caller's. Nothing throws, prints or aborts.
  *
+ * This interface only grows: no function, constant or structure in it will change.
+ *
  * A plan's entry points are numbered from 0, and share the weights and the arena. An inference plan
  * has one for each set of input shapes that it was compiled for. A training plan has these:
  *
@@ -14,8 +16,8 @@
  *   zero_grad  Zeroes the gradients.
  *   evaluate   Computes the outputs with the running statistics and without dropout.
  *
- * A cuda plan runs on the calling thread's current GPU. Its arena, extra buffer and mutable variables
- * are device memory, and each input or output may lie on the device or on the host. */
+ * A cuda plan runs on the calling thread's current GPU. Its arena, extra buffer and mutable
+ * variables are device memory, and each input or output may lie on the device or on the host. */
 #ifndef NNCC_RUNTIME_H
 #define NNCC_RUNTIME_H
 
@@ -41,7 +43,7 @@ typedef enum nncc_status {
   NNCC_INVALID_DATA = 3,     /* An input holds a value that the model forbids. */
   NNCC_OUT_OF_MEMORY = 4,
   NNCC_BACKEND_FAILURE = 5, /* Such as a cuda plan on a machine with no GPU. */
-  NNCC_OUT_OF_ORDER = 6 /* Another entry point must run first. */
+  NNCC_OUT_OF_ORDER = 6     /* Another entry point must run first. */
 } nncc_status;
 
 typedef struct nncc_error {
@@ -92,10 +94,10 @@ typedef struct nncc_variable_info {
 } nncc_variable_info;
 
 typedef struct nncc_requirements {
-  size_t arena_bytes;  /* The size that the compiler printed. */
-  size_t extra_bytes;  /* Repacked weights and larger scratch; 0 on the plan's own target. */
-  size_t weight_bytes; /* Used in place, and shared by all instances. */
-  int threads;         /* The number of workers that these figures are for. */
+  size_t arena_bytes;   /* The size that the compiler printed. */
+  size_t extra_bytes;   /* Repacked weights and larger scratch; 0 on the plan's own target. */
+  size_t weight_bytes;  /* Used in place, and shared by all instances. */
+  int threads;          /* The number of workers that these figures are for. */
   size_t staging_bytes; /* Device memory that a cuda instance takes once a host buffer is bound. */
 } nncc_requirements;
 
@@ -106,10 +108,11 @@ typedef struct nncc_instance_options {
   void *extra; /* NULL: the instance allocates one, if it needs one. */
   size_t extra_bytes;
   int threads; /* As for nncc_plan_requirements(). */
-  void *stream; /* A cudaStream_t, on which runs are only enqueued. NULL: each run ends by waiting. */
+  void *
+      stream; /* A cudaStream_t, on which runs are only enqueued. NULL: each run ends by waiting. */
 } nncc_instance_options;
 
-/* Maps the file at `path` and checks all of it.
+/* Maps the file at `path`, and checks that it is safe to run and that its graph is undamaged.
  * Ownership: the caller ends `*out_plan` with nncc_plan_close(). Until then the file must not be
  *   modified, though it may be replaced or removed.
  * Failure: `*out_plan` is NULL.
@@ -119,6 +122,10 @@ NNCC_API nncc_status nncc_plan_open(const char *path, nncc_plan **out_plan, nncc
 /* As nncc_plan_open(), but borrows `data`, which must be aligned and must outlive the plan. */
 NNCC_API nncc_status nncc_plan_open_memory(const void *data, size_t bytes, nncc_plan **out_plan,
                                            nncc_error *out_error);
+
+/* Reads all the weights, which opening a plan does not.
+ * Failure: NNCC_INVALID_PLAN if they are not as the compiler wrote them. */
+NNCC_API nncc_status nncc_plan_verify(const nncc_plan *plan, nncc_error *out_error);
 
 /* Destroy the plan's instances first. NULL is ignored. */
 NNCC_API void nncc_plan_close(nncc_plan *plan);
@@ -201,10 +208,11 @@ NNCC_API nncc_status nncc_instance_mutable_variable(nncc_instance *instance, siz
 
 /* These copy a whole variable from or to the host, after any runs that are under way. They are the
  * way to reach one on any target. */
-NNCC_API nncc_status nncc_instance_read_variable(nncc_instance *instance, size_t variable, void *data,
-                                                 size_t bytes, nncc_error *out_error);
+NNCC_API nncc_status nncc_instance_read_variable(nncc_instance *instance, size_t variable,
+                                                 void *data, size_t bytes, nncc_error *out_error);
 NNCC_API nncc_status nncc_instance_write_variable(nncc_instance *instance, size_t variable,
-                                                  const void *data, size_t bytes, nncc_error *out_error);
+                                                  const void *data, size_t bytes,
+                                                  nncc_error *out_error);
 
 /* Runs an entry point whose inputs and outputs are all bound. It flushes denormals, and leaves the
  * caller's floating-point mode and OpenMP settings as it found them.
@@ -214,9 +222,11 @@ NNCC_API nncc_status nncc_instance_write_variable(nncc_instance *instance, size_
 NNCC_API nncc_status nncc_instance_run(nncc_instance *instance, size_t entry,
                                        nncc_error *out_error);
 
-/* Records an entry point, whose buffers are all bound, as a CUDA graph. Later runs replay that, for as
- * long as the batch and the buffers on the device stay the same. On other targets it does nothing. */
-NNCC_API nncc_status nncc_instance_record(nncc_instance *instance, size_t entry, nncc_error *out_error);
+/* Records an entry point, whose buffers are all bound, as a CUDA graph. Later runs replay that, for
+ * as long as the batch and the buffers on the device stay the same. On other targets it does
+ * nothing. */
+NNCC_API nncc_status nncc_instance_record(nncc_instance *instance, size_t entry,
+                                          nncc_error *out_error);
 
 /* Waits for the runs that were enqueued on the caller's stream. On other targets it does nothing.
  * Failure: NNCC_INVALID_DATA if one of them met a bad index, which only this call reports. */

@@ -1,8 +1,10 @@
 """Compiles neural networks ahead of time, and runs them in one fixed arena."""
 
 from nncc._compiler import compile
+from nncc._description import Entry, Tensor, Variable
 from nncc._errors import CompileError, CompileWarning, DataError, Error, PlanError
-from nncc._plan import Entry, Instance, Plan, Tensor, Variable, Variables, load
+from nncc._instance import Instance, Variables
+from nncc._plan import Plan, load
 
 __all__ = [
     "CompileError",

@@ -62,7 +62,7 @@ def convert(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
         is_number = array.dtype.kind in "biuf"
         if not is_number or (dtype.kind != "f" and not np.array_equal(array.astype(dtype), array)):
             raise DataError(f"'{name}' takes {dtype}, which cannot hold these {array.dtype} values")
-    return np.require(array, dtype, "CA")
+    return np.require(array, dtype, ["C", "A"])
 
 
 def for_reading(name: str, value: Any, dtype: np.dtype, stream: int | None) -> Buffer:
@@ -76,7 +76,9 @@ def for_writing(name: str, value: Any, dtype: np.dtype, stream: int | None) -> B
     if is_on_device(value):
         return _on_device(name, value, dtype, stream)
     # Only a NumPy array can say that it is read-only: older NumPy marks all others so.
-    is_writable = value.flags.writeable if isinstance(value, np.ndarray) else hasattr(value, "__dlpack__")
+    is_writable = (
+        value.flags.writeable if isinstance(value, np.ndarray) else hasattr(value, "__dlpack__")
+    )
     array = as_array(value)
     if array.dtype != dtype or not array.flags.c_contiguous or not is_writable:
         raise DataError(f"the buffer for '{name}' must be writable, contiguous and {dtype}")
@@ -89,8 +91,11 @@ def _on_device(name: str, value: Any, dtype: np.dtype, stream: int | None) -> Bu
     shape = tensor.shape[: tensor.rank]
     given = f"{_DLPACK_KINDS[tensor.kind]}{tensor.bits}" if tensor.kind in _DLPACK_KINDS else "bool"
     is_dense = not tensor.strides or all(
-        size == 1 or tensor.strides[axis] == math.prod(shape[axis + 1 :]) for axis, size in enumerate(shape)
+        size == 1 or tensor.strides[axis] == math.prod(shape[axis + 1 :])
+        for axis, size in enumerate(shape)
     )
     if given != dtype.name or not is_dense:
-        raise DataError(f"a tensor for '{name}' on a GPU must be contiguous and {dtype}, not {given}")
+        raise DataError(
+            f"a tensor for '{name}' on a GPU must be contiguous and {dtype}, not {given}"
+        )
     return Buffer((tensor.data or 0) + tensor.offset, math.prod(shape) * dtype.itemsize, capsule)

@@ -42,15 +42,17 @@ def compile(
 ) -> Plan:
     """Compiles an ONNX or MXNet file, saves the plan as `output` if that is given, and loads it.
 
-    The keywords are `nncc`'s options, and `options` takes any others. Several shapes for one input
-    give several entry points. `calibrate` asks for int8: it is a data file, or an iterable of batches,
-    each an array or a dictionary of them by input. Those are spooled to disk one at a time.
+    The keywords are `nncc`'s options, and `options` takes any others. Several shapes for one
+    input give several entry points. `calibrate` asks for int8: it is a data file, or an iterable
+    of batches, each an array or a dictionary of them by input. Those are spooled to disk.
     """
     with tempfile.TemporaryDirectory(prefix="nncc-") as name:
         folder = Path(name)
         path = output or folder / "model.plan"
         if isinstance(params, Mapping):
-            arrays: dict[str, Any] = {key: _buffers.as_array(value) for key, value in params.items()}
+            arrays: dict[str, Any] = {
+                key: _buffers.as_array(value) for key, value in params.items()
+            }
             np.savez(params := folder / "params.npz", **arrays)
         if calibrate is not None and not isinstance(calibrate, str | os.PathLike):
             calibrate = _spool(calibrate, folder / "calibration")
@@ -82,7 +84,9 @@ def compile(
 
 
 def _run_compiler(arguments: list[str]) -> str:
-    result = subprocess.run([program("nncc"), *arguments], capture_output=True, errors="replace", check=False)
+    result = subprocess.run(
+        [program("nncc"), *arguments], capture_output=True, errors="replace", check=False
+    )
     notices, _, error = f"\n{result.stderr}".partition("\nerror: ")
     for notice in re.split(r"\n(?:warning|note): ", notices)[1:]:
         warnings.warn(notice.strip(), CompileWarning, stacklevel=3)
@@ -109,17 +113,23 @@ def _spool(batches: Iterable[Any], folder: Path) -> Path:
         for number, batch in enumerate(batches):
             named = batch if isinstance(batch, Mapping) else {"data": batch}
             if isinstance(batch, tuple | list) or (number and named.keys() != files.keys()):
-                raise DataError(f"batch {number} must be one array, or a dictionary with every input")
+                raise DataError(
+                    f"batch {number} must be one array, or a dictionary with every input"
+                )
             for name, value in named.items():
                 array = np.atleast_1d(_buffers.as_array(value))
                 if name not in files:
                     files[name] = stack.enter_context((folder / str(len(files))).open("w+b"))
                     forms[name], counts[name] = (array.dtype, array.shape[1:]), 0
                 if (array.dtype, array.shape[1:]) != forms[name] or array.dtype.hasobject:
-                    raise DataError(f"batch {number} of '{name}' is {array.dtype} {array.shape}, unlike the first")
+                    raise DataError(
+                        f"batch {number} of '{name}' is {array.dtype} {array.shape}, unlike batch 0"
+                    )
                 array.tofile(files[name])
                 counts[name] += len(array)
 
+        if not files:
+            raise DataError("there are no batches to calibrate on")
         with zipfile.ZipFile(folder / "arrays.npz", "w") as archive:
             for name, file in files.items():
                 dtype, rest = forms[name]

@@ -1,6 +1,7 @@
 """nncc/runtime.h. ctypes releases the GIL during each call."""
 
 import ctypes
+import weakref
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
@@ -57,6 +58,7 @@ _STATUS = c_int
 # Each function's result and parameters. Those that give a status also take an error.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "plan_open": (_STATUS, c_char_p, c_void_p),
+    "plan_verify": (_STATUS, c_void_p),
     "plan_close": (None, c_void_p),
     "plan_target": (c_char_p, c_void_p),
     "plan_entry_count": (c_size_t, c_void_p),
@@ -102,3 +104,13 @@ def call(name: str, *arguments: Any) -> None:
     message = ctypes.create_string_buffer(_MESSAGE_BYTES)
     if status := function(name)(*arguments, message):
         raise _EXCEPTIONS.get(status, Error)(message.value.decode(errors="replace"))
+
+
+class Handle:
+    """Ends a C object when nothing needs it, and before the one that it needs itself."""
+
+    def __init__(self, address: c_void_p, end: str, needs: object = None) -> None:
+        self._as_parameter_ = address
+        destroy = function(end)
+        # At exit, another thread may still be running it.
+        weakref.finalize(self, lambda _: destroy(address), needs).atexit = False  # type: ignore[misc]

@@ -88,7 +88,11 @@ def _floating(network: Network, example: Example, settings: Settings) -> Contest
         "OpenVINO": partial(time_peer, OPENVINO, job(model=example.model)),
     }
     if settings.pytorch:
-        source = {"source": network.source, "identifier": network.identifier, "shape": network.shape}
+        source = {
+            "source": network.source,
+            "identifier": network.identifier,
+            "shape": network.shape,
+        }
         script = Worker("pytorch_script", PYTORCH).produce_one(network.name, source)
         peers["PyTorch"] = partial(time_peer, PYTORCH, job(model=script.folder / "model.pt"))
     return Contest(example.model, [], example.inputs_file, peers, example)

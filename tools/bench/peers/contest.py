@@ -64,7 +64,9 @@ def _measure(case: Case, settings: Settings) -> Row:
         inputs = load_arrays(contest.inputs_file)
         if contest.example:
             check_outputs(plan.run(inputs), contest.example.expected())
-        timings = interleave({"nncc": settings.timer(plan, inputs), **contest.peers}, settings.rounds)
+        timings = interleave(
+            {"nncc": settings.timer(plan, inputs), **contest.peers}, settings.rounds
+        )
         return Row(
             timings.pop("nncc"),
             _best_ways(timings),
@@ -84,7 +86,9 @@ def _judge(rows: dict[Case, Row]) -> dict[str, bool]:
     for kind, target in _SPEEDUPS.items():
         if speedups := [row.speedup() for case, row in rows.items() if case.kind == kind]:
             mean = statistics.geometric_mean(speedups)
-            verdicts[f"{kind} speed in geometric mean: {mean:.2f}, at least {target}"] = mean >= target
+            verdicts[f"{kind} speed in geometric mean: {mean:.2f}, at least {target}"] = (
+                mean >= target
+            )
     for case, row in rows.items():
         speedup, noise = row.speedup(), max(row.ours.spread(), _LEAST_NOISE)
         verdicts[f"{case.name} is not slower: {speedup:.2f}"] = speedup >= 1 - noise

@@ -57,13 +57,18 @@ def _figure(value: float) -> str:
 
 def tables(rows: dict[str, Row], peak_products: float) -> str:
     def speed(name: str, row: Row) -> list[str]:
-        share = f"{row.products / row.ours.median_ms * 1e3 / peak_products:.0%}" if row.products else ""
+        share = (
+            f"{row.products / row.ours.median_ms * 1e3 / peak_products:.0%}" if row.products else ""
+        )
         ratios = row.ratios(ratio)
         return [
             name,
             f"{_figure(row.ours.median_ms)} ±{row.ours.spread():.0%}",
             share,
-            *(f"{ratios[p]:.2f} ±{row.peers[p].spread():.0%}" if p in ratios else "" for p in _PEERS),
+            *(
+                f"{ratios[p]:.2f} ±{row.peers[p].spread():.0%}" if p in ratios else ""
+                for p in _PEERS
+            ),
         ]
 
     def footprint(name: str, row: Row) -> list[str]:
@@ -80,7 +85,9 @@ def tables(rows: dict[str, Row], peak_products: float) -> str:
     titles += ["Load and first run, ms", "Quickest peer"]
     return "\n".join(
         [
-            _table(["Case", "nncc ms", "Of the FMA peak", *_PEERS], map(speed, rows, rows.values())),
+            _table(
+                ["Case", "nncc ms", "Of the FMA peak", *_PEERS], map(speed, rows, rows.values())
+            ),
             f"The measured FMA peak is {2 * peak_products / 1e9:.0f} GFLOP/s.\n",
             _table(["Case", *titles], map(footprint, rows, rows.values())),
         ]

@@ -9,6 +9,8 @@ from tools.frameworks.workers.protocol import Job, serve
 
 
 def save(job: Job, folder: Path) -> None:
+    # A trace keeps these settings, whatever they are when it runs.
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, job["tf32"]
     model = pytorch_modules.build(job["module"]).train(job["trains"])
     traced = torch.jit.trace(model, torch.randn(2, *job["shape"][1:]), check_trace=False)
     for parameter in traced.parameters():

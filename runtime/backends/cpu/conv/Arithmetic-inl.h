@@ -1,4 +1,5 @@
-// The arithmetic of layers on vectors, in float and int8. Highway includes this file once for each instruction set.
+// The arithmetic of layers on vectors, in float and int8. Highway includes this file once for each
+// instruction set.
 
 #if defined(NNCC_CONV_ARITHMETIC_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NNCC_CONV_ARITHMETIC_INL_H
@@ -55,8 +56,8 @@ HWY_INLINE Floats loadUpTo(const Byte *from, int64_t count) {
 HWY_INLINE void storeUpTo(Floats value, uint8_t *to, int64_t count) {
   // Adding 2^23 rounds, and leaves the integer in the lowest bits.
   constexpr hn::Rebind<uint8_t, decltype(d)> bytes;
-  auto narrow =
-      hn::TruncateTo(bytes, hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), value + splat(0x1p23)));
+  auto narrow = hn::TruncateTo(
+      bytes, hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), value + splat(0x1p23)));
   HWY_LIKELY(count >= lanes) ? hn::StoreU(narrow, bytes, to) : hn::StoreN(narrow, bytes, to, count);
 }
 

@@ -39,8 +39,7 @@ protected:
                             *asImages(layer, call.outputs[0]))),
         weight(call.inputs[Weight]), groups(layer.groups), filters(weight.shape[0] / groups),
         channels(weight.shape[1]), taps(elementCount(layer.window.kernel)),
-        isPacked(isPackable(call)),
-        teams(teamsFor(inferResults(call).products, weight.elements())),
+        isPacked(isPackable(call)), teams(teamsFor(inferResults(call).products, weight.elements())),
         activation(layer.activation),
         biasStep(weight.shape[0] > 1 ? call.inputs[Bias].strides[0] : 1) {
     if (layer.hasResidual && !call.inputs[Residual].isArrangedLike(call.outputs[0]))
@@ -105,7 +104,8 @@ class DirectLayer final : public FloatLayer {
 public:
   DirectLayer(const Call &call, const LinearLayer &layer)
       : FloatLayer(call, layer), channelStep(asImages(layer, call.inputs[Data])->strides[1]),
-        shape(tileShapeFor(blockWidthOf(weight, filters))), blocks(ceilDiv(filters, shape.columns)) {
+        shape(tileShapeFor(blockWidthOf(weight, filters))),
+        blocks(ceilDiv(filters, shape.columns)) {
     name = "simd:conv";
     constexpr int64_t panelFloats = 72 << 10, longestSum = 576, cacheLine = 16;
     int64_t longest = taps > 1 ? panelFloats / shape.columns : longestSum;
@@ -136,8 +136,7 @@ private:
           Panel panel = isPacked ? findPanel(weights, {block, end}, someFilters, some)
                                  : packPanel(weights, someFilters, some, scratch);
           for (const Sweep &sweep : sweeps)
-            convolve(sweep,
-                     split.pixelsOf(team, sweep.pixels()).share(piece, pieces),
+            convolve(sweep, split.pixelsOf(team, sweep.pixels()).share(piece, pieces),
                      input + (group * channels + some.begin) * channelStep, channelStep, panel,
                      epilogue.from(filter).ofPart(some.begin == 0, some.end == channels));
         });

@@ -33,7 +33,9 @@ HWY_INLINE void storeUpTo(Floats value, float *to, int64_t count) {
 }
 
 /// NaN stays, since x86's minimum and maximum then give their second operand.
-HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) { return hn::Min(high, hn::Max(low, x)); }
+HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) {
+  return hn::Min(high, hn::Max(low, x));
+}
 
 } // namespace nncc::cpu::conv::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,5 +1,5 @@
-// The loops of a `Product`, on floats or on bytes. Highway includes this file once for each instruction
-// set.
+// The loops of a `Product`, on floats or on bytes. Highway includes this file once for each
+// instruction set.
 
 #if defined(NNCC_CONV_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NNCC_CONV_PRODUCT_INL_H
@@ -21,7 +21,8 @@ template <typename Word>
 class Multiplier {
 public:
   static void run(const Product &product) {
-    static constexpr auto table = tableOf(std::make_integer_sequence<int, mostVectors * mostRows>());
+    static constexpr auto table =
+        tableOf(std::make_integer_sequence<int, mostVectors * mostRows>());
     int64_t vectors = ceilDiv(product.filters.size(), lanes);
     // Tiles differ by at most a row, so that none is too short to keep the multipliers busy.
     int64_t tiles = ceilDiv(product.pixels, rowsFor(vectors)), rows = product.pixels / tiles,
@@ -76,7 +77,8 @@ private:
       const int64_t end = at + length;
       do {
         Words weight[vectors];
-        UNROLLED for (int v = 0; v < vectors; ++v) weight[v] = hn::LoadU(words, weights + v * lanes);
+        UNROLLED for (int v = 0; v < vectors; ++v) weight[v] =
+            hn::LoadU(words, weights + v * lanes);
         __builtin_prefetch(cursor.upcoming, 0, 2);
         UNROLLED for (int r = 0; r < rows; ++r) {
           Word word;

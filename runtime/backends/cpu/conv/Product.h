@@ -5,12 +5,13 @@
 
 namespace nncc::cpu::conv {
 
-/// A matrix product whose rows are the windows of an image that has no padding. It works on words of
-/// four bytes: a float, or four channels in int8. Steps and offsets count bytes.
+/// A matrix product whose rows are the windows of an image that has no padding. It works on words
+/// of four bytes: a float, or four channels in int8. Steps and offsets count bytes.
 struct Product {
   static constexpr int64_t wordBytes = 4;
 
-  /// The first window. Each `width` of them make a row of the image, and it is `column` into its own.
+  /// The first window. Each `width` of them make a row of the image, and it is `column` into its
+  /// own.
   const std::byte *input;
   int64_t pixels, pixelStep;
   int64_t width = std::numeric_limits<int64_t>::max(), column = 0, rowStep = 0;

@@ -36,10 +36,12 @@ Sweep flattened(Sweep sweep) {
 
 class ProductLayer final : public Implementation {
 public:
-  ProductLayer(const Call &call, const LinearLayer &layer, const Layout &input, const Layout &output)
+  ProductLayer(const Call &call, const LinearLayer &layer, const Layout &input,
+               const Layout &output)
       : sweep(Sweep::of(layer.window, input, output)), finish(Finish::of(call, layer)),
         activation(layer.activation), elementBytes(sizeOf(input.type)), filters(output.shape[1]),
-        blockWidth(blockWidthOf(call.inputs[Weight], filters)), blocks(ceilDiv(filters, blockWidth)),
+        blockWidth(blockWidthOf(call.inputs[Weight], filters)),
+        blocks(ceilDiv(filters, blockWidth)),
         words(ceilDiv(input.shape[1] * elementBytes, Product::wordBytes)),
         blockBytes(sweep.taps() * words * blockWidth * Product::wordBytes) {
     name = layer.isInteger ? "simd:int8_product" : "simd:product";
@@ -61,7 +63,8 @@ public:
       auto *staged = static_cast<std::byte *>(buffers.scratch) + team * stagedBytes;
       if (own.size() > 0 && pixels.size() > 0)
         forEachImage(pixels, each, [&](int64_t image, Range some) {
-          for (int64_t piece = 0, pieces = ceilDiv(some.size(), piecePixels); piece < pieces; ++piece)
+          for (int64_t piece = 0, pieces = ceilDiv(some.size(), piecePixels); piece < pieces;
+               ++piece)
             runPiece(buffers, bound, image, some.share(piece, pieces), own, staged);
         });
     });
@@ -78,7 +81,8 @@ private:
     // Each segment is as long as the order in memory allows, and the weights follow that order.
     goesByPlanes = channelStep != elementBytes && words > 1;
     depth = goesByPlanes ? 1 : words;
-    int64_t tapsTogether = width().dilation * pixelStep == depth * Product::wordBytes ? width().taps : 1;
+    int64_t tapsTogether =
+        width().dilation * pixelStep == depth * Product::wordBytes ? width().taps : 1;
     for (int64_t word = 0; word < words; word += depth)
       for (int64_t y = 0; y < height().taps; ++y)
         for (int64_t x = 0; x < width().taps; x += tapsTogether)
@@ -109,7 +113,7 @@ private:
     int64_t perWord = Product::wordBytes / elementBytes, wordStep = blockWidth * perWord;
     Packing packing{{filters, weight.shape[1], sweep.taps()},
                     {blockBytes / elementBytes, (goesByPlanes ? sweep.taps() : 1) * wordStep,
- (goesByPlanes ? 1 : words) * wordStep},
+                     (goesByPlanes ? 1 : words) * wordStep},
                     {0, 1},
                     {blockWidth, perWord}};
     if (weight.packing != packing)
@@ -176,8 +180,8 @@ Selection selectProductLayer(const Call &call, const LinearLayer &layer) {
                         output = asImages(layer, call.outputs[0]);
   bool isExact = !layer.isInteger || call.has("narrow_weight") || addsBytesExactly();
   if (!input || !output || !output->isChannelsLast() || !isExact || layer.groups > 1 ||
-      layer.kind == LinearLayer::Transposed || layer.window.rank() > 2 ||
-      !isPackable(call) || !Finish::suits(call, layer))
+      layer.kind == LinearLayer::Transposed || layer.window.rank() > 2 || !isPackable(call) ||
+      !Finish::suits(call, layer))
     return nullptr;
   return std::make_unique<ProductLayer>(call, layer, *input, *output);
 }

@@ -38,16 +38,18 @@ struct Column {
       rows = hn::InsertBlock<2>(hn::InsertBlock<1>(rows, row(1)), row(2));
       if (size > 3)
         rows = hn::InsertBlock<3>(rows, row(3));
-      auto sources = hn::Iota(integers, 0) * hn::Set(integers, 0x01010101) + hn::Set(integers, 0x30201000);
-      return hn::BitCast(integers,
-                         hn::TableLookupLanes(rows, hn::IndicesFromVec(bytes, hn::BitCast(bytes, sources))));
+      auto sources =
+          hn::Iota(integers, 0) * hn::Set(integers, 0x01010101) + hn::Set(integers, 0x30201000);
+      return hn::BitCast(
+          integers,
+          hn::TableLookupLanes(rows, hn::IndicesFromVec(bytes, hn::BitCast(bytes, sources))));
 #endif
     }
   }
 };
 
-/// One vector of channels. Each column of the input is loaded once, and added to the sums of all the
-/// windows that cover it. Unless it `isGeneral`, the vector is whole, nothing is added to the
+/// One vector of channels. Each column of the input is loaded once, and added to the sums of all
+/// the windows that cover it. Unless it `isGeneral`, the vector is whole, nothing is added to the
 /// result, and that has the input's type.
 template <typename Input, int size, int stride, bool isGeneral>
 class Slider {
@@ -135,7 +137,8 @@ private:
 };
 
 template <typename Input, int size, int stride, bool isGeneral>
-HWY_FLATTEN HWY_NOINLINE void slideVector(const SlidingWindow &window, Range rows, int64_t channel) {
+HWY_FLATTEN HWY_NOINLINE void slideVector(const SlidingWindow &window, Range rows,
+                                          int64_t channel) {
   Input padding[lanes];
   std::ranges::fill(padding, window.padValue);
   Slider<Input, size, stride, isGeneral> slider(window, channel, padding);

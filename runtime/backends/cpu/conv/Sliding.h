@@ -5,8 +5,8 @@
 
 namespace nncc::cpu::conv {
 
-/// A depthwise convolution on one image, in float or int8, whose square window slides along each row
-/// with its weights in registers.
+/// A depthwise convolution on one image, in float or int8, whose square window slides along each
+/// row with its weights in registers.
 struct SlidingWindow {
   /// Whether there is a kernel for this window.
   static bool suits(const Window &window);

@@ -19,7 +19,8 @@ struct WorkSplit {
     constexpr double bytesMultipliedEachCycle = 128, bytesFetchedEachCycle = 10;
     double least = INFINITY;
     for (int count = 1; count <= teams; ++count) {
-      double weights = ceilDiv(blocks, count) * blockBytes, ownPixels = ceilDiv(pixels, teams / count),
+      double weights = ceilDiv(blocks, count) * blockBytes,
+             ownPixels = ceilDiv(pixels, teams / count),
              cycles = weights * ownPixels / bytesMultipliedEachCycle +
                       (weights + ownPixels * pixelBytes) / bytesFetchedEachCycle;
       if (teams % count == 0 && cycles < least)
@@ -42,7 +43,7 @@ struct WorkSplit {
 struct TeamScratch {
   explicit TeamScratch(int64_t floats = 0) : bytes(alignUp(floats * sizeof(float))) {}
   float *of(int team, void *scratch) const {
-    return static_cast<float *>(scratch) + team * bytes / sizeof(float);
+    return reinterpret_cast<float *>(static_cast<std::byte *>(scratch) + team * bytes);
   }
 
   int64_t bytes;

@@ -35,8 +35,12 @@ HWY_INLINE Line<6> alongInput(const Line<6> &x) {
 
 HWY_INLINE Line<6> alongWeight(const Line<3> &w) {
   Floats evenA = plus(w[0], aa, w[2]), evenB = plus(w[0], bb, w[2]);
-  return {w[0], plus(evenA, a, w[1]), plus(evenA, -a, w[1]), plus(evenB, b, w[1]),
-          plus(evenB, -b, w[1]), w[2]};
+  return {w[0],
+          plus(evenA, a, w[1]),
+          plus(evenA, -a, w[1]),
+          plus(evenB, b, w[1]),
+          plus(evenB, -b, w[1]),
+          w[2]};
 }
 
 /// Lagrange's denominators are here rather than with the weights, where they would cost more.
@@ -48,8 +52,8 @@ HWY_INLINE Line<4> alongOutput(const Line<6> &m) {
           plus(evenA * splat(aa), bb * atB, evenB), plus(plus(m[5], aa, oddA), b * bb * atB, oddB)};
 }
 
-/// Applies `along` to the columns of a square that `load(y, x)` gives, and then to its rows, each of
-/// which goes to `store(y, line)`.
+/// Applies `along` to the columns of a square that `load(y, x)` gives, and then to its rows, each
+/// of which goes to `store(y, line)`.
 template <size_t from, size_t to>
 HWY_INLINE void transformSquare(Line<to> along(const Line<from> &), auto load, auto store) {
   Line<from> half[to];
@@ -104,15 +108,17 @@ HWY_FLATTEN void transformWeights(const float *weights, int64_t channels, int64_
     for (int64_t filter = 0; filter < width; filter += lanes)
       transformSquare<3, 6>(
           alongWeight,
-          [&](int y, int x) HWY_ATTR { return hn::LoadU(d, weights + (y * 3 + x) * width + filter); },
+          [&](int y, int x)
+              HWY_ATTR { return hn::LoadU(d, weights + (y * 3 + x) * width + filter); },
           storingPoints(transformed.first + channel * width + filter, transformed.step));
 }
 
 HWY_FLATTEN void transformOutput(const Patch &patch, Rows<const float> sums, Range filters,
                                  int64_t place, const Finish &shared) {
   const Finish finish = shared;
-  const int64_t rows = patch.height.outputs - patch.row, columns = patch.width.outputs - patch.column,
-                rowStep = patch.height.outputStep, pixelStep = patch.width.outputStep;
+  const int64_t rows = patch.height.outputs - patch.row,
+                columns = patch.width.outputs - patch.column, rowStep = patch.height.outputStep,
+                pixelStep = patch.width.outputStep;
   place += patch.row * rowStep + patch.column * pixelStep;
   for (int64_t filter = filters.begin; filter < filters.end; filter += lanes, sums.first += lanes) {
     const int64_t count = filters.end - filter;
@@ -125,7 +131,8 @@ HWY_FLATTEN void transformOutput(const Patch &patch, Rows<const float> sums, Ran
             return;
           UNROLLED for (int x = 0; x < 4; ++x) {
             line[x] += shifts;
-            int64_t inNextPatch = place + y * rowStep + (x + winograd::patchSize) * pixelStep + filter;
+            int64_t inNextPatch =
+                place + y * rowStep + (x + winograd::patchSize) * pixelStep + filter;
             __builtin_prefetch(static_cast<float *>(finish.output) + inNextPatch, 1);
           }
           complete<false>(finish, [&](auto visitor) HWY_ATTR {

@@ -3,9 +3,9 @@
 #include "runtime/backends/cpu/conv/Finish.h"
 #include "runtime/backends/cpu/conv/Pack.h"
 
-/// The transforms of Winograd's F(4x4, 3x3), which gives a patch of 4x4 results from 6x6 inputs with
-/// 36 products for each channel and filter, in place of 144. Transformed values are rows that hold
-/// channels or filters, one row for each of the 36 points.
+/// The transforms of Winograd's F(4x4, 3x3), which gives a patch of 4x4 results from 6x6 inputs
+/// with 36 products for each channel and filter, in place of 144. Transformed values are rows that
+/// hold channels or filters, one row for each of the 36 points.
 namespace nncc::cpu::conv::winograd {
 
 inline constexpr int64_t patchSize = 4, points = 36, taps = 9;

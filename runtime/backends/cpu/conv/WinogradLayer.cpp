@@ -1,5 +1,5 @@
-// 3x3 convolutions by Winograd's method. The weights are transformed on each run, a cache-sized part
-// at a time: stored transformed, they would be four times as large, and slower to fetch.
+// 3x3 convolutions by Winograd's method. The weights are transformed on each run, a cache-sized
+// part at a time: stored transformed, they would be four times as large, and slower to fetch.
 
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/conv/Product.h"
@@ -60,7 +60,8 @@ private:
                          winograd::taps * channels * filters);
     int64_t patchBytes = points * channels * sizeof(float);
     split = WorkSplit(teams, blocks, patchBytes * blockWidth, patches, patchBytes);
-    // Longer sums spare passes over those of many patches, and shorter ones keep weights in the cache.
+    // Longer sums spare passes over those of many patches, and shorter ones keep weights in the
+    // cache.
     constexpr int64_t mostPatches = 64, manyPatches = 48;
     int64_t mostChannels = patches >= manyPatches ? 128 : 64;
     partChannels = ceilDiv(channels, ceilDiv(channels, mostChannels));
@@ -99,7 +100,8 @@ private:
         int64_t channelStep = winograd::taps * blockWidth;
         const float *stored = buffers.input(Weight) + (block * channels + part.begin) * channelStep;
         winograd::transformWeights(stored, part.size(), blockWidth, {weights, weightStep});
-        multiplyPoints(inputs, weights, sums, some.size(), part, stored + part.size() * channelStep);
+        multiplyPoints(inputs, weights, sums, some.size(), part,
+                       stored + part.size() * channelStep);
       });
       Range someFilters{block * blockWidth, std::min((block + 1) * blockWidth, filters)};
       forEachPatch(some, [&](int64_t image, const winograd::Patch &patch, int64_t number) {
@@ -133,7 +135,8 @@ private:
   }
 
   void activate(float *image, const winograd::Patch &patch, Range someFilters) const {
-    for (int64_t row = patch.row; row < std::min(patch.row + patchSize, patch.height.outputs); ++row)
+    for (int64_t row = patch.row; row < std::min(patch.row + patchSize, patch.height.outputs);
+         ++row)
       activation.applyToRows(image + (row * patch.width.outputs + patch.column) * filters,
                              std::min(patchSize, patch.width.outputs - patch.column), filters,
                              someFilters);
@@ -155,7 +158,7 @@ private:
 } // namespace
 
 Selection selectWinogradLayer(const Call &call, const LinearLayer &layer,
- std::optional<int64_t> plannedScratch) {
+                              std::optional<int64_t> plannedScratch) {
   if (!call.has("winograd") || !layer.suitsWinograd() || !hasAdjacentChannels(call.inputs[Data]) ||
       !call.outputs[0].isChannelsLast() || !isPackable(call) || !Finish::suits(call, layer))
     return nullptr;

@@ -27,7 +27,8 @@ struct GatherWork {
   NNCC_PORTABLE void operator()(int64_t thread) const {
     const auto &[output, input, indices] = tensors;
     auto [line, along] = lines.locate(thread);
-    int64_t place = output.offsetOf(line) + along * output.step, source = check.resolve(indices, along);
+    int64_t place = output.offsetOf(line) + along * output.step,
+            source = check.resolve(indices, along);
     source < 0 ? output.set(place, 0.0f)
                : output.copy(place, input, input.offsetOf(line) + source * input.step);
   }
@@ -95,7 +96,8 @@ struct TopKWork {
     for (int64_t other = 0; other < lines.length && rank < count; ++other) {
       T theirs = input.get<T>(first + other * input.step);
       // NaN ranks above every number.
-      bool isMineNan = std::isnan(static_cast<float>(mine)), isTheirsNan = std::isnan(static_cast<float>(theirs));
+      bool isMineNan = std::isnan(static_cast<float>(mine)),
+           isTheirsNan = std::isnan(static_cast<float>(theirs));
       bool isTie = theirs == mine || (isMineNan && isTheirsNan);
       rank += isTie ? other < own : (isTheirsNan || theirs > mine) == isLargestFirst;
     }

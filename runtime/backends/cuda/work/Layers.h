@@ -4,17 +4,19 @@
 
 namespace nncc::cuda {
 
-/// What a layer does with a sum; see `LinearLayer`. Its kernels' first three tensors are the result,
-/// the bias, and the residual or none.
+/// What a layer does with a sum; see `LinearLayer`. Its kernels' first three tensors are the
+/// result, the bias, and the residual or none.
 struct Epilogue {
-  NNCC_PORTABLE void finish(float sum, const Tensor *tensors, const Position &position) const {
+  NNCC_PORTABLE void finish(double sum, const Tensor *tensors, const Position &position) const {
     const Tensor &output = tensors[0], &bias = tensors[1], &residual = tensors[2];
     int64_t own = position[1] * bias.strides[0];
-    float value = hasMultipliers ? sum * bias.at(own) + bias.at(own + bias.step) : sum + bias.at(own);
+    // In double, as the reference kernel does, since a byte that rounds the other way spreads.
+    sum = hasMultipliers ? sum * bias.at(own) + bias.at(own + bias.step) : sum + bias.at(own);
     if (residual.data)
-      value += residual.get(residual.offsetOf(position)) * residualScale;
-    value = scalar::apply(activation, value, literals[0], literals[1]);
-    storeNearest(output.type, output.data, output.offsetOf(position), value * outputScale + outputZero);
+      sum += residual.get<double>(residual.offsetOf(position)) * residualScale;
+    float value = scalar::apply(activation, static_cast<float>(sum), literals[0], literals[1]);
+    storeNearest(output.type, output.data, output.offsetOf(position),
+                 value * outputScale + outputZero);
   }
 
   /// The result's.
@@ -55,16 +57,35 @@ struct LayerWork {
   Input padValue;
 };
 
-/// Finishes the sums that a library has left in the fourth tensor, from the result `first` on. Float
-/// sums lie in the result. Integer ones are rows of a matrix of `PatchWork`'s.
+/// A convolution with one channel for each filter, whose weight is group x 1 x 1 x tap.
+template <typename Input, typename Weight>
+struct DepthwiseWork {
+  NNCC_PORTABLE void operator()(int64_t thread) const {
+    const Tensor &input = tensors[3], &weight = tensors[4];
+    const Position position = Geometry::locate(thread, epilogue.filters, epilogue.sizes);
+    const Weight *taps = &weight.at<Weight>(position[1] * weight.strides[0]);
+    std::conditional_t<std::is_integral_v<Input>, int32_t, float> sum = 0;
+    window.forEachTap(position, input, [&](int64_t tap, int64_t offset, bool isInside) {
+      if (isInside || padValue != 0)
+        sum += (isInside ? input.at<Input>(offset) : padValue) * taps[tap * weight.strides[3]];
+    });
+    epilogue.finish(sum, tensors.data(), position);
+  }
+
+  std::array<Tensor, 5> tensors;
+  Epilogue epilogue;
+  Geometry window;
+  Input padValue;
+};
+
+/// Finishes the integer sums of a matrix of `PatchWork`'s, which are the fourth tensor, from the
+/// result `first` on.
 struct EpilogueWork {
   NNCC_PORTABLE void operator()(int64_t thread) const {
     const Tensor &sums = tensors[3];
     const Position position = Geometry::locate(first + thread, epilogue.filters, epilogue.sizes);
-    epilogue.finish(sums.type == ElementType::F32
-                        ? sums.at(sums.offsetOf(position))
-                        : static_cast<float>(sums.at<int32_t>(epilogue.filters + thread) +
-                                             int64_t{128} * sums.at<int32_t>(position[1])),
+    epilogue.finish(sums.at<int32_t>(epilogue.filters + thread) +
+                        int64_t{128} * sums.at<int32_t>(position[1]),
                     tensors.data(), position);
   }
 
@@ -73,9 +94,9 @@ struct EpilogueWork {
   int64_t first;
 };
 
-/// Writes the windows of an int8 convolution, from pixel `first` on, as the rows of a matrix, with a
-/// thread for each four channels. cuBLASLt multiplies signed bytes only, so each is less 128. A first
-/// row of ones gives each filter's total, with which that is made up for.
+/// Writes the windows of an int8 convolution, from pixel `first` on, as the rows of a matrix, with
+/// a thread for each four channels. cuBLASLt multiplies signed bytes only, so each is less 128. A
+/// first row of ones gives each filter's total, with which that is made up for.
 struct PatchWork {
   NNCC_PORTABLE void operator()(int64_t thread) const {
     const auto &[patches, input] = tensors;
@@ -86,9 +107,11 @@ struct PatchWork {
       bool isInside = window.toSource(source, tap);
       bytes = 0x80808080;
       for (int64_t i = 0, channel = 4 * word; i < 4 && channel < channels; ++i, ++channel)
-        bytes ^= uint32_t{isInside ? input.at<uint8_t>(input.offsetOf(source) + channel * input.strides[1])
-                                   : padValue}
-                 << 8 * i;
+        bytes ^=
+            uint32_t{isInside
+                         ? input.at<uint8_t>(input.offsetOf(source) + channel * input.strides[1])
+                         : padValue}
+            << 8 * i;
     }
     patches.at<uint32_t>(thread) = bytes;
   }
@@ -103,7 +126,8 @@ struct PatchWork {
 struct WeightGradientWork {
   NNCC_PORTABLE void operator()(int64_t thread) const {
     const auto &[output, image, gradient] = tensors;
-    int64_t filter = takeDigit(thread, filters), channel = takeDigit(thread, channelsInGroup), tap = thread;
+    int64_t filter = takeDigit(thread, filters), channel = takeDigit(thread, channelsInGroup),
+            tap = thread;
     double sum = 0;
     for (int64_t pixel = 0; pixel < pixels; ++pixel) {
       Position position = Geometry::locate(pixel, 1, window.outputs), source = position;

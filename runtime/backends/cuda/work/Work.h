@@ -8,11 +8,14 @@
 
 namespace nncc::cuda {
 
-using Work = std::variant<MapWork<float>, MapWork<int64_t>, ReduceWork<float>, ReduceWork<int64_t>,
-                          DropoutWork, PackMaskWork, ApplyMaskWork, GatherWork, ScatterWork, ScanWork,
-                          TopKWork<float>, TopKWork<int64_t>, ResampleWork, PoolWork, PoolGradientWork,
-                          LayerWork<float, float>, LayerWork<uint8_t, int8_t>, EpilogueWork, PatchWork,
-                          WeightGradientWork, MatmulWork>;
+using Work =
+    std::variant<MapWork<float, floatLanes>, MapWork<float, 1>, MapWork<int64_t, 1>,
+                 ReduceWork<float, floatLanes>, ReduceWork<float, 1>, ReduceWork<int64_t, 1>,
+                 DropoutWork, PackMaskWork, ApplyMaskWork, GatherWork, ScatterWork, ScanWork,
+                 TopKWork<float>, TopKWork<int64_t>, ResampleWork, PoolWork, PoolGradientWork,
+                 LayerWork<float, float>, LayerWork<uint8_t, int8_t>, DepthwiseWork<float, float>,
+                 DepthwiseWork<uint8_t, int8_t>, EpilogueWork, PatchWork, WeightGradientWork,
+                 MatmulWork>;
 
 static_assert(sizeof(Work) <= 4096 - sizeof(int64_t), "a kernel's arguments must fit in 4 kB");
 

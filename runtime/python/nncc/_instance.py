@@ -1,0 +1,229 @@
+"""Runs a plan in an arena."""
+
+import ctypes
+import difflib
+import threading
+from collections.abc import Iterator, Mapping
+from ctypes import byref, c_int64, c_size_t, c_void_p
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nncc import _buffers, _library
+from nncc._description import Entry, Tensor
+from nncc._errors import DataError, Error
+from nncc._library import Handle, call
+
+if TYPE_CHECKING:
+    from nncc._plan import Plan
+
+# By name, or alone for an only input. Each is a DLPack tensor, or anything that NumPy converts.
+Inputs = Mapping[str, Any] | Any
+Arrays = dict[str, Any]
+
+
+class Variables(Mapping[str, np.ndarray]):
+    """A training plan's weights, gradients (`grad:NAME`) and other state.
+
+    On the host, a mutable one is a view of the arena, and so can be changed in place. On a GPU,
+    or if it is constant, it is a read-only copy. Assigning works on any target.
+    """
+
+    def __init__(self, plan: "Plan", instance: Handle) -> None:
+        self._instance, self._is_on_host = instance, plan.target != "cuda"
+        self._known = {variable.name: (i, variable) for i, variable in enumerate(plan.variables)}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._known)
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        index, variable = self._known[name]
+        copy = np.empty(variable.shape, variable.dtype)
+        if self._is_on_host and variable.is_mutable and copy.size:
+            address = c_void_p()
+            call("instance_mutable_variable", self._instance, index, byref(address))
+            memory: Any = (ctypes.c_char * copy.nbytes).from_address(address.value or 0)
+            memory.owner = self._instance
+            return np.frombuffer(memory, variable.dtype).reshape(variable.shape)
+        call("instance_read_variable", self._instance, index, copy.ctypes.data, copy.nbytes)
+        copy.flags.writeable = False
+        return copy
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        index, variable = self._known[name]
+        array = _buffers.convert(name, value, variable.dtype)
+        if array.shape != variable.shape:
+            raise DataError(f"'{name}' has shape {variable.shape}, not {array.shape}")
+        call("instance_write_variable", self._instance, index, array.ctypes.data, array.nbytes)
+
+
+class Instance:
+    """A plan with memory to run in. Threads that share one take turns."""
+
+    def __init__(self, plan: "Plan", threads: int, stream: int | None) -> None:
+        address, options = c_void_p(), _library.Options(threads=threads, stream=stream)
+        call("instance_create_with", plan._handle, byref(options), byref(address))
+        self._handle = Handle(address, "instance_destroy", plan._handle)
+        # Not the plan itself, which may keep this instance.
+        self._plan, self._entries, self._is_training = plan._handle, plan.entries, plan.is_training
+        self._target, self._stream, self._lock = plan.target, stream, threading.RLock()
+        self._in_flight: list[list[_buffers.Buffer]] = []
+        self._forward_inputs: Mapping[str, Any] = {}
+        self.variables = Variables(plan, self._handle)
+        if self._is_training:
+            self._run(self._find("init"), {})
+
+    def run(
+        self, inputs: Inputs, *, out: Mapping[str, Any] | None = None, record: bool = False
+    ) -> Arrays:
+        """The outputs by name. The shapes choose the entry point; a training plan evaluates.
+
+        Dense arrays of the right type are used where they lie. `out` gives buffers for outputs.
+        On a GPU, `record` makes this run a graph, which later runs on the same buffers replay.
+        """
+        entry = self._find("evaluate") if self._is_training else 0
+        named = self._name(inputs, entry)
+        if len(self._entries) > 1 and not self._is_training:
+            entry = self._select(named)
+        return self._run(entry, named, out, record)
+
+    def forward(self, inputs: Inputs, *, out: Mapping[str, Any] | None = None) -> Arrays:
+        """Takes the model's inputs and any labels, which must not change before `backward`."""
+        with self._lock:
+            self._forward_inputs = self._name(inputs, self._find("forward"))
+            return self._run(self._find("forward"), self._forward_inputs, out)
+
+    def backward(
+        self, gradients: Mapping[str, Any] | None = None, *, out: Mapping[str, Any] | None = None
+    ) -> Arrays:
+        """Adds to the weights' gradients. With no loss, it needs `grad:OUTPUT` for each output."""
+        with self._lock:
+            if not self._forward_inputs and self._entries[self._find("forward")].inputs:
+                raise Error("run 'forward' before each 'backward'")
+            return self._run(
+                self._find("backward"), {**self._forward_inputs, **(gradients or {})}, out
+            )
+
+    def update(self, learning_rate: float, gradient_scale: float = 1) -> None:
+        """Applies the gradients and zeroes them."""
+        self._run(
+            self._find("update"), {"learning_rate": learning_rate, "gradient_scale": gradient_scale}
+        )
+
+    def zero_grad(self) -> None:
+        self._run(self._find("zero_grad"), {})
+
+    def step(self, inputs: Inputs, learning_rate: float) -> Arrays:
+        """`forward`, `backward` and `update`. Gives the outputs, and the `loss` among them."""
+        with self._lock:
+            outputs = self.forward(inputs) | self.backward()
+            self.update(learning_rate)
+            return outputs
+
+    def wait(self) -> None:
+        """Waits for the runs that were enqueued on the instance's stream."""
+        with self._lock:
+            call("instance_wait", self._handle)
+            self._in_flight.clear()
+
+    def _find(self, name: str) -> int:
+        for index, entry in enumerate(self._entries):
+            if entry.name == name:
+                return index
+        option = "an optimizer" if self._is_training else "train=True"
+        raise Error(f"the plan has no entry point '{name}'; compile it with {option}")
+
+    def _name(self, inputs: Inputs, entry: int) -> Mapping[str, Any]:
+        if isinstance(inputs, Mapping):
+            return inputs
+        names = [tensor.name for tensor in self._entries[entry].inputs]
+        if len(names) != 1:
+            raise DataError(f"the plan has {len(names)} inputs; give a dictionary with {names}")
+        return {names[0]: inputs}
+
+    def _select(self, inputs: Mapping[str, Any]) -> int:
+        shapes, entry = (_library.Shape * len(inputs))(), c_size_t()
+        for index, (name, value) in enumerate(inputs.items()):
+            shape = _buffers.shape_of(value)
+            sizes = (c_int64 * len(shape))(*shape)
+            shapes[index] = _library.Shape(name.encode(errors="surrogateescape"), len(shape), sizes)
+        call("plan_select_entry", self._plan, shapes, len(inputs), byref(entry))
+        return entry.value
+
+    def _run(
+        self,
+        index: int,
+        inputs: Mapping[str, Any],
+        out: Mapping[str, Any] | None = None,
+        record: bool = False,
+    ) -> Arrays:
+        entry = self._entries[index]
+        samples = _count_samples(entry, inputs)
+        _require_known(out or {}, entry.outputs, "output")
+        outputs = {
+            tensor.name: out[tensor.name]
+            if out and tensor.name in out
+            else np.empty(tensor.shape_for(samples, entry.batch), tensor.dtype)
+            for tensor in entry.outputs
+        }
+        with self._lock:
+            buffers = self._bind(index, "input", entry.inputs, inputs, samples)
+            buffers += self._bind(index, "output", entry.outputs, outputs, samples)
+            if record:
+                call("instance_record", self._handle, index)
+            call("instance_run", self._handle, index)
+            if self._stream and self._target == "cuda":
+                self._in_flight.append(buffers)
+        return outputs
+
+    def _bind(
+        self,
+        index: int,
+        kind: str,
+        tensors: tuple[Tensor, ...],
+        values: Mapping[str, Any],
+        samples: int,
+    ) -> list[_buffers.Buffer]:
+        buffers, batch = [], self._entries[index].batch
+        find = _buffers.for_reading if kind == "input" else _buffers.for_writing
+        for position, tensor in enumerate(tensors):
+            value, wanted = values[tensor.name], tensor.shape_for(samples, batch)
+            if (shape := _buffers.shape_of(value)) != wanted:
+                raise DataError(
+                    f"the {kind} '{tensor.name}' has shape {shape}, but must have {wanted}"
+                )
+            if _buffers.is_on_device(value) and self._target != "cuda":
+                raise DataError(f"'{tensor.name}' is on a GPU, but the plan is for {self._target}")
+            buffers.append(find(tensor.name, value, tensor.dtype, self._stream))
+            call(
+                f"instance_bind_{kind}",
+                self._handle,
+                index,
+                position,
+                buffers[-1].address,
+                buffers[-1].size,
+            )
+        return buffers
+
+
+def _require_known(values: Mapping[str, Any], tensors: tuple[Tensor, ...], kind: str) -> None:
+    names = [tensor.name for tensor in tensors]
+    for name in values:
+        if name not in names:
+            nearest = "".join(
+                f"; did you mean '{near}'?" for near in difflib.get_close_matches(name, names, 1)
+            )
+            raise DataError(f"there is no {kind} '{name}' among {names}{nearest}")
+
+
+def _count_samples(entry: Entry, inputs: Mapping[str, Any]) -> int:
+    _require_known(inputs, entry.inputs, "input")
+    if missing := [tensor.name for tensor in entry.inputs if tensor.name not in inputs]:
+        raise DataError(f"'{entry.name}' also needs {missing}")
+    for tensor in entry.inputs:
+        if tensor.has_samples and (shape := _buffers.shape_of(inputs[tensor.name])):
+            return shape[0] if 1 <= shape[0] <= entry.batch else entry.batch
+    return entry.batch

@@ -1,0 +1,133 @@
+import json
+import sys
+from pathlib import Path
+
+import interface
+import numpy as np
+import pytest
+from harness import inspect, run_plan, succeed
+from interface import LIBRARIES, ROOT
+
+STAND_IN = LIBRARIES / "libnncc_cuda_stand_in.so"
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
+def frozen(request):
+    return request.param
+
+
+def assert_matches(actual, file):
+    for name, expected in np.load(file).items():
+        np.testing.assert_allclose(actual[name], expected, rtol=1e-4, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("isa", ["ALL", "AVX2", "SSE41"])
+@pytest.mark.parametrize("name", ["float", "int8", "tiled", "training", "operators", "reference"])
+def test_plan(frozen, name, isa, monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", isa)
+    plan = frozen / f"{name}.plan"
+    assert_matches(
+        run_plan(np.load(frozen / f"{name}-inputs.npz"), plan), frozen / f"{name}-expected.npz"
+    )
+    assert f"format-{inspect(plan)['format_version']}" == frozen.name
+
+
+def test_plans_hold_what_they_are_named_for(frozen):
+    def steps(name):
+        return [step for entry in inspect(frozen / name)["entries"] for step in entry["steps"]]
+
+    assert any(step["turns"] > 1 for step in steps("tiled.plan"))
+    assert any("int8" in step["input_dtypes"] for step in steps("int8.plan"))
+    assert any(step["recomputes"] for step in steps("training.plan"))
+
+
+def test_cuda_plan(frozen, monkeypatch):
+    assert inspect(frozen / "cuda.plan")["target"] == "cuda"
+    if not STAND_IN.exists():
+        pytest.skip("there is no CUDA toolkit here")
+    monkeypatch.setenv("NNCC_CUDA_LIBRARY", str(STAND_IN))
+    assert_matches(
+        run_plan(np.load(frozen / "cuda-inputs.npz"), frozen / "cuda.plan"),
+        frozen / "cuda-expected.npz",
+    )
+
+
+def test_training_resumes(frozen):
+    data = ("--data", frozen / "training-inputs.npz", "--learning-rate", 0.01)
+    succeed(
+        "nncc-run",
+        frozen / "training.plan",
+        *data,
+        "--resume",
+        frozen / "state.npz",
+        "--save-weights",
+        "weights.npz",
+    )
+    assert_matches(np.load("weights.npz"), frozen / "resumed.npz")
+
+
+def test_calibration_table(frozen):
+    int8 = ("--int8", "--force-int8", "--ranges", frozen / "ranges.csv", "--target=reference")
+    succeed("nncc", frozen / "model.json", *int8, "-o", "model.plan")
+    assert_matches(run_plan(np.load(frozen / "int8-inputs.npz")), frozen / "int8-expected.npz")
+
+
+def test_schema_only_grows(frozen):
+    schema = ROOT / "runtime/schema/plan.fbs"
+    succeed("flatc", "--conform", frozen / "plan.fbs", schema)
+    # flatc lets a field be dropped from the end.
+    assert declarations(frozen / "plan.fbs") <= declarations(schema)
+
+
+def declarations(schema):
+    found, owner = set(), ""
+    for line in schema.read_text().splitlines():
+        words = line.partition("//")[0].split()
+        if words and words[0] in ("table", "struct"):
+            owner = words[1]
+        elif words and ":" in words[0]:
+            found.add((owner, *words))
+    return found
+
+
+def test_interface_only_grows(frozen):
+    earlier = json.loads((frozen / "interface.json").read_text())
+    for kind, members in interface.numbered().items():
+        assert members[: len(earlier[kind])] == earlier[kind]
+    for kind, names in interface.named(frozen / "training.plan").items():
+        assert set(earlier[kind]) <= names, kind
+
+
+@pytest.mark.parametrize("header", ["of that release", "of today"])
+def test_c_program(frozen, header):
+    include = frozen if header == "of that release" else ROOT / "runtime/include"
+    link = (
+        f"-L{LIBRARIES}",
+        f"-Wl,-rpath,{LIBRARIES}",
+        "-lnncc_runtime",
+        "-Wl,--allow-shlib-undefined",
+    )
+    succeed(
+        "x86_64-conda-linux-gnu-gcc",
+        "-std=c99",
+        "-Wall",
+        "-Werror",
+        f"-I{include}",
+        frozen / "program.c",
+        *link,
+        "-o",
+        "program",
+    )
+    np.load(frozen / "float-inputs.npz")["data"].tofile("input")
+    np.load(frozen / "float-expected.npz")["logits_output"].tofile("expected")
+    assert (
+        succeed(
+            "./program", frozen / "float.plan", frozen / "training.plan", "input", "expected"
+        ).stdout
+        == "passed\n"
+    )
+
+
+def test_python_script(frozen):
+    variables = {"NNCC_HOME": str(LIBRARIES.parent), "PYTHONPATH": str(ROOT / "runtime/python")}
+    assert succeed(sys.executable, frozen / "script.py", **variables).stdout == "passed\n"

@@ -1,0 +1,274 @@
+// Holds each kernel's `check` against what its implementations touch. An input picks a kernel, and
+// builds a call that is nearly valid. If the check passes it, it runs on buffers of their exact
+// sizes.
+
+#include "runtime/backends/Backend.h"
+#include "runtime/backends/Workers.h"
+#include "runtime/core/AlignedBuffer.h"
+#include "runtime/core/Copy.h"
+#include "runtime/core/Program.h"
+#include "runtime/kernels/Window.h"
+#include "test/fuzz/Effort.h"
+#include "test/fuzz/Fuzzer.h"
+
+#include <fuzzer/FuzzedDataProvider.h>
+#include <random>
+#include <sanitizer/asan_interface.h>
+
+using namespace nncc;
+using enum ElementType;
+
+namespace {
+
+class CallMaker : FuzzedDataProvider {
+public:
+  using FuzzedDataProvider::FuzzedDataProvider;
+
+  Call make() {
+    static constexpr const Kernel *all[] = {
+#define KERNEL(name) &kernels::name,
+#include "runtime/kernels/Kernels.def"
+    };
+    call.kernel = PickValueInArray(all)->name;
+    addOperands();
+    addAttributes();
+    for (Layout &input : call.inputs)
+      input = disturbed(input);
+    call.outputs = {Layout::rowMajor(rarely() ? anyType() : pick({F32, call.inputs[0].type}), {})};
+    Contract contract = inferResults(call);
+    call.outputs.clear();
+    for (const auto &[type, shape] : contract.results)
+      call.outputs.push_back(dense(type, shape));
+    return call;
+  }
+
+  int64_t upTo(int64_t most) { return ConsumeIntegralInRange<int64_t>(0, most); }
+
+private:
+  template <typename T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[upTo(choices.size() - 1)];
+  }
+  bool rarely() { return upTo(15) == 15; }
+  ElementType anyType() {
+    return static_cast<ElementType>(upTo(static_cast<int>(lastElementType)));
+  }
+  int64_t size() {
+    return rarely() ? pick<int64_t>({0, 64, 100, 257})
+                    : pick<int64_t>({1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33});
+  }
+  int64_t small(int64_t least) {
+    return rarely() ? pick<int64_t>({-1, 0, 9, 100, 1 << 30, INT64_MAX}) : least + upTo(2);
+  }
+  Shape several(size_t count, int64_t least) {
+    Shape values(count);
+    std::ranges::generate(values, [&] { return small(least); });
+    return values;
+  }
+  bool is(std::string_view part) const { return call.kernel.find(part) != std::string::npos; }
+
+  Layout dense(ElementType type, const Shape &shape) {
+    Shape order = upTo(1) ? rowMajorOrder(shape.size()) : channelsLastOrder(shape.size());
+    if (rarely())
+      std::ranges::shuffle(order, std::minstd_rand(upTo(255)));
+    return Layout::dense(type, shape, order);
+  }
+  void add(ElementType type, const Shape &shape) { call.inputs.push_back(dense(type, shape)); }
+
+  Layout disturbed(Layout layout) {
+    if (rarely())
+      layout.type = anyType();
+    if (layout.rank() > 0 && rarely())
+      layout.shape[upTo(layout.rank() - 1)] = size();
+    while (layout.rank() > 0 && upTo(7) == 7)
+      layout.strides[upTo(layout.rank() - 1)] *= pick({0, -1, 2});
+    return layout;
+  }
+
+  void addOperands() {
+    bool slides = is("conv") || is("pool");
+    Shape shape(slides ? 3 + upTo(2) : is("roi") ? 4 : is("nms") ? 3 : 2 + upTo(2));
+    std::ranges::generate(shape, [&] { return size(); });
+    spatial = shape.size() - 2;
+    axis = upTo(shape.size() - 1);
+    ElementType type = pick({F32, F32, U8});
+    add(type, shape);
+    Shape other = shape;
+    if (is("weight_gradient")) {
+      std::ranges::generate(other.begin() + 1, other.end(), [&] { return size(); });
+      add(type, other);
+    } else if (is("conv") || is("dense")) {
+      addLayerOperands(type, shape);
+    } else if (is("matmul")) {
+      other.end()[-2] = std::exchange(other.back(), size());
+      add(type == U8 ? I8 : F32, other);
+    } else if (is("gather") || is("scatter")) {
+      add(pick({I64, I32}), {other[axis] = size()});
+      if (is("scatter"))
+        add(type, other);
+    } else if (is("roi")) {
+      add(F32, {other[0] = size(), 4});
+      add(I64, {other[0]});
+    } else if (is("dropout")) {
+      add(I64, {});
+    } else if (is("apply_mask") || is("max_pool_gradient")) {
+      other[axis] = is("mask") ? ceilDiv(shape[axis], 8) : shape[axis];
+      add(U8, other);
+    } else if (is("concat") || is("map")) {
+      for (int64_t more = upTo(2); more > 0; --more) {
+        other[axis] = pick<int64_t>({shape[axis], 1, size()});
+        add(type, other);
+      }
+    }
+  }
+
+  void addLayerOperands(ElementType type, const Shape &shape) {
+    groups = is("conv") ? pick<int64_t>({1, 1, 2, std::max<int64_t>(shape[1], 1)}) : 1;
+    isWinograd = is("conv") && upTo(3) == 3;
+    Shape weight = is("conv") && upTo(1) ? Shape(spatial, pick({3, 1, 5}))
+                                         : several(is("conv") ? spatial : 0, 1);
+    weight.insert(weight.begin(), {groups * pick<int64_t>({1, size()}),
+                                   is("conv") ? shape[1] / groups : shape.back()});
+    call.inputs.push_back(Layout::rowMajor(type == U8 ? I8 : F32, weight));
+    call.constantWeight = upTo(1);
+    add(F32, type == U8 && upTo(1) ? Shape{2, weight[0]} : Shape{weight[0]});
+    hasResidual = upTo(1);
+  }
+
+  Attribute program(size_t inputs) {
+    Program made;
+    for (int64_t count = upTo(3); count >= 0; --count) {
+      Function function = functionAt(upTo(63));
+      std::vector<Program::Argument> arguments(arityOf(function));
+      for (Program::Argument &argument : arguments)
+        argument =
+            upTo(3) == 3
+                ? made.addLiteral(2)
+                : Program::Argument{pick({Program::Argument::Input, Program::Argument::Result}),
+                                    static_cast<int>(upTo(inputs - 1))};
+      made.append(function, arguments);
+    }
+    return made.encode();
+  }
+
+  /// A kernel ignores those that are not its own.
+  void addAttributes() {
+    auto set = [&](const char *name, Shape values) {
+      call.attributes[name].integers = std::move(values);
+    };
+    for (const char *name : {"strides", "dilations", "kernel", "bins"})
+      set(name, several(spatial, 1));
+    set("pads", several(2 * spatial, 0));
+    set("counted_pads", several(2 * spatial, 0));
+    set("output_padding", several(spatial, 0));
+    set("groups", {groups});
+    set("axis", {axis});
+    Shape axes = rowMajorOrder(spatial + 2);
+    std::erase_if(axes, [&](int64_t) { return upTo(1); });
+    set("axes", axes);
+    for (const char *name : {"count", "limit", "stream", "samples", "box_column", "score_column",
+                             "class_column", "background_class", "taps", "sums"})
+      set(name, {small(0)});
+    set("combiner", {static_cast<int64_t>(
+                        pick({Function::Add, Function::Mul, Function::Max, Function::Identity}))});
+    for (const char *name : {"probability", "low", "high", "slope", "epsilon", "scale",
+                             "overlap_threshold", "score_threshold"})
+      call.attributes[name].floats = {pick({0.5f, 0.0f, -1.0f, 1.0f, 1e30f, NAN})};
+    for (const char *name : {"log", "average", "smallest", "centred", "aligned", "largest",
+                             "from_start", "across_classes", "narrow_weight"})
+      if (upTo(1))
+        set(name, {});
+    if (call.inputs[0].type == U8)
+      for (const char *name :
+           {"pad_value", "input_zero", "output_zero", "output_scale", "residual_scale"})
+        if (upTo(1))
+          call.attributes[name].floats = {pick({1.0f, 128.0f, -1.0f, NAN})};
+    if (isWinograd) {
+      set("winograd", {});
+      set("strides", Shape(spatial, 1));
+      set("dilations", Shape(spatial, 1));
+    }
+    if (is("resample")) {
+      set("sources", several(6, 0));
+      call.attributes["weights"].floats.assign(6, 0.5f);
+    } else if (is("pool_gradient")) {
+      set("sizes", Shape(spatial));
+      for (int64_t &each : call.attributes["sizes"].integers)
+        each = size();
+      for (Layout &input : call.inputs) {
+        Shape shape = call.integers("sizes");
+        shape.insert(shape.begin(), input.shape.begin(), input.shape.begin() + 2);
+        input =
+            dense(input.type, Window::of(call, call.sizes("kernel", spatial, 1)).slideOver(shape));
+      }
+    } else if (is("map")) {
+      if (upTo(3) == 3) {
+        set("pieces", {small(1)});
+        set("piece_axis", {axis});
+      }
+      call.attributes["program"] = program(call.inputs.size());
+    } else if (hasResidual) {
+      call.attributes["activation"] = Program::of(pick({Function::Relu, Function::Tanh})).encode();
+      call.outputs = {call.inputs[0]};
+      add(pick({F32, U8}), inferResults(call).results[0].shape);
+    }
+  }
+
+  Call call;
+  int64_t spatial = 0, axis = 0, groups = 1;
+  bool hasResidual = false, isWinograd = false;
+};
+
+/// Memory of exactly an operand's extent, with indices in it that are in range and some that are
+/// not.
+class Buffer {
+public:
+  Buffer(const Layout &layout, std::mt19937 &random)
+      : before(-layout.byteRange().first), bytes(before + layout.byteRange().second),
+        memory(bytes) {
+    for (int64_t i = 0, limit = random() % 2 ? 2 : 300; i < bytes / sizeOf(layout.type); ++i)
+      store<int64_t>(layout.type, memory.data(), i, random() % limit - limit / 4);
+    ASAN_POISON_MEMORY_REGION(memory.data() + bytes, alignUp(bytes + 1) - bytes);
+  }
+  void *address() const { return memory.data() + before; }
+
+private:
+  int64_t before, bytes;
+  AlignedBuffer memory;
+};
+
+} // namespace
+
+void nncc::fuzz(Bytes input) {
+  CallMaker maker(input.data(), input.size());
+  auto backend = maker.upTo(3) ? Backend::Cpu : Backend::Reference;
+  WorkerScope workers(1 + maker.upTo(1));
+  const Call call = maker.make();
+  verify(call);
+  if (effortOf(call) > (backend == Backend::Cpu ? 3e6 : 1e5))
+    return;
+  std::unique_ptr<Implementation> implementation = selectImplementation(backend, call);
+  // Such a plan would have an arena that large, and say so.
+  if (implementation->scratchBytes > 1e8)
+    return;
+
+  std::mt19937 random(input.size());
+  std::vector<Buffer> buffers;
+  std::vector<void *> addresses;
+  auto allocate = [&](const Layout &layout) {
+    return buffers.emplace_back(layout, random).address();
+  };
+  std::ranges::transform(call.inputs, std::back_inserter(addresses), allocate);
+  std::ranges::transform(call.outputs, std::back_inserter(addresses), allocate);
+  if (const auto &packing = implementation->repacking) {
+    void *packed =
+        allocate(Layout::rowMajor(call.inputs[1].type, Shape{packing->storedElements()}));
+    repack(call.inputs[1].type, std::exchange(addresses[1], packed),
+           Packing::rowMajor(packing->shape), packed, *packing);
+  }
+  implementation->prepare();
+  implementation->run(
+      {std::span(addresses).first(call.inputs.size()),
+       std::span(addresses).last(call.outputs.size()),
+       allocate(Layout::rowMajor(U8, Shape{alignUp(implementation->scratchBytes)}))});
+}
