@@ -25,27 +25,52 @@ static Module fitTraining(Pipeline &pipeline, mlir::ModuleOp lowered, Preference
                                                    : budget);
 }
 
+/// The fastest arrangement within `budget` that recomputes nothing, or null.
+static Module fitByTiling(Pipeline &pipeline, mlir::ModuleOp lowered, int64_t budget,
+                          bool allowsWinograd) {
+  // The limit is on a prediction, which the packed arena may exceed by a little.
+  constexpr int attempts = 3;
+  for (int64_t attempt = 0, limit = budget; attempt < attempts && limit > 0; ++attempt) {
+    Module module = arrange(pipeline, lowered, {{allowsWinograd, limit, 0}});
+    if (arenaBytes(*module) <= budget)
+      return module;
+    limit -= std::max(arenaBytes(*module) - budget, (limit << attempt) / 32);
+  }
+  return nullptr;
+}
+
+static int64_t arenaForLargestInputs(mlir::ModuleOp module) {
+  std::pair<int64_t, int64_t> largest;
+  for (FuncOp function : module.getOps<FuncOp>()) {
+    int64_t inputBytes = 0;
+    for (Value input : function.getArguments())
+      inputBytes += plan::bytesOf(input);
+    largest = std::max(largest, {inputBytes, plan::arenaBytes(function)});
+  }
+  return largest.second;
+}
+
 static Module fitInference(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
                            int64_t budget) {
   constexpr Pipeline::Tradeoff fastest{true, -1, 0.002}, balanced{true, -1, 0.02},
       smallest{false, 0, 0};
-  Module module = arrange(pipeline, lowered,
-                          preference == Preference::Memory  ? smallest
-                          : preference == Preference::Speed ? fastest
-                                                            : balanced);
-  // The limit is on a prediction, which the packed arena may exceed by a little.
-  constexpr int attempts = 3;
+  Pipeline::Tradeoff preferred = preference == Preference::Memory  ? smallest
+                                 : preference == Preference::Speed ? fastest
+                                                                   : balanced;
+  Module module = arrange(pipeline, lowered, preferred);
+  // Smaller inputs gain less from bands, so left to themselves they may take the larger arena.
+  if (int64_t enough = arenaForLargestInputs(*module);
+      enough < arenaBytes(*module) && enough <= budget)
+    if (Module shared = fitByTiling(pipeline, lowered, enough, preferred.allowsWinograd))
+      return shared;
+  if (arenaBytes(*module) <= budget)
+    return module;
   for (bool allowsWinograd : {true, false})
-    for (int64_t attempt = 0, limit = budget; attempt < attempts && limit > 0; ++attempt) {
-      if (arenaBytes(*module) <= budget)
-        return module;
-      module = arrange(pipeline, lowered, {{allowsWinograd, limit, 0}});
-      limit -= std::max(arenaBytes(*module) - budget, (limit << attempt) / 32);
-    }
+    if (Module tiled = fitByTiling(pipeline, lowered, budget, allowsWinograd))
+      return tiled;
   // These groups do not depend on the budget, so the arena that a failure names is one that
   // succeeds.
-  return arenaBytes(*module) <= budget ? std::move(module)
-                                       : arrange(pipeline, lowered, smallest, budget);
+  return arrange(pipeline, lowered, smallest, budget);
 }
 
 static Module fit(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,

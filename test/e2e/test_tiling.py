@@ -73,6 +73,25 @@ def test_plan_and_arena_do_not_grow_with_the_height():
     assert len(sizes) == 1
 
 
+@pytest.mark.parametrize("threads", [2, 3, 4])
+def test_smaller_shapes_fit_in_the_arena_of_the_largest(threads):
+    text = """(float[1, 3, h, w] x) => (float[] y) {
+        a = Conv(x, first)
+        r = Relu(a)
+        p = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (r)
+        b = Conv(p, second)
+        c = Conv(b, third)
+        y = Conv(c, last)
+    }"""
+    sizes = {"first": (10, 3, 3), "second": (16, 10, 3), "third": (32, 16, 3), "last": (2, 32, 1)}
+    save(text, **{name: noise(*size, size[-1]) for name, size in sizes.items()})
+    shapes = [f"--shape=x=1x3x{3 * side}x{4 * side}" for side in range(96, 30, -8)]
+    succeed(*COMPILE, "--threads", threads, shapes[0])
+    largest = inspect()["arena_bytes"]
+    succeed(*COMPILE, "--threads", threads, *reversed(shapes))
+    assert inspect()["arena_bytes"] <= largest
+
+
 def test_never_cuts_what_needs_the_whole_image():
     text = """(float[1, 3, 200, 90] x) => (float[] y) {
         a = Conv <pads = [1, 1, 1, 1]> (x, w)
