@@ -101,7 +101,9 @@ def load_nncc(case: Case, torch: Any) -> Callable[[], object]:
 
 
 def load_pytorch(case: Case, torch: Any) -> Callable[[], object]:
-    torch.backends.cuda.matmul.allow_tf32 = case["precision"] == "tf32"
+    # The trace fixes this for the forward convolutions alone.
+    allows_tf32 = case["precision"] == "tf32"
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = allows_tf32
     torch.set_grad_enabled(case["trains"])
     model = torch.jit.load(MODELS / f"{case['name']}-{case['precision']}.pt", map_location="cuda")
     for weight in model.parameters():
