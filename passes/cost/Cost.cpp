@@ -12,6 +12,15 @@ int64_t distinctBytes(const Layout &operand) {
   return bytes;
 }
 
+int64_t trafficOfRereading(const Call &call, size_t input) {
+  if (input == 1 && findKernel(call.kernel).takesPackedWeight)
+    return 0;
+  // A matrix product repacks its factor on every call.
+  constexpr int64_t passesToRepack = 12;
+  return distinctBytes(call.inputs[input]) *
+         (call.kernel == kernels::matmul.name ? passesToRepack : 1);
+}
+
 // What a core gets done in a microsecond.
 static constexpr double floatProducts = 95e3, byteProducts = 370e3, depthwiseProducts = 55e3,
                         finishedResults = 40e3, otherElements = 12e3, copiedElements = 60e3;

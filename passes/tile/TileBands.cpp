@@ -88,6 +88,8 @@ private:
     for (auto [index, input] : llvm::enumerate(op.getInputs())) {
       if (isa<mlir::BlockArgument>(plan::rootOf(input)))
         node.givenBytes += distinctBytes(plan::layoutOf(input));
+      if (reaches && !(*reaches)[index].axis)
+        node.rereadBytes += trafficOfRereading(call, index);
       std::optional<size_t> producer = producerOf(input);
       if (!producer)
         continue;

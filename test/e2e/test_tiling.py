@@ -110,6 +110,20 @@ def test_never_cuts_what_needs_the_whole_image():
     assert [step["loop"] for step in steps() if step["kernel"] == "normalize"] == [None]
 
 
+def test_thin_bands_do_not_repack_a_matrix_again_and_again():
+    text = """(float[12, 384, 64] q, float[12, 64, 384] k) => (float[] y) {
+        a = Transpose <perm = [1, 0, 2]> (q)
+        b = MatMul(a, w)
+        c = Transpose <perm = [1, 0, 2]> (b)
+        scores = MatMul(c, k)
+        p = Softmax(scores)
+        y = MatMul(p, v)
+    }"""
+    save(text, w=noise(64, 64), v=noise(12, 384, 64))
+    succeed(*COMPILE, "--threads", 2)
+    assert max(step["turns"] for step in steps() if step["kernel"] == "matmul") <= 12
+
+
 def test_impossible_budget_names_one_that_works():
     RandomNetwork(2).save()
     Path("model.plan").unlink(missing_ok=True)

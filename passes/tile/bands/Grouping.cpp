@@ -109,7 +109,7 @@ private:
   void addWork(const Node &node, const Demand &demand) {
     ++calls;
     weightBytes += node.cost.weightBytes;
-    refetchedBytes += node.cost.weightTraffic;
+    refetchedBytes += node.cost.weightTraffic + node.rereadBytes;
     outerBytes += node.givenBytes;
     haloArithmetic += node.cost.arithmetic * (demand.lead - demand.start) / node.rows;
     for (size_t height = 0; height < std::size(bandHeights); ++height) {
@@ -144,7 +144,7 @@ private:
   int64_t lastingRowBytes = 0, passingRowBytes = 0;
   std::array<int64_t, longestGroup> passing{};
   int64_t keptBytes = 0, exportedBytes = 0, weightBytes = 0, calls = 0;
-  /// Traffic to the buffers, to whole tensors, and to the weights in each turn.
+  /// Traffic to the buffers, to whole tensors, and in each turn to what is read whole.
   double innerBytes = 0, outerBytes = 0, refetchedBytes = 0;
   double haloArithmetic = 0;
   std::array<double, std::size(bandHeights)> arithmetic{};

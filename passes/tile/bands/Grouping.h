@@ -28,6 +28,8 @@ struct Node {
   int64_t rows = 0;
   /// See `Layer`.
   int64_t scale = 1;
+  /// Each band's traffic to inputs that it reads whole, other than a weight.
+  int64_t rereadBytes = 0;
   /// What one worker needs for a band of `sampledRows`.
   int64_t bandScratchBytes = 0;
   static constexpr int64_t sampledRows = 8;
