@@ -30,7 +30,14 @@ HWY_INLINE Integers multiplyAdd(Integers inputs, Integers weights, Integers sums
   constexpr hn::ScalableTag<int16_t> pairs;
   auto products = hn::SatWidenMulPairwiseAdd(pairs, hn::BitCast(hn::ScalableTag<uint8_t>(), inputs),
                                              hn::BitCast(hn::ScalableTag<int8_t>(), weights));
-  return sums + hn::WidenMulPairwiseAdd(integers, products, hn::Set(pairs, 1));
+  Integers term = hn::WidenMulPairwiseAdd(integers, products, hn::Set(pairs, 1));
+#if HWY_TARGET <= HWY_AVX2
+  // GCC would leave every addition until after the last product, and spill the sums.
+  asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(term.raw));
+  return sums;
+#else
+  return sums + term;
+#endif
 #endif
 }
 HWY_INLINE Floats multiplyAdd(Floats inputs, Floats weights, Floats sums) {
