@@ -56,7 +56,8 @@ struct Cost {
 /// The bytes of an operand's distinct elements.
 int64_t distinctBytes(const Layout &operand);
 
-/// The traffic that each band causes by reading the whole of an input that is not its packed weight.
+/// The traffic that each band causes by reading the whole of an input that is not its packed
+/// weight.
 int64_t trafficOfRereading(const Call &call, size_t input);
 
 /// On two cores, for decisions that should not depend on the number of threads.
