@@ -21,9 +21,11 @@ std::string outputName(FuncOp function, unsigned result) {
 }
 
 void applyPatterns(FuncOp function, mlir::RewritePatternSet patterns) {
+  // There is one block, and the driver erases dead operations as it goes.
+  auto config = mlir::GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
+      mlir::GreedySimplifyRegionLevel::Disabled);
   // Stopping short of a fixed point leaves correct IR.
-  (void)mlir::applyPatternsGreedily(function, std::move(patterns),
-                                    mlir::GreedyRewriteConfig().setUseTopDownTraversal());
+  (void)mlir::applyPatternsGreedily(function, std::move(patterns), config);
 }
 
 } // namespace nncc

@@ -38,6 +38,12 @@ public:
   }
 
 private:
+  template <typename Op>
+  Op numbered(Op reader) {
+    positions.try_emplace(reader, positions.size());
+    return reader;
+  }
+
   /// Where a tensor is: in a buffer, or in an `nn.constant` that becomes a weight at each use.
   struct Tensor {
     Value root;
@@ -56,7 +62,7 @@ private:
                                         constant.getValue());
     if (plan::layoutOf(root) == tensor.layout)
       return root;
-    return ops.create<plan::ViewOp>(root.getLoc(), typeFor(tensor.layout), root);
+    return numbered(ops.create<plan::ViewOp>(root.getLoc(), typeFor(tensor.layout), root));
   }
 
   Tensor copyToRowMajor(const Tensor &tensor, Location location) {
@@ -72,7 +78,7 @@ private:
         llvm::map_to_vector(results, [&](const Layout &layout) { return typeFor(layout); });
     mlir::NamedAttribute attributes[] = {{"kernel", ops.getStringAttr(kernel)},
                                          {"parameters", ops.getDictionaryAttr(parameters)}};
-    return ops.create<plan::CallOp>(location, types, inputs, attributes);
+    return numbered(ops.create<plan::CallOp>(location, types, inputs, attributes));
   }
 
   void lower(Operation *op) {
@@ -128,13 +134,13 @@ private:
   }
 
   /// Whether `call` is the last to read `old`, if it does at all, and may write over it.
-  static bool mayReplace(plan::CallOp call, Value old) {
+  bool mayReplace(plan::CallOp call, Value old) const {
     std::vector<size_t> allowed = verify(call.getCall()).overwritable;
     for (auto [index, input] : llvm::enumerate(call.getInputs()))
       if (plan::rootOf(input) == old && !llvm::is_contained(allowed, index))
         return false;
     return call.getNumResults() == 1 && llvm::all_of(old.getUsers(), [&](Operation *user) {
-             return !call->isBeforeInBlock(user);
+             return positions.at(user) <= positions.at(call);
            });
   }
 
@@ -188,6 +194,8 @@ private:
   llvm::StringMap<plan::VariableOp> variables;
   /// Results that can no longer become an output or a variable, and variables' former values.
   llvm::DenseSet<Value> housed, replaced;
+  /// `isBeforeInBlock` would number the whole block again after each insertion.
+  llvm::DenseMap<Operation *, size_t> positions;
   SmallVector<Value> results;
   bool hasPaused = false;
 };

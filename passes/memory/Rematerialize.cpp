@@ -21,7 +21,11 @@ static bool isAlmostFree(Operation *op) {
 }
 
 static std::vector<int> search(const memory::Schedule &schedule, int64_t liveBytes) {
-  std::vector<int> sequence = memory::rematerialize(schedule, {std::max<int64_t>(liveBytes, 0)});
+  // A move gets slower as a graph outgrows the cache, so thousands of steps get fewer moves each.
+  constexpr int64_t ampleMoves = 600'000, movesPerStep = 60;
+  std::vector<int> sequence = memory::rematerialize(
+      schedule, {.budget = std::max<int64_t>(liveBytes, 0),
+                 .maxMoves = ampleMoves + movesPerStep * std::ssize(schedule.steps)});
   if (std::optional<std::string> fault = memory::findSequenceFault(schedule, sequence))
     fail("internal error: {}", *fault);
   return sequence;

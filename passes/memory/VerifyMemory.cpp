@@ -2,6 +2,8 @@
 
 #include "passes/Passes.h"
 
+#include <map>
+
 namespace nncc {
 
 #define GEN_PASS_DEF_VERIFYMEMORYPASS
@@ -15,10 +17,7 @@ struct Extent {
   int64_t buffer;
   int64_t begin, end;
 
-  bool overlaps(const Extent &other) const {
-    return buffer == other.buffer && std::max(begin, other.begin) < std::min(end, other.end);
-  }
-  bool operator==(const Extent &) const = default;
+  auto operator<=>(const Extent &) const = default;
 };
 
 class Replay {
@@ -73,7 +72,7 @@ private:
   }
 
   void requireIntact(Value buffer) const {
-    require(!places.contains(plan::rootOf(buffer)) || intact.contains(plan::rootOf(buffer)),
+    require(!overwritten.contains(plan::rootOf(buffer)),
             "a value is overwritten before its last use");
   }
 
@@ -82,16 +81,27 @@ private:
                 range.end <= capacities.lookup(range.buffer),
             "a buffer is misaligned or lies outside {}",
             range.buffer == Extent::arena ? "the arena" : "its output");
-    for (auto &[other, place] : llvm::make_early_inc_range(intact))
-      if (place.overlaps(range))
-        intact.erase(other);
     if (value)
-      intact[value] = places[value] = range;
+      places[value] = range;
+    if (range.begin >= range.end)
+      return;
+    // Intact values are disjoint, so those that it overlaps are the last to begin before its end.
+    auto next = intact.lower_bound({range.buffer, range.end, range.end});
+    while (next != intact.begin()) {
+      auto [place, other] = *std::prev(next);
+      if (place.buffer != range.buffer || place.end <= range.begin)
+        break;
+      overwritten.insert(other);
+      intact.erase(place);
+    }
+    if (value)
+      intact[range] = value;
   }
 
   llvm::DenseMap<int64_t, int64_t> capacities;
-  /// The values that have been written, and those that nothing has been written over.
-  llvm::DenseMap<Value, Extent> places, intact;
+  llvm::DenseMap<Value, Extent> places;
+  std::map<Extent, Value> intact;
+  llvm::DenseSet<Value> overwritten;
 };
 
 struct VerifyMemoryPass : impl::VerifyMemoryPassBase<VerifyMemoryPass> {

@@ -158,14 +158,16 @@ private:
 
   /// Moves `producer` into all its readers, or into none.
   bool dissolve(nn::MapOp producer, PatternRewriter &rewriter) const {
-    auto readers =
-        llvm::SetVector<Operation *>(llvm::from_range, producer->getUsers()).takeVector();
     auto canAbsorb = [&](Operation *reader) {
       return isMap(reader) && computesInFloat(nn::getCall(reader)) &&
              elementCount(domainOf(reader->getOperands())) == elementCount(shapeOf(producer));
     };
-    if (!isMap(producer) || !survivesAsFloat(producer) || !llvm::all_of(readers, canAbsorb) ||
-        !isWorthwhile(producer, readers))
+    if (!isMap(producer) || !survivesAsFloat(producer) ||
+        !llvm::all_of(producer->getUsers(), canAbsorb))
+      return false;
+    auto readers =
+        llvm::SetVector<Operation *>(llvm::from_range, producer->getUsers()).takeVector();
+    if (!isWorthwhile(producer, readers))
       return false;
     auto mergers = llvm::map_to_vector<1>(
         readers, [&](Operation *reader) { return Merger(reader, producer); });
