@@ -11,6 +11,7 @@ import numpy as np
 from nncc._errors import DataError
 
 _DLPACK_HOSTS = (1, 3)  # Plain and pinned memory.
+_DLPACK_READ_ONLY, _DLPACK_COPIED = 1, 2
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
 
 
@@ -28,7 +29,16 @@ class _DLTensor(ctypes.Structure):
     )
 
 
-_open_capsule = ctypes.PYFUNCTYPE(POINTER(_DLTensor), ctypes.py_object, ctypes.c_char_p)(
+class _DLVersioned(ctypes.Structure):
+    _fields_ = (
+        ("version", c_int32 * 2),
+        ("manager", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+    )
+
+
+_open_capsule = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
@@ -72,22 +82,36 @@ def for_reading(name: str, value: Any, dtype: np.dtype, stream: int | None) -> B
     return Buffer(array.ctypes.data, array.nbytes, array)
 
 
+def _is_writable(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.flags.writeable
+    if not hasattr(value, "__dlpack__"):
+        return False
+    # NumPy's view of it cannot tell: older releases mark every one as read-only.
+    try:
+        capsule = value.__dlpack__(max_version=(1, 0))
+        flags = _DLVersioned.from_address(_open_capsule(capsule, b"dltensor_versioned")).flags
+    except (TypeError, ValueError):
+        # Before DLPack 1.0 there were no flags, and a read-only tensor was not exported at all.
+        return True
+    return not flags & (_DLPACK_READ_ONLY | _DLPACK_COPIED)
+
+
 def for_writing(name: str, value: Any, dtype: np.dtype, stream: int | None) -> Buffer:
+    refusal = f"the buffer for '{name}' must be writable, contiguous and {dtype}"
+    if not _is_writable(value):
+        raise DataError(refusal)
     if is_on_device(value):
         return _on_device(name, value, dtype, stream)
-    # Only a NumPy array can say that it is read-only: older NumPy marks all others so.
-    is_writable = (
-        value.flags.writeable if isinstance(value, np.ndarray) else hasattr(value, "__dlpack__")
-    )
     array = as_array(value)
-    if array.dtype != dtype or not array.flags.c_contiguous or not is_writable:
-        raise DataError(f"the buffer for '{name}' must be writable, contiguous and {dtype}")
+    if array.dtype != dtype or not array.flags.c_contiguous:
+        raise DataError(refusal)
     return Buffer(array.ctypes.data, array.nbytes, array)
 
 
 def _on_device(name: str, value: Any, dtype: np.dtype, stream: int | None) -> Buffer:
     capsule = value.__dlpack__(stream=stream)
-    tensor = _open_capsule(capsule, b"dltensor").contents
+    tensor = _DLTensor.from_address(_open_capsule(capsule, b"dltensor"))
     shape = tensor.shape[: tensor.rank]
     given = f"{_DLPACK_KINDS[tensor.kind]}{tensor.bits}" if tensor.kind in _DLPACK_KINDS else "bool"
     is_dense = not tensor.strides or all(

@@ -73,6 +73,9 @@ class Instance:
         self._in_flight: list[list[_buffers.Buffer]] = []
         self._forward_inputs: Mapping[str, Any] = {}
         self.variables = Variables(plan, self._handle)
+        self._statistics = [
+            v.name for v in plan.variables if v.role == "statistic" and v.is_mutable
+        ]
         if self._is_training:
             self._run(self._find("init"), {})
 
@@ -117,9 +120,23 @@ class Instance:
         self._run(self._find("zero_grad"), {})
 
     def step(self, inputs: Inputs, learning_rate: float) -> Arrays:
-        """`forward`, `backward` and `update`. Gives the outputs, and the `loss` among them."""
+        """`forward`, `backward` and `update`. Gives the outputs, and the `loss` among them.
+
+        A loss that is not finite raises `DataError`, and leaves the weights, the statistics, the
+        gradients and the optimizer as they were.
+        """
         with self._lock:
-            outputs = self.forward(inputs) | self.backward()
+            statistics = {name: self.variables[name].copy() for name in self._statistics}
+            outputs = self.forward(inputs)
+            self.wait()
+            if not np.isfinite(loss := outputs.get("loss", 0)).all():
+                for name, value in statistics.items():
+                    self.variables[name] = value
+                raise DataError(
+                    f"the loss is {loss}, so the step was not taken; check the inputs, or try a "
+                    "lower learning rate"
+                )
+            outputs |= self.backward()
             self.update(learning_rate)
             return outputs
 
