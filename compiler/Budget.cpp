@@ -1,6 +1,7 @@
 #include "compiler/Budget.h"
 
 #include "compiler/PlanWriter.h"
+#include "passes/cost/Cost.h"
 #include "passes/memory/Storage.h"
 
 namespace nncc {
@@ -8,35 +9,14 @@ namespace nncc {
 using Module = mlir::OwningOpRef<mlir::ModuleOp>;
 using Preference = CompileOptions::Preference;
 
-static Module arrange(Pipeline &pipeline, mlir::ModuleOp lowered,
-                      std::optional<Pipeline::Tradeoff> tradeoff,
-                      std::optional<int64_t> recomputesToFit = Pipeline::unlimited) {
-  Module module = lowered.clone();
-  pipeline.schedule(*module, pipeline.options.target, tradeoff);
-  pipeline.place(*module, recomputesToFit);
-  return module;
-}
-
-static Module fitTraining(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
-                          std::optional<int64_t> budget) {
-  return arrange(pipeline, lowered, std::nullopt,
-                 preference == Preference::Memory  ? 0
-                 : preference == Preference::Speed ? budget.value_or(Pipeline::unlimited)
-                                                   : budget);
-}
-
-/// The fastest arrangement within `budget` that recomputes nothing, or null.
-static Module fitByTiling(Pipeline &pipeline, mlir::ModuleOp lowered, int64_t budget,
-                          bool allowsWinograd) {
-  // The limit is on a prediction, which the packed arena may exceed by a little.
-  constexpr int attempts = 3;
-  for (int64_t attempt = 0, limit = budget; attempt < attempts && limit > 0; ++attempt) {
-    Module module = arrange(pipeline, lowered, {{allowsWinograd, limit, 0}});
-    if (arenaBytes(*module) <= budget)
-      return module;
-    limit -= std::max(arenaBytes(*module) - budget, (limit << attempt) / 32);
-  }
-  return nullptr;
+/// For one sample of the first entry point.
+static double predictMicroseconds(mlir::ModuleOp module, int threads) {
+  FuncOp function = *module.getOps<FuncOp>().begin();
+  double sum = 0;
+  for (plan::CallOp call : function.getOps<plan::CallOp>())
+    sum += call.isGroup() ? predictMicroseconds(call)
+                          : Cost(call.getCall()).microseconds(call.getWorkersAmong(threads));
+  return sum / plan::samplesOf(function);
 }
 
 static int64_t arenaForLargestInputs(mlir::ModuleOp module) {
@@ -50,38 +30,145 @@ static int64_t arenaForLargestInputs(mlir::ModuleOp module) {
   return largest.second;
 }
 
-static Module fitInference(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
-                           int64_t budget) {
-  constexpr Pipeline::Tradeoff fastest{true, -1, 0.002}, balanced{true, -1, 0.02},
-      smallest{false, 0, 0};
-  Pipeline::Tradeoff preferred = preference == Preference::Memory  ? smallest
-                                 : preference == Preference::Speed ? fastest
-                                                                   : balanced;
-  Module module = arrange(pipeline, lowered, preferred);
-  // Smaller inputs gain less from bands, so left to themselves they may take the larger arena.
-  if (int64_t enough = arenaForLargestInputs(*module);
-      enough < arenaBytes(*module) && enough <= budget)
-    if (Module shared = fitByTiling(pipeline, lowered, enough, preferred.allowsWinograd))
-      return shared;
-  if (arenaBytes(*module) <= budget)
-    return module;
-  for (bool allowsWinograd : {true, false})
-    if (Module tiled = fitByTiling(pipeline, lowered, budget, allowsWinograd))
-      return tiled;
-  // These groups do not depend on the budget, so the arena that a failure names is one that
-  // succeeds.
-  return arrange(pipeline, lowered, smallest, budget);
+static bool fits(const Module &module, int64_t budget) {
+  return module && arenaBytes(*module) <= budget;
 }
 
+static Module smallerOf(Module first, Module second) {
+  return std::move(fits(first, arenaBytes(*second)) ? first : second);
+}
+
+namespace {
+
+/// Arranges a lowered module in several ways, with memory for `sizedFor` of the target's threads.
+/// The arenas depend on that number alone.
+class Arranger {
+public:
+  Arranger(Pipeline &pipeline, mlir::ModuleOp lowered, int sizedFor)
+      : pipeline(pipeline), lowered(lowered), sizedFor(sizedFor),
+        trains(pipeline.options.training.has_value()) {}
+
+  /// The preferred one if it fits, or else the fastest that does, or else the smallest. That one
+  /// does not depend on the budget, so the arena that a failure names is one that succeeds.
+  Module fit(Preference preference, int64_t budget) const {
+    Module smallest = preferred(preference);
+    if (fits(smallest, budget))
+      return smallest;
+
+    Module fastest = trains ? arrange(std::nullopt, budget) : tileWithin(budget, /*slack=*/0);
+    if (preference == Preference::Speed)
+      fastest = fasterOf(std::move(fastest), preferred(Preference::Balance), budget);
+    if (fits(fastest, budget))
+      return fastest;
+
+    smallest = smallerOf(std::move(fastest), std::move(smallest));
+    return trains ? std::move(smallest) : smallerOf(arrange(thinnest, budget), std::move(smallest));
+  }
+
+private:
+  using Tradeoff = Pipeline::Tradeoff;
+  static constexpr Tradeoff fastestBands{true, -1, 0.002}, balanced{true, -1, 0.02},
+      thinnest{false, 0, 0};
+
+  Module arrange(std::optional<Tradeoff> tradeoff,
+                 std::optional<int64_t> recomputesToFit = Pipeline::unlimited) const {
+    Module module = mlir::ModuleOp(lowered).clone();
+    pipeline.schedule(*module, pipeline.options.target, sizedFor, tradeoff);
+    pipeline.place(*module, recomputesToFit);
+    return module;
+  }
+
+  Module preferred(Preference preference) const {
+    switch (preference) {
+    case Preference::Speed:
+      return trains ? arrange(std::nullopt) : tile(fastestBands);
+    case Preference::Balance:
+      return trains ? arrange(std::nullopt, /*recomputesToFit=*/std::nullopt) : tileInBalance();
+    case Preference::Memory:
+      // Each search goes by a prediction, so the one for the least may lose to the other.
+      Module least = trains ? arrange(std::nullopt, /*recomputesToFit=*/0) : tile(thinnest);
+      return smallerOf(std::move(least), preferred(Preference::Balance));
+    }
+    llvm_unreachable("there is no other preference");
+  }
+
+  Module tile(Tradeoff tradeoff) const {
+    Module module = arrange(tradeoff);
+    // Smaller inputs gain less from bands, so left to themselves they may take the larger arena.
+    if (int64_t enough = arenaForLargestInputs(*module); enough < arenaBytes(*module))
+      if (Module shared = tileWithin({tradeoff.allowsWinograd, enough, 0}))
+        return shared;
+    return module;
+  }
+
+  /// More cores must not make a model's memory a surprise.
+  Module tileInBalance() const {
+    constexpr int fewWorkers = 2, mostGrowth = 3;
+    if (sizedFor <= fewWorkers)
+      return tile(balanced);
+    Module forFew = Arranger(pipeline, lowered, fewWorkers).tile(balanced);
+    const int64_t allowed = mostGrowth * arenaBytes(*forFew);
+    Module forAll = tile(balanced);
+    if (!fits(forAll, allowed))
+      forAll = tileWithin(allowed, balanced.slack);
+    return forAll ? std::move(forAll) : std::move(forFew);
+  }
+
+  /// An arrangement within the trade-off's limit that recomputes nothing, or null.
+  Module tileWithin(Tradeoff tradeoff) const {
+    // The search limits a prediction, which the packed arena may exceed by a little.
+    constexpr int attempts = 3;
+    const int64_t budget = tradeoff.limit;
+    for (int attempt = 0; attempt < attempts && tradeoff.limit > 0; ++attempt) {
+      Module module = arrange(tradeoff);
+      if (fits(module, budget))
+        return module;
+      tradeoff.limit -= std::max(arenaBytes(*module) - budget, (tradeoff.limit << attempt) / 32);
+    }
+    return nullptr;
+  }
+
+  /// Without Winograd's scratch there is room for more workers, or for taller bands.
+  Module tileWithin(int64_t budget, double slack) const {
+    Module withWinograd = tileWithin({/*allowsWinograd=*/true, budget, slack});
+    return fasterOf(std::move(withWinograd), tileWithin({/*allowsWinograd=*/false, budget, slack}),
+                    budget);
+  }
+
+  /// If only one fits the budget, that one; if neither does, the smaller.
+  Module fasterOf(Module first, Module second, int64_t budget) const {
+    if (!second)
+      return first;
+    if (!fits(first, budget) || !fits(second, budget))
+      return smallerOf(std::move(first), std::move(second));
+    const int threads = pipeline.options.target.threads;
+    bool isFirst = predictMicroseconds(*first, threads) <= predictMicroseconds(*second, threads);
+    return std::move(isFirst ? first : second);
+  }
+
+  Pipeline &pipeline;
+  mlir::ModuleOp lowered;
+  int sizedFor;
+  bool trains;
+};
+
+} // namespace
+
+/// As a last resort, fewer workers get memory of their own.
 static Module fit(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
-                  std::optional<int64_t> budget) {
-  return pipeline.options.training
-             ? fitTraining(pipeline, lowered, preference, budget)
-             : fitInference(pipeline, lowered, preference, budget.value_or(Pipeline::unlimited));
+                  int64_t budget) {
+  Module smallest;
+  for (int sizedFor : workerCounts(pipeline.options.target.threads)) {
+    smallest = smallerOf(std::move(smallest),
+                         Arranger(pipeline, lowered, sizedFor).fit(preference, budget));
+    if (fits(smallest, budget))
+      break;
+  }
+  return smallest;
 }
 
 Module fitBudget(Pipeline &pipeline, mlir::ModuleOp lowered, std::optional<int64_t> budget) {
-  return fit(pipeline, lowered, pipeline.options.preference, budget);
+  return fit(pipeline, lowered, pipeline.options.preference, budget.value_or(Pipeline::unlimited));
 }
 
 static std::string describePeak(FuncOp function) {
@@ -125,12 +212,10 @@ struct Point {
 
 static Point measure(Pipeline &pipeline, mlir::ModuleOp lowered, int64_t budget) {
   Module trial = fit(pipeline, lowered, Preference::Speed, budget);
-  Point point{arenaBytes(*trial)};
+  Point point{arenaBytes(*trial), 0, predictMicroseconds(*trial, pipeline.options.target.threads)};
   FuncOp function = *trial->getOps<FuncOp>().begin();
-  for (plan::CallOp call : function.getOps<plan::CallOp>()) {
-    point.microseconds += predictMicroseconds(call) / plan::samplesOf(function);
+  for (plan::CallOp call : function.getOps<plan::CallOp>())
     point.recomputed += call.getRecomputes();
-  }
   return point;
 }
 

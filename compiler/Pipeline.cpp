@@ -86,9 +86,11 @@ void Pipeline::lower(mlir::ModuleOp module) {
       module);
 }
 
-void Pipeline::schedule(mlir::ModuleOp module, const Target &target,
+void Pipeline::schedule(mlir::ModuleOp module, const Target &target, int sizedFor,
                         std::optional<Tradeoff> tradeoff) {
-  auto chooseKernels = [&] { return createChooseKernelsPass({target.backend, target.threads}); };
+  auto chooseKernels = [&] {
+    return createChooseKernelsPass({target.backend, target.threads, sizedFor});
+  };
   auto note = [](const char *stage) { return noteSaving(stage, Saving::Peak); };
   if (!tradeoff)
     return run(
@@ -99,13 +101,13 @@ void Pipeline::schedule(mlir::ModuleOp module, const Target &target,
   // Weights are packed first, so that all portions of a batch share them. Each sample more at a
   // time adds its whole arena, so it has to gain more than a taller band does.
   constexpr double slackForSamples = 5;
-  run(listOf(
-          chooseKernels(), note("kernels' scratch"),
-          createSplitBatchPass(
-              {target.backend, target.threads, tradeoff->limit, slackForSamples * tradeoff->slack}),
-          chooseKernels(), note("splitting the batch"), createOrderPass(), note("ordering"),
-          createTileBandsPass({target.backend, target.threads, tradeoff->limit, tradeoff->slack}),
-          note("bands")),
+  run(listOf(chooseKernels(), note("kernels' scratch"),
+             createSplitBatchPass({target.backend, target.threads, sizedFor, tradeoff->limit,
+                                   slackForSamples * tradeoff->slack}),
+             chooseKernels(), note("splitting the batch"), createOrderPass(), note("ordering"),
+             createTileBandsPass(
+                 {target.backend, target.threads, sizedFor, tradeoff->limit, tradeoff->slack}),
+             note("bands")),
       module);
 }
 

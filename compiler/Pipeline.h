@@ -33,8 +33,9 @@ public:
     double slack;
   };
   /// Chooses their kernels and their order. Given a trade-off, it also cuts them into samples and
-  /// bands.
-  void schedule(mlir::ModuleOp module, const Target &target, std::optional<Tradeoff> tradeoff = {});
+  /// bands. Only `sizedFor` of the target's threads get memory of their own.
+  void schedule(mlir::ModuleOp module, const Target &target, int sizedFor = maxThreads,
+                std::optional<Tradeoff> tradeoff = {});
   /// Places their buffers in an arena of at most `budget` bytes, if it can. With no budget, it
   /// recomputes only what is almost free.
   void place(mlir::ModuleOp module, std::optional<int64_t> budget);

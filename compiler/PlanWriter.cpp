@@ -63,13 +63,16 @@ static void describeAllocations(schema::EntryT &entry, ArrayRef<Allocation> allo
   }
 }
 
-static schema::StepT &describeCall(schema::EntryT &entry, const Call &call, std::string name) {
+schema::StepT &PlanWriter::addCall(schema::EntryT &entry, const Call &call, std::string name,
+                                   int workers) {
   schema::StepT &step = append(entry.steps);
   step.name = std::move(name);
   step.kernel = call.kernel;
   step.microseconds = predictMicroseconds(call);
   for (const auto &[key, value] : call.attributes)
     append(step.attributes) = {{}, key, value.integers, value.floats};
+  step.workers = std::cmp_less(workers, stored.threads) ? workers : 0;
+  stored.format_version = std::max(stored.format_version, formatVersionFor(step, call));
   return step;
 }
 
@@ -81,7 +84,7 @@ int64_t arenaBytes(mlir::ModuleOp module) {
 }
 
 PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) {
-  stored.format_version = formatVersion;
+  stored.format_version = 1;
   stored.backend = static_cast<uint8_t>(target.backend);
   stored.isa = target.isa;
   stored.threads = target.threads;
@@ -156,7 +159,8 @@ void PlanWriter::addEntries(FuncOp function) {
 }
 
 void PlanWriter::addStep(schema::EntryT &entry, plan::CallOp op) {
-  schema::StepT &step = describeCall(entry, op.getCall(), labelOf(op));
+  schema::StepT &step =
+      addCall(entry, op.getCall(), labelOf(op), op.getWorkersAmong(stored.threads));
   step.scratch_offset = op.getScratchOffset();
   step.scratch_bytes = alignUp(op.getScratch());
   step.recomputes = op.getRecomputes();
@@ -179,14 +183,17 @@ static Value outerBuffer(plan::CallOp group, plan::CallOp layer, const bands::Op
 
 void PlanWriter::addLoop(schema::EntryT &entry, plan::CallOp group) {
   auto layers = llvm::to_vector(group.getBody().getOps<plan::CallOp>());
-  bands::Schedule schedule(groupOf(group), static_cast<Backend>(stored.backend), stored.threads);
+  const int workers = group.getWorkersAmong(stored.threads);
+  bands::Schedule schedule(groupOf(group), static_cast<Backend>(stored.backend), workers);
   require(std::cmp_less_equal(schedule.scratchBytes, group.getScratch()),
           "a group has too little scratch for its bands");
+  // Several lanes have one worker each, which needs no saying.
+  const int stepWorkers = schedule.lanes.size() > 1 ? stored.threads : workers;
   schema::LoopT &loop = append(entry.loops);
   loop.first_step = entry.steps.size();
   for (const std::vector<bands::Step> &lane : schedule.lanes) {
     for (const bands::Step &band : lane) {
-      schema::StepT &step = describeCall(entry, band.call, labelOf(layers[band.layer]));
+      schema::StepT &step = addCall(entry, band.call, labelOf(layers[band.layer]), stepWorkers);
       step.scratch_offset = group.getScratchOffset() + band.scratchOffset;
       step.scratch_bytes = band.scratchBytes;
       step.recomputes = group.getRecomputes();

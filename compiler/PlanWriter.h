@@ -28,6 +28,7 @@ private:
   void addVariables(mlir::ModuleOp module);
   /// One, or two if it pauses, or a portion of the last if it is a remainder.
   void addEntries(mlir::func::FuncOp function);
+  schema::StepT &addCall(schema::EntryT &entry, const Call &call, std::string name, int workers);
   void addStep(schema::EntryT &entry, plan::CallOp op);
   void addLoop(schema::EntryT &entry, plan::CallOp group);
   /// `layout` is of a view of the buffer that `value` is in.

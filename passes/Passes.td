@@ -12,6 +12,7 @@ defvar TargetOptions = [
                        clEnumValN(::nncc::Backend::Cuda, "cuda", "cuDNN, cuBLASLt and CUDA kernels"),
                        clEnumValN(::nncc::Backend::Reference, "reference", "Plain kernels"))}]>,
   Option<"threads", "threads", "int", "1", "The most workers that the plan will use">,
+  Option<"sizedFor", "sized-for", "int", "1024", "The most workers that get memory of their own">,
 ];
 
 //===----------------------------------------------------------------------===//
@@ -29,7 +30,8 @@ def SimplifyPass : FunctionPass<"nn-simplify"> {
 def FoldConstantsPass : ModulePass<"nn-fold-constants"> {
   let summary = "Evaluate ops whose operands are all constant, with the reference kernels";
   let description = [{
-    A weight's memory is released with its last use. Broadcasts stay, as do ops that would make a
+    A weight's memory is released with its last use, and what several entry points compute alike is
+    computed once. Broadcasts stay, as do ops that would make a
     constant both large and much larger than its sources. An `nn.parameter` is not a constant.
   }];
 }
@@ -183,8 +185,11 @@ def ChooseAlgorithmsPass : ModulePass<"plan-choose-algorithms"> {
 }
 
 def ChooseKernelsPass : FunctionPass<"plan-choose-kernels"> {
-  let summary = "Ask the backend for each call's scratch and weight layout";
-  let description = "A weight that is packed already stays so, if any kernel can read it.";
+  let summary = "Ask the backend for each call's workers, scratch and weight layout";
+  let description = [{
+    Each call gets the workers that its work repays, but more than `sized-for` only if they need no
+    more scratch. A weight that is packed already stays so, if any kernel can read it.
+  }];
   let options = TargetOptions;
 }
 
@@ -196,7 +201,7 @@ def SplitBatchPass : ModulePass<"plan-split-batch"> {
   let summary = "Compute a batch a few samples at a time, where they are independent";
   let description = [{
     The batch is the first axis of the first argument. A function stays as it is if any call mixes
-    samples, or treats them differently. Otherwise it is retyped for the fewest samples that are
+    samples or treats them differently, or if it has `nn.reads_batch`. Otherwise it is retyped for the fewest samples that are
     almost as fast as any, and followed by copies for fewer that compute what is left over. Scratch
     sizes must be chosen again afterwards.
   }];
@@ -211,7 +216,8 @@ def TileBandsPass : FunctionPass<"plan-tile-bands"> {
   let description = [{
     Expects ordered calls with their kernels chosen. Of the cuts into groups whose predicted live
     bytes are within the limit, it takes the smallest that is almost as fast as any. A call that needs
-    all rows of an input is never in a group with that input's producer.
+    all rows of an input is never in a group with that input's producer. A call that stays whole may
+    lose workers, and their scratch.
   }];
   let options = !listconcat(TargetOptions, [
     Option<"limit", "limit", "int64_t", "-1", "The most live bytes; 0 asks for the least">,

@@ -29,7 +29,8 @@ add_library(nncc_kernels STATIC ${kernel_sources})
 target_link_libraries(nncc_kernels PUBLIC nncc_core)
 
 if(NNCC_ONLY_REFERENCE)
-  add_library(nncc_backends STATIC backends/Backend.cpp backends/Workers.cpp backends/cuda/Device.cpp)
+  file(GLOB backend_sources CONFIGURE_DEPENDS backends/*.cpp backends/threads/*.cpp)
+  add_library(nncc_backends STATIC ${backend_sources} backends/cuda/Device.cpp)
   target_compile_definitions(nncc_backends PRIVATE NNCC_ONLY_REFERENCE)
   set(NNCC_CUDA OFF)
 else()
@@ -38,9 +39,13 @@ else()
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS backends/*.cpp)
   add_library(nncc_backends STATIC ${backend_sources})
-  target_link_libraries(nncc_backends PUBLIC OpenMP::OpenMP_CXX PRIVATE DNNL::dnnl hwy::hwy)
+  target_link_libraries(nncc_backends PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
+  # Allocating registers loop by loop, GCC spills the weights of some tiles, which halves their speed.
+  set_source_files_properties(backends/cpu/conv/ByteProduct.cpp PROPERTIES
+    COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fira-region=one>)
 endif()
-target_link_libraries(nncc_backends PUBLIC nncc_kernels PRIVATE ${CMAKE_DL_LIBS})
+find_package(Threads REQUIRED)
+target_link_libraries(nncc_backends PUBLIC nncc_kernels PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 set(schema_folder ${CMAKE_CURRENT_BINARY_DIR}/generated/runtime/schema)
 add_custom_command(OUTPUT ${schema_folder}/plan_generated.h

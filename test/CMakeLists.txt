@@ -15,6 +15,11 @@ add_executable(nncc-embedder e2e/embedder.c)
 set_target_properties(nncc-embedder PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_link_libraries(nncc-embedder PRIVATE nncc_runtime m)
 
+find_package(OpenMP REQUIRED COMPONENTS C)
+add_executable(nncc-host e2e/host.c)
+set_target_properties(nncc-host PROPERTIES ENABLE_EXPORTS ON)
+target_link_libraries(nncc-host PRIVATE nncc_runtime OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
+
 add_test(NAME unit COMMAND nncc-unit-tests --gtest_brief=1)
 foreach(isa AVX2 SSE41)
   add_test(NAME unit-${isa} COMMAND nncc-unit-tests --gtest_brief=1 --gtest_filter=Kernels.*)

@@ -160,11 +160,12 @@ void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
 
 void Calibration::annotate(FuncOp function) const {
   for (const auto &[name, tensor] : nameTensors(function)) {
-    require(ranges.contains(name),
+    std::optional<int8::Range> range = findRange(ranges, name);
+    require(range.has_value(),
             "there is no range for the tensor '{}'{}; calibrate this model again, with the same "
             "options",
             name, settings.ranges.empty() ? "" : text(" in '{}'", settings.ranges));
-    int8::setRange(tensor, ranges.lookup(name));
+    int8::setRange(tensor, *range);
   }
 }
 

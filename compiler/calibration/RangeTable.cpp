@@ -27,7 +27,7 @@ RangeTable readRangeTable(const std::string &path) {
   csv::Table table(path, {"tensor", "min", "max"});
   RangeTable ranges;
   for (const csv::Row &row : table.rows) {
-    const std::string &name = row.cells[table.column("tensor")];
+    std::string name = csv::fromText(row.verbatim[table.column("tensor")]);
     int8::Range range{readNumber(table, row, "min"), readNumber(table, row, "max")};
     require(range.low <= range.high, "{}:{}: min {} is above max {}", path, row.line, range.low,
             range.high);
@@ -37,11 +37,31 @@ RangeTable readRangeTable(const std::string &path) {
   return ranges;
 }
 
+/// What is left of a name once a spreadsheet or an editor has saved it.
+static std::string worn(std::string_view name) {
+  name.remove_prefix(std::min(name.find_first_not_of('\''), name.size()));
+  return csv::normalize(csv::trim(name));
+}
+
+std::optional<int8::Range> findRange(const RangeTable &table, const std::string &name) {
+  if (table.contains(name))
+    return table.lookup(name);
+  std::optional<int8::Range> found;
+  for (const auto &[listed, range] : table)
+    if (worn(listed) == worn(name)) {
+      require(!found, "several rows could be for the tensor '{}'; put its exact name in quotes",
+              name);
+      found = range;
+    }
+  return found;
+}
+
 void writeRangeTable(const RangeTable &table, const std::string &path) {
   io::OutputFile file(path);
   file.write("tensor,min,max\n");
   for (const auto &[name, range] : table)
-    file.write(csv::formatRow(std::array{name, text("{}", range.low), text("{}", range.high)}));
+    file.write(csv::formatRow(
+        std::array{csv::asText(name), text("{}", range.low), text("{}", range.high)}));
   file.commit();
 }
 

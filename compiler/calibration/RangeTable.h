@@ -5,6 +5,7 @@
 #include "llvm/ADT/MapVector.h"
 
 #include <map>
+#include <optional>
 #include <string>
 
 namespace nncc {
@@ -14,7 +15,9 @@ namespace nncc {
 using RangeTable = llvm::MapVector<std::string, int8::Range, std::map<std::string, unsigned>>;
 
 RangeTable readRangeTable(const std::string &path);
-/// The numbers read back exactly.
+/// By the exact name, or else by the only one that differs just in the spaces at its ends.
+std::optional<int8::Range> findRange(const RangeTable &table, const std::string &name);
+/// The names and the numbers read back exactly.
 void writeRangeTable(const RangeTable &table, const std::string &path);
 
 } // namespace nncc

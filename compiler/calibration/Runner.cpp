@@ -11,8 +11,8 @@ std::span<const std::byte> Runner::serialize(mlir::ModuleOp lowered, const Targe
 }
 
 Runner::Runner(mlir::ModuleOp lowered, const Target &target, size_t entry)
-    : entryNumber(entry), plan(serialize(lowered, target)), executable(plan, target.threads),
-      instance(executable) {
+    : entryNumber(entry), plan(serialize(lowered, target)), executable(plan),
+      instance(executable, /*threads=*/0) {
   for (const TensorInfo &output : this->entry().outputs) {
     auto [array, data] = io::Array::allocate(output.type, output.shape);
     instance.bindOutput(entry, outputs.size(),

@@ -20,11 +20,13 @@ mlir::ElementsAttr toAttribute(mlir::MLIRContext *context, const io::Array &arra
   mlir::RankedTensorType type = tensorType(context, array.type, array.shape);
   ArrayRef<char> bytes(static_cast<const char *>(array.data), array.bytes().size());
   if (array.elements() > largestInline) {
+    // Each entry point makes the same weights again.
+    auto *dialect = context->getLoadedDialect<NNDialect>();
+    io::Array shared = dialect->arrays.share(array);
     mlir::AsmResourceBlob blob(
-        bytes, sizeOf(array.type), [owner = array.owner](void *, size_t, size_t) {},
-        /*dataIsMutable=*/false);
-    return DenseResourceElementsAttr::get(
-        type, context->getLoadedDialect<NNDialect>()->nextBlobName(), std::move(blob));
+        {static_cast<const char *>(shared.data), bytes.size()}, sizeOf(array.type),
+        [owner = shared.owner](void *, size_t, size_t) {}, /*dataIsMutable=*/false);
+    return DenseResourceElementsAttr::get(type, dialect->nextBlobName(), std::move(blob));
   }
   if (array.type == ElementType::Bool)
     return DenseElementsAttr::get(type,

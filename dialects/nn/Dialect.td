@@ -19,6 +19,9 @@ def NN_Dialect : Dialect {
     /// On a kernel op: the order in memory of its results' axes. Without it they are row-major.
     static constexpr llvm::StringLiteral orderAttribute = "nn.order";
 
+    /// On a function: a smaller batch would not give just the first of its results.
+    static constexpr llvm::StringLiteral readsBatchAttribute = "nn.reads_batch";
+
     /// On an op or an argument: the lowest and the highest value that calibration found.
     static constexpr llvm::StringLiteral rangeAttribute = "nn.range";
     /// On a layer that absorbed an `nn.quantize` with that attribute.
@@ -29,6 +32,9 @@ def NN_Dialect : Dialect {
 
     /// A resource name that is not yet taken.
     std::string nextBlobName() { return "blob" + std::to_string(blobCount++); }
+
+    /// The memory of the blobs that are in use.
+    io::ArrayPool arrays;
 
   private:
     std::atomic<unsigned> blobCount = 0;

@@ -38,6 +38,21 @@ static int64_t likelyInnermostAxis(Value value) {
   return rank > 3 ? 1 : rank - 1;
 }
 
+/// Whether `value` is a sum or a mean, perhaps scaled, as what lies under the root of a norm or a
+/// standard deviation is.
+static bool isScaledSum(Value value) {
+  for (Operation *op; (op = value.getDefiningOp()); value = op->getOperand(0)) {
+    auto map = dyn_cast<MapOp>(op);
+    if (map && map.getFunction() == Mul && dependsOnlyOnConstants(op->getOperand(0)))
+      return isScaledSum(op->getOperand(1));
+    bool scales = map && (map.getFunction() == Mul || map.getFunction() == Div) &&
+                  dependsOnlyOnConstants(op->getOperand(1));
+    if (!scales && !isa<ViewOp>(op))
+      return isa<ReduceOp, MomentsOp, AvgPoolOp>(op);
+  }
+  return false;
+}
+
 namespace {
 
 /// One map of one function, and the gradient of its result.
@@ -48,6 +63,13 @@ public:
   void apply(Function function) {
     if (passesThroughMask(function))
       return;
+    // A root's slope at 0 is infinite. PyTorch's norms and deviations take the subgradient 0 there.
+    if (llvm::is_contained({Sqrt, Cbrt, Pow}, function) && b.wants(x) && isScaledSum(x)) {
+      b.give(x, b.select(x, gradientOf(function, 0), 0.0));
+      if (function == Pow)
+        b.give(argument(1), [&] { return gradientOf(Pow, 1); });
+      return;
+    }
     for (auto [index, input] : llvm::enumerate(op.getInputs()))
       if (Value gradient = b.wants(input) ? gradientOf(function, index) : nullptr)
         b.give(input, gradient);
@@ -84,7 +106,7 @@ private:
     bool isFirst = index == 0;
     switch (function) {
       // clang-format off
-    case Identity: case Add: return dy;
+    case Identity: case Add: case RoundToHalf: case RoundToBfloat: return dy;
     case Neg:      return b.map(Neg, dy);
     case Sub:      return isFirst ? dy : b.map(Neg, dy);
     case Mul:      return b.mul(dy, argument(1 - index));

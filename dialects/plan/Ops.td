@@ -76,6 +76,7 @@ def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
     The kernel's own `check` verifies it. With `assigns`, its one result replaces the variable at that
     offset. Later passes fill in the rest:
     - `recomputes`: it is a clone of an earlier call.
+    - `workers`: how many its work is cut for, if fewer than the plan's threads.
     - `scratch`: the bytes that the chosen implementation needs, which lie at `scratch_offset`.
     - `overwrites`: the input whose storage the first result takes over.
     - `offsets`: where each result lies in the arena, unless `outputs` names the function result in
@@ -92,6 +93,7 @@ def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
                        DefaultValuedOptionalAttr<I64Attr, "0">:$scratch_offset,
                        OptionalAttr<I64Attr>:$overwrites, OptionalAttr<DenseI64ArrayAttr>:$offsets,
                        OptionalAttr<DenseI64ArrayAttr>:$outputs, OptionalAttr<I64Attr>:$assigns,
+                       OptionalAttr<ConfinedAttr<I32Attr, [IntPositive]>>:$workers,
                        UnitAttr:$recomputes);
   let results = (outs Variadic<Plan_BufferType>:$results);
   let regions = (region MaxSizedRegion<1>:$body);
@@ -104,6 +106,10 @@ def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
     bool isGroup() { return !getBody().empty(); }
 
     Call getCall();
+    int getWorkersAmong(int threads) { return std::min<int64_t>(getWorkers().value_or(threads), threads); }
+    void setWorkersAmong(int workers, int threads) {
+      setWorkers(workers < threads ? std::optional<uint32_t>(workers) : std::nullopt);
+    }
     /// The inputs that the kernel can write its first result over.
     std::vector<size_t> getOverwritable();
     /// Where a result lies, once placed: an offset in the arena, or a function result's number.

@@ -3,7 +3,29 @@
 #include "runtime/kernels/Kernel.h"
 #include "runtime/kernels/Map.h"
 
+#include <bit>
+
 namespace nncc {
+
+std::vector<int> workerCounts(int threads) {
+  std::vector<int> counts = {threads};
+  while (counts.back() > 2)
+    counts.push_back(std::bit_floor<unsigned>(counts.back() - 1));
+  return counts;
+}
+
+double Cost::microsecondsOn(int workers) const {
+  // Many workers share both the pixels and the filters, so several pass over each weight.
+  double sharingWeights = std::min<double>(workers, std::sqrt(2.0 * workers));
+  return cost::step(workers) + cost::fetch(weightTraffic, 0) / sharingWeights +
+         (arithmetic + cost::fetch(bytes, bytes / workers) + cost::fetchWeights(weightBytes)) /
+             workers;
+}
+
+int Cost::fastestWorkers(int threads) const {
+  return std::ranges::min(workerCounts(threads), {},
+                          [&](int workers) { return microsecondsOn(workers); });
+}
 
 int64_t distinctBytes(const Layout &operand) {
   int64_t bytes = sizeOf(operand.type);

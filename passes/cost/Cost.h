@@ -7,8 +7,11 @@
 namespace nncc {
 namespace cost {
 
-/// What a step costs whatever its size, on one worker and on several.
-inline constexpr double step = 0.15, sharedStep = 1.5;
+/// What a step costs whatever its size. Each worker has to be told, and waited for.
+inline double step(double workers) {
+  constexpr double alone = 0.15, onTwo = 1.5, eachFurther = 0.25;
+  return workers > 1 ? onTwo + eachFurther * (workers - 2) : alone;
+}
 
 /// What each call costs beyond that. A GPU does in the time of one launch, with its half-empty last
 /// wave of threads, what takes a core milliseconds.
@@ -29,18 +32,19 @@ inline double fetchWeights(double bytes) { return bytes / 40e3; }
 
 } // namespace cost
 
+/// What a step may be cut for: `threads`, and then the powers of two below. It ends at two, since
+/// kernels tell for themselves when a second worker is not worth waking.
+std::vector<int> workerCounts(int threads);
+
 struct Cost {
   explicit Cost(const Call &call);
   Cost() = default;
 
+  double microsecondsOn(int workers) const;
+  /// The fastest of `workerCounts(threads)`.
+  int fastestWorkers(int threads) const;
   double microseconds(int threads) const {
-    auto on = [&](int workers) {
-      return (workers > 1 ? cost::sharedStep : cost::step) +
-             (arithmetic + cost::fetch(bytes, bytes / workers) + cost::fetchWeights(weightBytes) +
-              cost::fetch(weightTraffic, 0)) /
-                 workers;
-    };
-    return std::min(on(1), on(threads));
+    return std::min(microsecondsOn(1), microsecondsOn(fastestWorkers(threads)));
   }
 
   /// The time with all operands at hand.

@@ -43,22 +43,40 @@ static void chooseAlgorithms(mlir::ModuleOp module) {
     }
 }
 
-static void chooseKernel(plan::CallOp op, Backend backend) {
-  Call call = op.getCall();
-  std::unique_ptr<Implementation> chosen =
-      selectImplementation(backend, call, std::numeric_limits<int64_t>::max());
-  if (backend != Backend::Reference && chosen->name == nameOf(Backend::Reference) &&
-      findKernel(call.kernel).takesPackedWeight)
+static void packWeight(plan::CallOp op, const Packing &packing) {
+  auto weight = op.getInputs()[1].getDefiningOp<plan::WeightOp>();
+  require(weight->hasOneUse(), "a weight that is to be packed must have one use");
+  Layout layout = plan::layoutOf(weight);
+  layout.packing = packing;
+  weight.getResult().setType(plan::BufferType::get(op.getContext(), layout));
+}
+
+static void chooseKernel(plan::CallOp op, const ChooseKernelsPassOptions &target) {
+  auto select = [&](int workers) {
+    WorkerScope scope(workers);
+    return selectImplementation(target.backend, op.getCall());
+  };
+  const int fastest = Cost(op.getCall()).fastestWorkers(target.threads);
+  const int sizedFor = std::min(fastest, target.sizedFor);
+  std::unique_ptr<Implementation> chosen = select(sizedFor);
+  if (target.backend != Backend::Reference && chosen->name == nameOf(Backend::Reference) &&
+      findKernel(op.getKernel()).takesPackedWeight)
     mlir::emitRemark(op.getLoc(),
                      "the backend has no fast kernel for this layer, so it will be slow");
   if (chosen->scratchBytes > 0 || op.getScratch() > 0)
     op.setScratch(chosen->scratchBytes);
-  if (!chosen->repacking)
-    return;
-  auto weight = op.getInputs()[1].getDefiningOp<plan::WeightOp>();
-  require(weight->hasOneUse(), "a weight that is to be packed must have one use");
-  call.inputs[1].packing = chosen->repacking;
-  weight.getResult().setType(plan::BufferType::get(op.getContext(), call.inputs[1]));
+  if (chosen->repacking)
+    packWeight(op, *chosen->repacking);
+
+  auto needsNoMore = [&](int workers) {
+    std::unique_ptr<Implementation> wider = select(workers);
+    return !wider->repacking && wider->scratchBytes <= chosen->scratchBytes;
+  };
+  int workers = sizedFor;
+  for (int count : workerCounts(fastest))
+    if (count > workers && needsNoMore(count))
+      workers = count;
+  op.setWorkersAmong(workers, target.threads);
 }
 
 namespace {
@@ -70,9 +88,9 @@ struct ChooseKernelsPass : impl::ChooseKernelsPassBase<ChooseKernelsPass> {
   using ChooseKernelsPassBase::ChooseKernelsPassBase;
 
   void runOnOperation() override {
-    WorkerScope workers(threads);
+    const ChooseKernelsPassOptions target{backend, threads, sizedFor};
     for (plan::CallOp op : getOperation().getOps<plan::CallOp>())
-      if (!op.isGroup() && failed(diagnoseErrors(op.getLoc(), [&] { chooseKernel(op, backend); })))
+      if (!op.isGroup() && failed(diagnoseErrors(op.getLoc(), [&] { chooseKernel(op, target); })))
         return signalPassFailure();
   }
 };

@@ -77,7 +77,10 @@ plan::CallOp wrapInGroup(ArrayRef<plan::CallOp> calls, const bands::Group &group
   for (Value input : inputs)
     inside.map(input, body->addArgument(input.getType(), input.getLoc()));
   for (Operation *op : moved)
-    ops.clone(*op, inside)->removeAttr("scratch");
+    if (auto call = dyn_cast<plan::CallOp>(ops.clone(*op, inside))) {
+      call.removeScratchAttr();
+      call.removeWorkersAttr();
+    }
   ops.create<plan::YieldOp>(wrapper.getLoc(), llvm::map_to_vector(results, [&](Value result) {
                               return inside.lookup(result);
                             }));

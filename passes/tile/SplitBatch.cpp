@@ -57,10 +57,10 @@ public:
   }
 
   /// For all the samples, if `count` run at a time.
-  double microseconds(int64_t count, Backend backend) const {
+  double microseconds(int64_t count, Backend backend, int workers) const {
     double sum = 0;
     for (plan::CallOp op : FuncOp(function).getOps<plan::CallOp>())
-      sum += cost::launch(backend) + predictMicroseconds(callFor(op, count));
+      sum += cost::launch(backend) + Cost(callFor(op, count)).microseconds(workers);
     return sum * size / count;
   }
 
@@ -184,9 +184,10 @@ struct SplitBatchPass : impl::SplitBatchPassBase<SplitBatchPass> {
                        ? batch.size
                        : std::clamp<int64_t>(limit / std::max<int64_t>(batch.liveBytesEach(), 1), 1,
                                              batch.size);
-    std::map<int64_t, double> times = {{most, batch.microseconds(most, backend)}};
+    const int workers = std::max(std::min<int>(threads, sizedFor), 2);
+    std::map<int64_t, double> times = {{most, batch.microseconds(most, backend, workers)}};
     for (int64_t count = 1; count < most; count *= 2)
-      times[count] = batch.microseconds(count, backend);
+      times[count] = batch.microseconds(count, backend, workers);
     double longest = std::ranges::min(llvm::make_second_range(times)) * (1 + slack);
     return llvm::find_if(times, [&](auto entry) { return entry.second <= longest; })->first;
   }
@@ -195,6 +196,12 @@ struct SplitBatchPass : impl::SplitBatchPassBase<SplitBatchPass> {
     Batch batch(function);
     if (!batch.isIndependent)
       return;
+    if (function->hasAttr(nn::NNDialect::readsBatchAttribute)) {
+      mlir::emitRemark(function.getLoc(),
+                       "the model's results depend on the batch size, so the plan takes no smaller "
+                       "batch; add a --shape for each that you need");
+      return;
+    }
     int64_t count = chooseCount(batch);
     // A few sizes keep both the plan and the number of passes over the weights small.
     constexpr int64_t ratio = 8;

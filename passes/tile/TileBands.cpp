@@ -14,9 +14,9 @@ namespace {
 /// A function's calls as the search for groups sees them.
 class Network {
 public:
-  Network(FuncOp function, Backend backend)
-      : calls(llvm::to_vector(function.getOps<plan::CallOp>())), backend(backend) {
-    WorkerScope workers(1);
+  Network(FuncOp function, Backend backend, int threads)
+      : calls(llvm::to_vector(function.getOps<plan::CallOp>())), backend(backend),
+        threads(threads) {
     llvm::for_each(calls, [&](plan::CallOp call) { add(call); });
   }
 
@@ -59,11 +59,25 @@ private:
 
   void describeBands(bands::Node &node, const Call &call, size_t axis) const {
     int64_t rows = call.outputs[0].shape[axis];
+    WorkerScope workers(1);
     auto chosen = selectImplementation(
-        backend, narrow(call, axis, {0, std::min(rows, bands::Node::sampledRows)}),
-        std::numeric_limits<int64_t>::max());
+        backend, narrow(call, axis, {0, std::min(rows, bands::Node::sampledRows)}));
     node.rows = chosen->repacking ? 0 : rows;
     node.bandScratchBytes = chosen->scratchBytes;
+  }
+
+  /// The call's own, and those with fewer workers that need less scratch.
+  std::vector<bands::Node::Staffing> staffingsOf(plan::CallOp op, const Call &call) const {
+    std::vector<int> counts = workerCounts(op.getWorkersAmong(threads));
+    std::vector<bands::Node::Staffing> staffings = {
+        {counts[0], static_cast<int64_t>(op.getScratch())}};
+    for (int count : llvm::drop_begin(counts)) {
+      WorkerScope workers(count);
+      auto chosen = selectImplementation(backend, call);
+      if (!chosen->repacking && chosen->scratchBytes < staffings.back().scratchBytes)
+        staffings.push_back({count, chosen->scratchBytes});
+    }
+    return staffings;
   }
 
   void add(plan::CallOp op) {
@@ -72,7 +86,7 @@ private:
     Call call = op.getCall();
     bands::Node node;
     node.cost = Cost(call);
-    node.scratchBytes = op.getScratch();
+    node.staffings = staffingsOf(op, call);
     for (Value result : op.getResults()) {
       node.bytes += plan::bytesOf(result);
       node.arenaBytes += isTransient(result) ? alignUp(plan::bytesOf(result)) : 0;
@@ -108,6 +122,7 @@ private:
   }
 
   Backend backend;
+  int threads;
   llvm::DenseMap<Operation *, size_t> numbers;
 };
 
@@ -122,22 +137,41 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
   }
 
   void tile(FuncOp function) const {
-    Network network(function, backend);
-    bands::Goal goal{threads, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack,
+    const int workers = std::min<int>(threads, sizedFor);
+    Network network(function, backend, workers);
+    bands::Goal goal{workers, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack,
                      cost::launch(backend)};
     for (const bands::Choice &choice : bands::chooseGroups(network.nodes, goal)) {
-      auto calls = ArrayRef(network.calls).slice(choice.nodes.begin, choice.nodes.size());
-      bands::Group group =
-          groupOf(calls, Dims(network.axes).subspan(choice.nodes.begin),
-                  Dims(network.scales).subspan(choice.nodes.begin), choice.rows, choice.lanes);
-      if (std::optional<int64_t> scratch = scratchFor(group))
-        wrapInGroup(calls, group, choice.microseconds).setScratch(*scratch);
+      if (choice.rows > 0)
+        formGroup(network, choice);
+      else
+        restaff(network.calls[choice.nodes.begin], network.nodes[choice.nodes.begin], choice);
     }
   }
 
-  std::optional<int64_t> scratchFor(const bands::Group &group) const {
+  void restaff(plan::CallOp call, const bands::Node &node, const bands::Choice &choice) const {
+    for (auto [workers, scratchBytes] : llvm::drop_begin(node.staffings))
+      if (workers == choice.workers) {
+        call.setWorkersAmong(workers, threads);
+        call.setScratch(scratchBytes);
+      }
+  }
+
+  void formGroup(const Network &network, const bands::Choice &choice) const {
+    auto calls = ArrayRef(network.calls).slice(choice.nodes.begin, choice.nodes.size());
+    bands::Group group =
+        groupOf(calls, Dims(network.axes).subspan(choice.nodes.begin),
+                Dims(network.scales).subspan(choice.nodes.begin), choice.rows, choice.lanes);
+    if (std::optional<int64_t> scratch = scratchFor(group, choice.workers)) {
+      plan::CallOp wrapper = wrapInGroup(calls, group, choice.microseconds);
+      wrapper.setScratch(*scratch);
+      wrapper.setWorkersAmong(choice.workers, threads);
+    }
+  }
+
+  std::optional<int64_t> scratchFor(const bands::Group &group, int workers) const {
     try {
-      return bands::Schedule(group, backend, threads).scratchBytes;
+      return bands::Schedule(group, backend, workers).scratchBytes;
     } catch (const bands::NeedsRepacking &) {
       return std::nullopt;
     }

@@ -39,13 +39,12 @@ bool isAvailable(Backend backend) { return backend == Backend::Reference; }
 bool isAvailable(Backend backend) { return backend <= Backend::Cuda; }
 #endif
 
-std::unique_ptr<Implementation> selectImplementation(Backend backend, const Call &call,
-                                                     std::optional<int64_t> plannedScratch) {
+std::unique_ptr<Implementation> selectImplementation(Backend backend, const Call &call) {
 #ifndef NNCC_ONLY_REFERENCE
   if (backend == Backend::Cuda)
     return cuda::select(call);
   if (backend == Backend::Cpu)
-    if (auto fast = cpu::select(call, plannedScratch))
+    if (auto fast = cpu::select(call))
       return fast;
 #endif
   return std::make_unique<Reference>(call);

@@ -31,9 +31,8 @@ public:
   std::optional<Packing> repacking;
 };
 
-/// Chooses how to run a verified call with the current `WorkerScope`'s threads. Given the scratch
-/// that a plan set aside, it favours a way that needs no more and reads the weight as it is.
-std::unique_ptr<Implementation> selectImplementation(Backend backend, const Call &call,
-                                                     std::optional<int64_t> plannedScratch = {});
+/// Chooses how to run a verified call with the current `WorkerScope`'s workers. If the weight is
+/// packed, it favours a way that reads it as it is.
+std::unique_ptr<Implementation> selectImplementation(Backend backend, const Call &call);
 
 } // namespace nncc

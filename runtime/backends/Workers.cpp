@@ -1,29 +1,15 @@
 #include "runtime/backends/Workers.h"
 
-#include <pmmintrin.h>
+#include <utility>
 
 namespace nncc {
 
-WorkerScope::WorkerScope(int threads)
-    : savedThreads(omp_get_max_threads()), savedDynamic(omp_get_dynamic()) {
-  omp_set_dynamic(0);
-  omp_set_num_threads(threads);
-}
+static thread_local int currentWorkers = 1;
 
-WorkerScope::~WorkerScope() {
-  omp_set_num_threads(savedThreads);
-  omp_set_dynamic(savedDynamic);
-}
+WorkerScope::WorkerScope(int workers) : savedWorkers(std::exchange(currentWorkers, workers)) {}
 
-static void setModeOfAllWorkers(unsigned mode) {
-#pragma omp parallel
-  _mm_setcsr(mode);
-}
+WorkerScope::~WorkerScope() { currentWorkers = savedWorkers; }
 
-FloatModeScope::FloatModeScope() : savedMode(_mm_getcsr()) {
-  setModeOfAllWorkers(_MM_MASK_MASK | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
-}
-
-FloatModeScope::~FloatModeScope() { setModeOfAllWorkers(savedMode); }
+int workerCount() { return currentWorkers; }
 
 } // namespace nncc

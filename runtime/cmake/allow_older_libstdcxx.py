@@ -23,14 +23,16 @@ def substitute(library: bytes, old: bytes, new: bytes) -> bytes:
     return library.replace(old, new.ljust(len(old), b"\0"), 1)
 
 
-def main(path: Path) -> None:
-    library, newer, older = path.read_bytes(), b"CXXABI_1.3.15", b"GLIBCXX_3.4"
+def main(source: Path, path: Path) -> None:
+    library, newer, older = source.read_bytes(), b"CXXABI_1.3.15", b"GLIBCXX_3.4"
     if newer in library:
         library = substitute(library, b"__cxa_call_terminate\0", b"_ZSt9terminatev")
         library = substitute(library, newer, older)
         # No flags follow it.
-        path.write_bytes(substitute(library, version_hash(newer) + bytes(2), version_hash(older)))
+        library = substitute(library, version_hash(newer) + bytes(2), version_hash(older))
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(library)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

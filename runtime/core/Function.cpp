@@ -32,6 +32,8 @@ Function functionAt(int64_t number) {
   return static_cast<Function>(number);
 }
 
+uint32_t formatVersionFor(Function function) { return function <= Function::Select ? 1 : 2; }
+
 bool isDefinedOnFloats(Function function) {
   return function < Function::BitAnd || function > Function::ShiftRight;
 }

@@ -18,6 +18,9 @@ std::optional<Function> findFunction(std::string_view name);
 /// Throws unless `number` is the position of a function.
 Function functionAt(int64_t number);
 
+/// The first format version that has it.
+uint32_t formatVersionFor(Function function);
+
 bool isDefinedOnFloats(Function function);
 bool isDefinedOnIntegers(Function function);
 bool isComparison(Function function);

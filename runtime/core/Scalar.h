@@ -11,6 +11,17 @@ NNCC_PORTABLE T flooredRemainder(T remainder, T divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
 }
 
+/// The nearest float with `digits` significant bits, whose exponent is at least `lowestExponent`.
+/// Ties go to the even one, and what passes `largest` becomes infinite.
+NNCC_PORTABLE inline float roundToNarrowFloat(float value, int digits, int lowestExponent,
+                                              float largest) {
+  if (value == 0 || !std::isfinite(value))
+    return value;
+  int lastDigit = std::max(ilogbf(value), lowestExponent) - (digits - 1);
+  float rounded = ldexpf(nearbyintf(ldexpf(value, -lastDigit)), lastDigit);
+  return std::abs(rounded) > largest ? copysignf(INFINITY, value) : rounded;
+}
+
 NNCC_PORTABLE inline int64_t power(int64_t base, int64_t exponent) {
   if (exponent < 0 && base != 1 && base != -1)
     return 0;

@@ -37,3 +37,17 @@ target_compile_options(nncc_cuda PRIVATE
 set_target_properties(nncc_cuda nncc_cuda_logic PROPERTIES CUDA_STANDARD 20
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 install(TARGETS nncc_cuda LIBRARY DESTINATION lib COMPONENT runtime)
+
+# The library holds NVIDIA's runtime. The toolkit's installer, conda and pip each put its licence
+# elsewhere.
+cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH toolkit)
+file(GLOB licences ${toolkit}/EULA.txt ${toolkit}/LICENSE /usr/share/doc/cuda-cudart*/copyright
+     ${toolkit}/*/nvidia_cuda_runtime*/licenses/License.txt
+     ${toolkit}/../../nvidia_cuda_runtime*/licenses/License.txt)
+if(licences)
+  list(GET licences 0 licence)
+  install(FILES ${licence} DESTINATION share/licenses/nncc RENAME CUDA.txt COMPONENT runtime)
+else()
+  install(CODE [[message(WARNING "the CUDA toolkit's licence was not found; add it before you publish")]]
+          COMPONENT runtime)
+endif()

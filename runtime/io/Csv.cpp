@@ -53,7 +53,7 @@ std::string normalize(std::string_view bytes) {
   return out;
 }
 
-static std::string_view trim(std::string_view cell) {
+std::string_view trim(std::string_view cell) {
   for (size_t before = 0; before != cell.size();) {
     before = cell.size();
     for (std::string_view space : {" ", "\t", "\xc2\xa0"}) {
@@ -84,19 +84,20 @@ std::string Reader::nextQuoted() {
 std::string Reader::nextCell() {
   auto bare = [&] { return rest.substr(0, rest.find_first_of(std::string{delimiter, '\n'})); };
   std::string cell;
-  if (trim(bare()).starts_with('"')) {
+  bool isQuoted = trim(bare()).starts_with('"');
+  if (isQuoted) {
     rest.remove_prefix(rest.find('"'));
     cell = nextQuoted();
   }
   std::string_view tail = bare();
   rest.remove_prefix(tail.size());
-  return std::string(trim(cell.append(tail)));
+  return isQuoted && trim(tail).empty() ? cell : std::string(trim(cell.append(tail)));
 }
 
 Row Reader::next() {
-  Row row{line, {}};
+  Row row{line, {}, {}};
   for (bool more = true; more; rest.remove_prefix(1)) {
-    row.cells.push_back(nextCell());
+    row.cells.emplace_back(trim(row.verbatim.emplace_back(nextCell())));
     more = rest.front() != '\n';
   }
   ++line;
@@ -131,6 +132,7 @@ Table::Table(std::string inputPath, std::initializer_list<std::string_view> name
     require(row.cells.size() <= header.cells.size(), "{}:{}: the row has {} cells, the header {}",
             path, row.line, row.cells.size(), header.cells.size());
     row.cells.resize(header.cells.size());
+    row.verbatim.resize(header.cells.size());
     rows.push_back(std::move(row));
   }
 }
@@ -174,12 +176,26 @@ size_t Table::column(std::string_view name) const {
   return *found;
 }
 
+/// Apostrophes are looked past, so that one that belongs to the text survives.
+static bool looksLikeFormula(std::string_view cell) {
+  size_t first = cell.find_first_not_of("' \t\r\n");
+  return first != cell.npos && std::string_view("=+-@").find(cell[first]) != cell.npos;
+}
+
+std::string asText(const std::string &value) {
+  return looksLikeFormula(value) ? "'" + value : value;
+}
+
+std::string fromText(const std::string &cell) {
+  return cell.starts_with('\'') && looksLikeFormula(cell) ? cell.substr(1) : cell;
+}
+
 std::string formatRow(std::span<const std::string> cells) {
   std::string out;
   for (const std::string &cell : cells) {
     if (&cell != cells.data())
       out += ',';
-    if (cell.find_first_of(",\"\n") == cell.npos) {
+    if (cell.find_first_of(",\"\r\n") == cell.npos && trim(cell) == cell) {
       out += cell;
       continue;
     }

@@ -12,7 +12,12 @@ struct Row {
   /// Where the row starts, counted from 1.
   int line;
   std::vector<std::string> cells;
+  /// The same, with any spaces that stood inside their quotes.
+  std::vector<std::string> verbatim;
 };
+
+/// Without the spaces around it.
+std::string_view trim(std::string_view cell);
 
 /// Removes a byte order mark, turns UTF-16 into UTF-8, and ends every line with a line feed.
 /// Other encodings pass through unchanged.
@@ -61,6 +66,11 @@ public:
 private:
   Reader readHeader(std::string_view contents, std::initializer_list<std::string_view> names);
 };
+
+/// Puts an apostrophe before what a spreadsheet would take for a formula.
+std::string asText(const std::string &value);
+/// Undoes `asText`.
+std::string fromText(const std::string &cell);
 
 /// One line of RFC 4180 text.
 std::string formatRow(std::span<const std::string> cells);

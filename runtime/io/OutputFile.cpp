@@ -6,6 +6,9 @@
 #include <cstring>
 #include <fcntl.h>
 #include <filesystem>
+#include <optional>
+#include <set>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <utility>
 
@@ -13,25 +16,61 @@ namespace nncc::io {
 
 static std::string pathOf(int descriptor) { return text("/proc/self/fd/{}", descriptor); }
 
+static bool isStandardOutput(const std::string &path) {
+  struct stat named{}, standard{};
+  // Anyone may write to /dev/null or a terminal.
+  return path == "-" || path == "/dev/stdout" ||
+         (stat(path.c_str(), &named) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+          named.st_dev == standard.st_dev && named.st_ino == standard.st_ino &&
+          !S_ISCHR(named.st_mode));
+}
+
+/// If `path` is standard output, gives its descriptor, and sends to standard error whatever the
+/// program prints from now on.
+static std::optional<int> takeStandardOutput(const std::string &path) {
+  static std::set<std::string> spellings;
+  if (!spellings.contains(path) && !isStandardOutput(path))
+    return std::nullopt;
+  spellings.insert(path);
+  static const int taken = [] {
+    int descriptor = dup(STDOUT_FILENO);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    return descriptor;
+  }();
+  return taken;
+}
+
 OutputFile::OutputFile(std::string destination) : path(std::move(destination)) {
-  std::error_code ignored;
-  auto status = std::filesystem::status(path, ignored);
-  if (path == "-" || path == "/dev/stdout") {
-    descriptor = dup(STDOUT_FILENO);
-  } else if (exists(status) && !is_regular_file(status)) {
+  struct stat earlier{};
+  bool exists = stat(path.c_str(), &earlier) == 0;
+  if (std::optional<int> standard = takeStandardOutput(path)) {
+    descriptor = dup(*standard);
+  } else if (exists && !S_ISREG(earlier.st_mode)) {
     descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  } else if (exists) {
+    path = std::filesystem::canonical(path);
+    openTemporary(/*mode=*/0600);
+    // The new file is no more public than the old. Another group must not get the old one's rights.
+    bool keepsGroup = fchown(descriptor, earlier.st_uid, earlier.st_gid) == 0 ||
+                      fchown(descriptor, -1, earlier.st_gid) == 0;
+    fchmod(descriptor, earlier.st_mode & (keepsGroup ? 0777 : 0707));
   } else {
-    if (exists(status))
-      path = std::filesystem::canonical(path);
-    temporaryPath = text("{}.{}.tmp", path, getpid());
-    // Where it can, the file has no name until it is whole, so that a killed writer leaves nothing.
-    auto folder = std::filesystem::absolute(path, ignored).parent_path();
-    descriptor = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
-    isNameless = descriptor >= 0 && access(pathOf(descriptor).c_str(), F_OK) == 0;
-    if (!isNameless) {
-      close(descriptor);
-      descriptor = open(temporaryPath.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    }
+    openTemporary(/*mode=*/0666);
+  }
+  if (descriptor < 0)
+    failWithErrno();
+}
+
+void OutputFile::openTemporary(unsigned mode) {
+  temporaryPath = text("{}.{}.tmp", path, getpid());
+  // Where it can, the file has no name until it is whole, so that a killed writer leaves nothing.
+  std::error_code ignored;
+  auto folder = std::filesystem::absolute(path, ignored).parent_path();
+  descriptor = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+  isNameless = descriptor >= 0 && access(pathOf(descriptor).c_str(), F_OK) == 0;
+  if (!isNameless) {
+    close(descriptor);
+    descriptor = open(temporaryPath.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
   }
   if (descriptor < 0)
     failWithErrno();
@@ -73,7 +112,8 @@ void OutputFile::failWithErrno() const { fail("cannot write '{}': {}", path, str
 
 void requireWritable(const std::string &path) {
   // Opening a pipe and closing it again would end it.
-  if (std::error_code ignored; !std::filesystem::is_other(path, ignored))
+  if (std::error_code ignored;
+      !takeStandardOutput(path) && !std::filesystem::is_other(path, ignored))
     OutputFile neverCommitted(path);
 }
 

@@ -10,10 +10,12 @@
 namespace nncc::io {
 
 /// A file that appears whole or not at all: until `commit`, whatever was at `path` is untouched.
+/// It keeps the permissions of the file that it replaces.
 /// Failures throw `Error`.
 class OutputFile {
 public:
-  /// "-" is standard output.
+  /// "-" is standard output. Once that holds a file, what the program prints goes to standard
+  /// error.
   explicit OutputFile(std::string path);
   OutputFile(const OutputFile &) = delete;
   OutputFile &operator=(const OutputFile &) = delete;
@@ -33,6 +35,7 @@ public:
   void commit();
 
 private:
+  void openTemporary(unsigned mode);
   [[noreturn]] void failWithErrno() const;
 
   std::string path;

@@ -77,6 +77,14 @@ static Reaches reachBoxNms(const Call &call, size_t axis) {
   return axis == 0 ? reachAlike(call, axis) : std::nullopt;
 }
 
-const Kernel kernels::boxNms = {"box_nms", 1, 1, checkBoxNms, runBoxNms, reachBoxNms};
+constexpr Kernel kernels::boxNms = {"box_nms",
+                                    1,
+                                    1,
+                                    {"overlap_threshold", "score_threshold", "limit", "box_column",
+                                     "score_column", "class_column", "background_class", "centred",
+                                     "across_classes"},
+                                    checkBoxNms,
+                                    runBoxNms,
+                                    reachBoxNms};
 
 } // namespace nncc

@@ -34,6 +34,7 @@ static void runConcat(const Call &call, const Buffers &buffers) {
   }
 }
 
-const Kernel kernels::concat = {"concat", 1, anyInputCount, checkConcat, runConcat, reachAlike};
+constexpr Kernel kernels::concat = {"concat",    1,         anyInputCount, {"axis"},
+                                    checkConcat, runConcat, reachAlike};
 
 } // namespace nncc

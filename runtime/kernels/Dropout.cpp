@@ -29,6 +29,7 @@ static void runDropout(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::dropout = {"dropout", 2, 2, checkDropout, runDropout};
+constexpr Kernel kernels::dropout = {"dropout",    2,         2, {"probability", "stream"},
+                                     checkDropout, runDropout};
 
 } // namespace nncc

@@ -67,7 +67,9 @@ static Reaches reachScatter(const Call &call, size_t axis) {
   return axis == call.axis() ? Reaches() : std::vector<Reach>{{axis}, {}, {axis}};
 }
 
-const Kernel kernels::gather = {"gather", 2, 2, checkGather, runGather, reachGather};
-const Kernel kernels::scatter = {"scatter", 3, 3, checkScatter, runScatter, reachScatter};
+constexpr Kernel kernels::gather = {"gather",    2,         2,          {"axis", "from_start"},
+                                    checkGather, runGather, reachGather};
+constexpr Kernel kernels::scatter = {"scatter",    3,          3,           {"axis", "combiner"},
+                                     checkScatter, runScatter, reachScatter};
 
 } // namespace nncc

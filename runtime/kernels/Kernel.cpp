@@ -1,18 +1,38 @@
 #include "runtime/kernels/Kernel.h"
 
+#include "runtime/kernels/Map.h"
+
 #include <ranges>
 
 namespace nncc {
 
-const Kernel &findKernel(std::string_view name) {
+std::span<const Kernel *const> allKernels() {
   static constexpr const Kernel *all[] = {
 #define KERNEL(name) &kernels::name,
 #include "runtime/kernels/Kernels.def"
   };
-  for (const Kernel *kernel : all)
+  return all;
+}
+
+const Kernel &findKernel(std::string_view name) {
+  for (const Kernel *kernel : allKernels())
     if (name == kernel->name)
       return *kernel;
   fail("unknown kernel '{}'", name);
+}
+
+uint32_t formatVersionFor(const Call &call) {
+  const Kernel &kernel = findKernel(call.kernel);
+  uint32_t version = kernel.since;
+  for (const auto &[name, value] : call.attributes) {
+    const Word *word = std::ranges::find(kernel.attributes, name, &Word::text);
+    require(word != kernel.attributes.end(), "'{}' has no attribute '{}'", kernel.name, name);
+    version = std::max(version, word->since);
+  }
+  if (call.has("program"))
+    for (const Program::Instruction &instruction : mapProgram(call).instructions)
+      version = std::max(version, formatVersionFor(instruction.function));
+  return version;
 }
 
 bool writesSlices(const Call &call) { return call.kernel == kernels::map.name; }

@@ -19,10 +19,19 @@ struct Contract {
   double products = 0;
 };
 
+/// A name as plans spell it, and the first format version that has it.
+struct Word {
+  constexpr Word(const char *text, uint32_t since = 1) : text(text), since(since) {}
+  const char *text;
+  uint32_t since;
+};
+
 /// The definition of one operation, which the dialects, the planner and the loader all consult.
 struct Kernel {
   const char *name;
   size_t minInputs, maxInputs;
+  /// All that a step may have. A loader that ignored another would compute something else.
+  std::initializer_list<Word> attributes;
   /// Validates inputs and attributes, or throws. Of the outputs it may read only the first one's
   /// type, so it also serves as the shape rule.
   Contract (*check)(const Call &);
@@ -32,12 +41,19 @@ struct Kernel {
   Reaches (*reach)(const Call &, size_t axis) = nullptr;
   /// Whether the second input may be packed.
   bool takesPackedWeight = false;
+  /// The first format version that has it.
+  uint32_t since = 1;
 };
 
 inline constexpr size_t anyInputCount = -1;
 
+std::span<const Kernel *const> allKernels();
 /// Throws if there is none.
 const Kernel &findKernel(std::string_view name);
+
+/// The lowest format version that can express a call. Throws, naming it, if the call has an
+/// attribute that its kernel does not list.
+uint32_t formatVersionFor(const Call &call);
 
 /// Whether its result may be a slice of a larger tensor. Any other kernel's is dense.
 bool writesSlices(const Call &call);

@@ -181,9 +181,34 @@ static Reaches reachLinear(const Call &call, size_t axis) {
   return reaches;
 }
 
-const Kernel kernels::conv = {"conv", 3, 4, checkLinear, runLinear, reachLinear, true};
-const Kernel kernels::convTranspose = {"conv_transpose", 3,           4,   checkLinear,
-                                       runLinear,        reachLinear, true};
-const Kernel kernels::dense = {"dense", 3, 4, checkLinear, runLinear, reachLinear, true};
+constexpr Kernel kernels::conv = {"conv",
+                                  3,
+                                  4,
+                                  {"strides", "dilations", "pads", "groups", "winograd",
+                                   "activation", "output_scale", "output_zero", "pad_value",
+                                   "residual_scale", "narrow_weight"},
+                                  checkLinear,
+                                  runLinear,
+                                  reachLinear,
+                                  true};
+constexpr Kernel kernels::convTranspose = {
+    "conv_transpose",
+    3,
+    4,
+    {"strides", "dilations", "pads", "groups", "output_padding", "activation", "output_scale",
+     "output_zero", "pad_value", "residual_scale", "narrow_weight"},
+    checkLinear,
+    runLinear,
+    reachLinear,
+    true};
+constexpr Kernel kernels::dense = {
+    "dense",
+    3,
+    4,
+    {"activation", "output_scale", "output_zero", "pad_value", "residual_scale", "narrow_weight"},
+    checkLinear,
+    runLinear,
+    reachLinear,
+    true};
 
 } // namespace nncc

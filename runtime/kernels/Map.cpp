@@ -172,7 +172,10 @@ static void runMapSum(const Call &call, const Buffers &buffers) {
     }
 }
 
-const Kernel kernels::map = {"map", 1, anyInputCount, checkMap, runMap, reachAlike};
-const Kernel kernels::mapSum = {"map_sum", 1, anyInputCount, checkMapSum, runMapSum};
+constexpr Kernel kernels::map = {
+    "map", 1, anyInputCount, {"program", "pieces", "piece_axis"}, checkMap, runMap, reachAlike};
+constexpr Kernel kernels::mapSum = {
+    "map_sum",   1,        anyInputCount, {"program", "pieces", "piece_axis", "axes", "sums"},
+    checkMapSum, runMapSum};
 
 } // namespace nncc

@@ -54,7 +54,9 @@ static void runApplyMask(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::packMask = {"pack_mask", 1, 1, checkPackMask, runPackMask};
-const Kernel kernels::applyMask = {"apply_mask", 2, 2, checkApplyMask, runApplyMask};
+constexpr Kernel kernels::packMask = {"pack_mask",   1,          1, {"axis", "low", "high"},
+                                      checkPackMask, runPackMask};
+constexpr Kernel kernels::applyMask = {"apply_mask",   2,           2, {"axis", "slope"},
+                                       checkApplyMask, runApplyMask};
 
 } // namespace nncc

@@ -44,6 +44,7 @@ static Reaches reachMatmul(const Call &call, size_t axis) {
   return std::vector{axis <= row ? Reach{axis} : Reach{}, axis != row ? Reach{axis} : Reach{}};
 }
 
-const Kernel kernels::matmul = {"matmul", 2, 2, checkMatmul, runMatmul, reachMatmul};
+constexpr Kernel kernels::matmul = {
+    "matmul", 2, 2, {"input_zero", "output_scale"}, checkMatmul, runMatmul, reachMatmul};
 
 } // namespace nncc

@@ -19,7 +19,7 @@ Pooling::Pooling(const Call &call, Layout input)
 int64_t Pooling::countedTaps(size_t axis, int64_t position) const {
   auto [first, end] = window.tapsWithin(axis, position, -countedPads[axis],
                                         input.shape[axis + 2] + countedPads[window.rank() + axis]);
-  return end - first;
+  return std::max<int64_t>(end - first, 1);
 }
 
 int64_t Pooling::divisor(Dims position) const {
@@ -64,7 +64,15 @@ static Reaches reachPool(const Call &call, size_t axis) {
   return reach ? Reaches({*reach}) : std::nullopt;
 }
 
-const Kernel kernels::maxPool = {"max_pool", 1, 1, checkPool, runPool, reachPool};
-const Kernel kernels::avgPool = {"avg_pool", 1, 1, checkPool, runPool, reachPool};
+constexpr Kernel kernels::maxPool = {
+    "max_pool", 1, 1, {"kernel", "strides", "dilations", "pads"}, checkPool, runPool, reachPool};
+constexpr Kernel kernels::avgPool = {"avg_pool",
+                                     1,
+                                     1,
+                                     {"kernel", "strides", "dilations", "pads", "counted_pads",
+                                      "input_zero", "output_scale", "output_zero"},
+                                     checkPool,
+                                     runPool,
+                                     reachPool};
 
 } // namespace nncc

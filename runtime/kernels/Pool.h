@@ -11,7 +11,8 @@ public:
   /// For a gradient, whose result stands for the pooled input.
   Pooling(const Call &call, Layout input);
 
-  /// What an average at `position`, which has only the spatial axes, divides by.
+  /// What an average at `position`, which has only the spatial axes, divides by. It is at least 1,
+  /// so that the average of an empty window is 0.
   int64_t divisor(Dims position) const;
   /// That divisor's factor for one spatial axis.
   int64_t countedTaps(size_t axis, int64_t position) const;

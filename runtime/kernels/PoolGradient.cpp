@@ -70,10 +70,21 @@ static void runPoolGradient(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::argMaxPool = {"arg_max_pool", 1, 1, checkArgMaxPool, runArgMaxPool};
-const Kernel kernels::maxPoolGradient = {"max_pool_gradient", 2, 2, checkPoolGradient,
-                                         runPoolGradient};
-const Kernel kernels::avgPoolGradient = {"avg_pool_gradient", 1, 1, checkPoolGradient,
-                                         runPoolGradient};
+constexpr Kernel kernels::argMaxPool = {
+    "arg_max_pool", 1, 1, {"kernel", "strides", "dilations", "pads"}, checkArgMaxPool,
+    runArgMaxPool};
+constexpr Kernel kernels::maxPoolGradient = {"max_pool_gradient",
+                                             2,
+                                             2,
+                                             {"kernel", "strides", "dilations", "pads", "sizes"},
+                                             checkPoolGradient,
+                                             runPoolGradient};
+constexpr Kernel kernels::avgPoolGradient = {
+    "avg_pool_gradient",
+    1,
+    1,
+    {"kernel", "strides", "dilations", "pads", "counted_pads", "sizes"},
+    checkPoolGradient,
+    runPoolGradient};
 
 } // namespace nncc

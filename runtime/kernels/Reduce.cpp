@@ -111,9 +111,13 @@ static void runNormalize(const Call &call, const Buffers &buffers) {
   forEachGroupWithMoments(call, buffers, normalize);
 }
 
-const Kernel kernels::reduce = {"reduce", 1, 1, checkReduce, runReduce, reachAlike};
-const Kernel kernels::softmax = {"softmax", 1, 1, checkSoftmax, runSoftmax, reachAlike};
-const Kernel kernels::moments = {"moments", 1, 1, checkMoments, runMoments, reachAlike};
-const Kernel kernels::normalize = {"normalize", 1, 1, checkNormalize, runNormalize, reachAlike};
+constexpr Kernel kernels::reduce = {
+    "reduce", 1, 1, {"axes", "combiner", "average"}, checkReduce, runReduce, reachAlike};
+constexpr Kernel kernels::softmax = {"softmax",    1,          1,         {"axes", "log"},
+                                     checkSoftmax, runSoftmax, reachAlike};
+constexpr Kernel kernels::moments = {"moments",    1,          1,         {"axes"},
+                                     checkMoments, runMoments, reachAlike};
+constexpr Kernel kernels::normalize = {
+    "normalize", 1, 1, {"axes", "epsilon"}, checkNormalize, runNormalize, reachAlike};
 
 } // namespace nncc

@@ -33,6 +33,8 @@ static void runResample(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::resample = {"resample", 1, 1, checkResample, runResample, reachAlike};
+constexpr Kernel kernels::resample = {
+    "resample",    1,           1,         {"axis", "taps", "sources", "weights"},
+    checkResample, runResample, reachAlike};
 
 } // namespace nncc

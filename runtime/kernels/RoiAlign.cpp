@@ -92,6 +92,8 @@ static void runRoiAlign(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::roiAlign = {"roi_align", 3, 3, checkRoiAlign, runRoiAlign};
+constexpr Kernel kernels::roiAlign = {
+    "roi_align",   3,          3, {"bins", "scale", "samples", "aligned", "largest"},
+    checkRoiAlign, runRoiAlign};
 
 } // namespace nncc

@@ -76,7 +76,9 @@ static void runScan(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::topK = {"top_k", 1, 1, checkTopK, runTopK, reachAlike};
-const Kernel kernels::scan = {"scan", 1, 1, checkScan, runScan, reachAlike};
+constexpr Kernel kernels::topK = {"top_k",   1,       1,         {"axis", "count", "smallest"},
+                                  checkTopK, runTopK, reachAlike};
+constexpr Kernel kernels::scan = {"scan",    1,       1,         {"axis", "combiner"},
+                                  checkScan, runScan, reachAlike};
 
 } // namespace nncc

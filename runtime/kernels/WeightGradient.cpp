@@ -62,7 +62,12 @@ static void runWeightGradient(const Call &call, const Buffers &buffers) {
   });
 }
 
-const Kernel kernels::convWeightGradient = {"conv_weight_gradient", 2, 2, checkWeightGradient,
-                                            runWeightGradient};
+constexpr Kernel kernels::convWeightGradient = {
+    "conv_weight_gradient",
+    2,
+    2,
+    {"kernel", "strides", "dilations", "pads", "groups"},
+    checkWeightGradient,
+    runWeightGradient};
 
 } // namespace nncc

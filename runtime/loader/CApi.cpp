@@ -1,4 +1,5 @@
 #include "nncc/runtime.h"
+#include "runtime/backends/threads/FloatMode.h"
 #include "runtime/loader/Instance.h"
 #include "runtime/loader/Offload.h"
 #include "runtime/loader/Selection.h"
@@ -39,18 +40,19 @@ struct nncc_plan {
     return infos;
   }
 
-  Executable &executable(int threads) const {
-    require(threads >= 0, "the thread count is negative");
-    threads = Executable::threadCount(plan, threads);
+  /// Choosing kernels takes a while, and a caller who only reads the description need not wait.
+  Executable &executable() const {
     std::lock_guard lock(mutex);
-    return executables.try_emplace(threads, plan, threads).first->second;
+    if (!chosen)
+      chosen.emplace(plan);
+    return *chosen;
   }
 
   Plan plan;
   TensorTable inputs, outputs;
   std::vector<nncc_variable_info> variables;
   mutable std::mutex mutex;
-  mutable std::map<int, Executable> executables;
+  mutable std::optional<Executable> chosen;
 };
 
 struct nncc_instance : Instance {
@@ -68,6 +70,8 @@ static nncc_status guard(nncc_error *error, std::initializer_list<const void *> 
   };
   if (std::ranges::count(pointers, nullptr) > 0)
     return report(NNCC_INVALID_ARGUMENT, "a required pointer is null");
+  // Checks and kernel choices compute with floats too.
+  FloatModeScope floatMode;
   try {
     body();
     return report(NNCC_OK, "");
@@ -185,11 +189,12 @@ nncc_status nncc_plan_select_entry(const nncc_plan *plan, const nncc_input_shape
 nncc_status nncc_plan_requirements(const nncc_plan *plan, int threads,
                                    nncc_requirements *out_requirements, nncc_error *out_error) {
   return guard(out_error, {plan, out_requirements}, NNCC_INVALID_ARGUMENT, [&] {
-    const Executable &executable = plan->executable(threads);
+    int count = Instance::threadCount(plan->plan, threads);
+    const Executable &executable = plan->executable();
     out_requirements->arena_bytes = plan->plan.arenaBytes;
     out_requirements->extra_bytes = executable.extraBytes;
     out_requirements->weight_bytes = plan->plan.weightBytes;
-    out_requirements->threads = executable.threads;
+    out_requirements->threads = count;
     out_requirements->staging_bytes = Offload::stagingBytes(plan->plan);
   });
 }
@@ -205,7 +210,7 @@ nncc_status nncc_instance_create_with(const nncc_plan *plan, const nncc_instance
   clear(out_instance);
   return guard(out_error, {plan, options, static_cast<void *>(out_instance)}, NNCC_INVALID_ARGUMENT,
                [&] {
-                 *out_instance = new nncc_instance(plan->executable(options->threads),
+                 *out_instance = new nncc_instance(plan->executable(), options->threads,
                                                    bytesAt(options->arena, options->arena_bytes),
                                                    bytesAt(options->extra, options->extra_bytes),
                                                    options->stream);

@@ -6,19 +6,14 @@
 
 namespace nncc {
 
-int Executable::threadCount(const Plan &plan, int threads) {
-  return std::min(plan.threads, threads > 0 ? threads : omp_get_max_threads());
-}
-
-Executable::Executable(const Plan &plan, int requestedThreads)
-    : plan(plan), threads(threadCount(plan, requestedThreads)) {
+Executable::Executable(const Plan &plan) : plan(plan) {
   int64_t extraScratch = 0;
   for (const Entry &entry : plan.entries) {
     choices.emplace_back();
     for (const Step &step : entry.steps) {
       int64_t lanes = entry.lanesAround(step);
-      WorkerScope workers(lanes > 1 ? 1 : threads);
-      Choice choice{selectImplementation(plan.backend, step.call, step.scratchBytes), {}, {}};
+      WorkerScope workers(step.workers);
+      Choice choice{selectImplementation(plan.backend, step.call), {}, {}};
       if (const auto &wanted = choice.implementation->repacking) {
         const Layout &weight = step.call.inputs[1];
         choice.weight = reserve({step.inputs[1].index, weight.type, *weight.packing, *wanted});
@@ -59,7 +54,6 @@ void Executable::prepare(std::byte *extra) {
   for (size_t entry = 0; entry < choices.size(); ++entry) {
     for (size_t step = 0; step < choices[entry].size(); ++step) {
       const Entry &described = plan.entries[entry];
-      WorkerScope workers(described.lanesAround(described.steps[step]) > 1 ? 1 : threads);
       try {
         choices[entry][step].implementation->prepare();
       } catch (const std::bad_alloc &) {

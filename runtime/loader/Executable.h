@@ -6,8 +6,8 @@
 
 namespace nncc {
 
-/// A plan with an implementation chosen for each step, for this machine and one thread count.
-/// Instances on any threads may share it.
+/// A plan with an implementation chosen for each step, for this machine. Instances on any threads
+/// may share it.
 class Executable {
 public:
   /// An offset into the extra buffer, or none if the step gets by with what the plan holds.
@@ -17,11 +17,8 @@ public:
     Extra weight, scratch;
   };
 
-  /// The number of workers that a request for `threads`, or for the default with 0, comes to.
-  static int threadCount(const Plan &plan, int threads);
-
   /// Only chooses. `plan` must outlive it.
-  Executable(const Plan &plan, int threads);
+  explicit Executable(const Plan &plan);
 
   /// Generates the kernels' code, the first time, and fills an instance's extra buffer.
   void prepare(std::byte *extra);
@@ -30,7 +27,6 @@ public:
   const std::byte *prepareOn(cuda::Device &device);
 
   const Plan &plan;
-  const int threads;
   /// What this machine needs beyond the arena: repacked weights, then larger scratch.
   int64_t extraBytes = 0;
   /// By entry point and step.

@@ -1,6 +1,7 @@
 #include "runtime/loader/Instance.h"
 
 #include "runtime/backends/Workers.h"
+#include "runtime/backends/threads/FloatMode.h"
 #include "runtime/loader/Offload.h"
 
 namespace nncc {
@@ -18,11 +19,17 @@ std::byte *Instance::borrowOrAllocate(std::span<std::byte> given, int64_t needed
   return given.data() ? given.data() : (own = AlignedBuffer(needed)).data();
 }
 
-Instance::Instance(Executable &executable, std::span<std::byte> givenArena,
+int Instance::threadCount(const Plan &plan, int threads) {
+  require(threads >= 0, "the thread count is negative");
+  return std::min(plan.threads, threads > 0 ? threads : defaultThreadCount());
+}
+
+Instance::Instance(Executable &executable, int threads, std::span<std::byte> givenArena,
                    std::span<std::byte> givenExtra, void *stream)
-    : executable(executable), offload(executable.plan.backend == Backend::Cuda
-                                          ? std::make_unique<Offload>(executable, stream)
-                                          : nullptr),
+    : executable(executable), crew(threadCount(executable.plan, threads)),
+      offload(executable.plan.backend == Backend::Cuda
+                  ? std::make_unique<Offload>(executable, stream)
+                  : nullptr),
       arena(borrowOrAllocate(givenArena, executable.plan.arenaBytes, ownArena, "arena")),
       extra(borrowOrAllocate(givenExtra, executable.extraBytes, ownExtra, "extra buffer")) {
   for (const Entry &entry : executable.plan.entries) {
@@ -197,7 +204,7 @@ void Instance::run(size_t entry, Observer *observer) {
   if (offload) {
     offload->run(entry, boundSamples(entry), [&] { runPortions(entry, observer); }, !observer);
   } else {
-    WorkerScope workers(executable.threads);
+    Crew::Shift shift(crew);
     FloatModeScope floatMode;
     runPortions(entry, observer);
   }
@@ -263,6 +270,7 @@ void Instance::runStep(const Pass &pass, size_t index, int64_t turn) {
   if (pass.observer)
     pass.observer->before(index, buffers);
   try {
+    WorkerScope workers(step.workers);
     choice.implementation->run(buffers);
   } catch (const Error &error) {
     fail("node '{}': {}", step.name, error.what());

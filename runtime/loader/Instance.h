@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/backends/threads/Crew.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/loader/Executable.h"
 
@@ -10,11 +11,16 @@ class Offload;
 /// An executable with memory to run in. Use it from one thread at a time.
 class Instance {
 public:
+  /// How many threads a request for `threads`, or for the default with 0, comes to.
+  static int threadCount(const Plan &plan, int threads);
+
   /// Allocates `arena` and `extra` where their data is null, and otherwise borrows them. For a cuda
   /// plan they are device memory, and runs are only enqueued on `stream` unless that is null.
-  explicit Instance(Executable &executable, std::span<std::byte> arena = {},
-                    std::span<std::byte> extra = {}, void *stream = nullptr);
+  Instance(Executable &executable, int threads, std::span<std::byte> arena = {},
+           std::span<std::byte> extra = {}, void *stream = nullptr);
   ~Instance();
+
+  int threads() const { return crew.threads; }
 
   void bindInput(size_t entry, size_t index, std::span<const std::byte> data);
   void bindOutput(size_t entry, size_t index, std::span<std::byte> data);
@@ -80,6 +86,7 @@ private:
   std::byte *addressOf(const Pass &pass, Place place, const Layout &layout, int64_t turn) const;
 
   const Executable &executable;
+  Crew crew;
   /// Null unless the plan is for cuda.
   std::unique_ptr<Offload> offload;
   AlignedBuffer ownArena, ownExtra;

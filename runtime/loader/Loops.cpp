@@ -46,6 +46,8 @@ static void readLoop(Entry &entry, const schema::LoopT &stored, int threads) {
               "a loop lies in two portions of the batch");
       step.loop = entry.loops.size();
       step.lane = loop.lanes.size();
+      if (stored.lane_ends.size() > 1)
+        step.workers = 1;
       loop.turns = std::max(loop.turns, step.turns.end);
     }
     loop.lanes.push_back({std::exchange(begin, end), end});

@@ -1,7 +1,10 @@
 #include "runtime/loader/Plan.h"
 
 #include "runtime/core/Checksum.h"
+#include "runtime/kernels/Kernel.h"
 #include "runtime/loader/Container.h"
+
+#include <utility>
 
 namespace nncc {
 
@@ -26,13 +29,19 @@ static void readOperands(const std::vector<std::unique_ptr<schema::OperandT>> &o
   }
 }
 
-static Step readStep(const schema::StepT &stored) {
+uint32_t formatVersionFor(const schema::StepT &step, const Call &call) {
+  return std::max<uint32_t>(formatVersionFor(call), step.workers > 0 ? 2 : 1);
+}
+
+static Step readStep(const Plan &plan, const schema::StepT &stored) {
+  require(std::cmp_less_equal(stored.workers, plan.threads), "it has more workers than the plan");
   require(stored.microseconds >= 0 && std::isfinite(stored.microseconds),
           "its predicted time is not a time");
   require(stored.turns >= 1 && int64_t{stored.first_turn} + stored.turns <= maxTurns,
           "it has too many turns, or none");
   Step step;
   step.turns = {stored.first_turn, stored.first_turn + stored.turns};
+  step.workers = stored.workers > 0 ? static_cast<int>(stored.workers) : plan.threads;
   step.name = stored.name;
   step.call.kernel = stored.kernel;
   step.scratchOffset = stored.scratch_offset;
@@ -44,6 +53,8 @@ static Step readStep(const schema::StepT &stored) {
   for (const auto &attribute : stored.attributes)
     step.call.attributes[attribute->name] = {attribute->integers, attribute->floats};
   step.call.constantWeight = step.inputs.size() > 1 && step.call.inputs[1].packing;
+  uint32_t needed = formatVersionFor(stored, step.call);
+  require(needed <= plan.version, "it needs format {}, but the plan says {}", needed, plan.version);
   return step;
 }
 
@@ -99,7 +110,7 @@ static Entry readEntry(const Plan &plan, const schema::EntryT &stored) {
   require(!entry.resumes || !plan.entries.empty(), "the entry point '{}' has nothing to resume",
           entry.name);
   for (const auto &step : stored.steps)
-    blamingStep(step->name, [&] { entry.steps.push_back(readStep(*step)); });
+    blamingStep(step->name, [&] { entry.steps.push_back(readStep(plan, *step)); });
   readLoops(plan, entry, stored);
   for (const Step &step : entry.steps) {
     blamingStep(step.name, [&] { verifyStep(plan, entry, step); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backends/Backend.h"
+#include "runtime/backends/threads/Limits.h"
 #include "runtime/core/MappedFile.h"
 #include "runtime/core/Range.h"
 #include "runtime/core/TensorInfo.h"
@@ -8,8 +9,8 @@
 
 namespace nncc {
 
-inline constexpr uint32_t formatVersion = 1;
-inline constexpr int maxThreads = 1024;
+/// The newest that this runtime reads.
+inline constexpr uint32_t formatVersion = 2;
 inline constexpr int64_t maxTurns = 1 << 24;
 
 /// Where an operand's buffer is. Its layout's offset is from the start of that buffer.
@@ -38,6 +39,8 @@ struct Step {
   std::optional<size_t> loop;
   size_t lane = 0;
   Range turns;
+  /// What its work is cut for, however many threads then run it.
+  int workers = 1;
 };
 
 /// See the schema for these two.
@@ -132,6 +135,9 @@ private:
   const std::byte *weights = nullptr;
   uint64_t weightChecksum = 0;
 };
+
+/// The lowest format version that can express a step, which makes this call.
+uint32_t formatVersionFor(const schema::StepT &step, const Call &call);
 
 /// Gives an entry point that has its steps its portions and loops, or throws.
 void readLoops(const Plan &plan, Entry &entry, const schema::EntryT &stored);

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "e2e"))
@@ -57,16 +58,54 @@ def other_operators():
     return inputs, onnx_harness.evaluate(model, inputs)
 
 
-def freeze(folder):
-    def keep(name, inputs, expected, *command):
-        succeed(*command)
-        shutil.copy("model.plan", folder / f"{name}.plan")
-        np.savez_compressed(folder / f"{name}-inputs.npz", **inputs)
-        np.savez(
-            folder / f"{name}-expected.npz",
-            **{n: np.asarray(y, "f" if y.dtype == float else None) for n, y in expected.items()},
-        )
+def save(folder, name, inputs, expected, *command):
+    succeed(*command)
+    shutil.copy("model.plan", folder / f"{name}.plan")
+    np.savez_compressed(folder / f"{name}-inputs.npz", **inputs)
+    np.savez(
+        folder / f"{name}-expected.npz",
+        **{n: np.asarray(y, "f" if y.dtype == float else None) for n, y in expected.items()},
+    )
 
+
+def freeze_detection(keep):
+    m = Model()
+    boxes, image, regions = (
+        m.input("boxes", 2, 9, 6),
+        m.input("image", 1, 4, 8, 8),
+        m.input("r", 3, 5),
+    )
+    kept = m.op("_contrib_box_nms", "nms", [boxes], None, overlap_thresh=0.3, id_index=0)
+    pooled = m.op(
+        "_contrib_ROIAlign", "align", [image, regions], None, pooled_size=(2, 2), spatial_scale=0.5
+    )
+    m.returning(kept, pooled).save()
+    corners = abs(m.inputs["boxes"][..., 2:4])
+    m.inputs["boxes"][..., 0] = np.arange(9) % 2
+    m.inputs["boxes"][..., 2:] = np.concatenate([corners, corners + 2], axis=-1)
+    m.inputs["r"] = np.float32([[0, 0, 0, 9, 7], [0, 2.5, 3, 14, 15], [0, 6, 1, 7, 4]])
+    succeed(*COMPILE, *REFERENCE)
+    keep("detection", m.inputs, run_plan(m.inputs), *COMPILE, *CPU)
+
+
+def freeze_embedding(keep):
+    text = """(int64[3, 5] i) => (float[] y) {
+        e = Gather(table, i)
+        h = MatMul(e, w)
+        r = LeakyRelu(h)
+        y = MatMul(r, v)
+    }"""
+    onnx_harness.save(text, table=noise(7, 6), w=noise(6, 11) / 3, v=noise(11, 2) / 3)
+    inputs = {"i": np.arange(15).reshape(3, 5) % 7, "label": noise(3, 5, 2)}
+    train = (*onnx_harness.COMPILE, "--train", "--loss", "mse")
+    succeed(*train, *REFERENCE)
+    keep("embedding", inputs, run_step(inputs), *train, *CPU)
+
+
+def freeze(folder):
+    keep = partial(save, folder)
+    freeze_detection(keep)
+    freeze_embedding(keep)
     model = small_network(1, height=96)
     keep("tiled", model.inputs, model.outputs(), *COMPILE, *CPU, "--prefer", "memory")
     model = deconvolution_network().save()
@@ -121,6 +160,8 @@ def freeze(folder):
 
     shutil.copy(interface.ROOT / "runtime/schema/plan.fbs", folder)
     shutil.copytree(interface.ROOT / "runtime/include", folder, dirs_exist_ok=True)
+    kernels = interface.kernels(int(folder.name.removeprefix("format-")))
+    (folder / "kernels.json").write_text(json.dumps(kernels, indent=1) + "\n")
     named = {kind: sorted(names) for kind, names in interface.named("model.plan").items()}
     (folder / "interface.json").write_text(
         json.dumps(interface.numbered() | named, indent=1) + "\n"

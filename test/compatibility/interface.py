@@ -28,6 +28,16 @@ def numbered():
     }
 
 
+def kernels(version):
+    """Each kernel of a format version with its attributes, as plans spell them."""
+    listed = json.loads(succeed("nncc-inspect", "--list-kernels").stdout)
+    return {
+        name: sorted(word for word, since in kernel["attributes"].items() if since <= version)
+        for name, kernel in listed.items()
+        if kernel["since"] <= version
+    }
+
+
 def key_paths(value, path=""):
     if isinstance(value, dict):
         return {found for key, part in value.items() for found in key_paths(part, f"{path}/{key}")}
@@ -43,12 +53,7 @@ def named(plan):
     symbols = succeed(
         "llvm-nm", "--dynamic", "--defined-only", "-j", LIBRARIES / "libnncc_runtime.so.1"
     )
-    found = {
-        "symbols": set(symbols.stdout.split()),
-        "kernels": set(
-            re.findall(r"^KERNEL\((\w+)", (ROOT / "runtime/kernels/Kernels.def").read_text(), re.M)
-        ),
-    }
+    found = {"symbols": set(symbols.stdout.split())}
     for program in ("nncc", "nncc-run", "nncc-inspect", "nncc-pack"):
         found[f"{program} flags"] = set(
             re.findall(r"(?<!\w)--[a-z][a-z0-9-]*\w", succeed(program, "--help").stdout)

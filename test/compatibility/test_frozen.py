@@ -22,7 +22,10 @@ def assert_matches(actual, file):
 
 
 @pytest.mark.parametrize("isa", ["ALL", "AVX2", "SSE41"])
-@pytest.mark.parametrize("name", ["float", "int8", "tiled", "training", "operators", "reference"])
+@pytest.mark.parametrize(
+    "name",
+    ["float", "int8", "tiled", "training", "operators", "reference", "detection", "embedding"],
+)
 def test_plan(frozen, name, isa, monkeypatch):
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", isa)
     plan = frozen / f"{name}.plan"
@@ -39,6 +42,17 @@ def test_plans_hold_what_they_are_named_for(frozen):
     assert any(step["turns"] > 1 for step in steps("tiled.plan"))
     assert any("int8" in step["input_dtypes"] for step in steps("int8.plan"))
     assert any(step["recomputes"] for step in steps("training.plan"))
+
+
+def test_every_kernel_has_a_frozen_plan(frozen):
+    entries = [entry for plan in frozen.glob("*.plan") for entry in inspect(plan)["entries"]]
+    used = {step["kernel"] for entry in entries for step in entry["steps"]}
+    assert used == json.loads((frozen / "kernels.json").read_text()).keys()
+
+
+def test_a_released_format_neither_gains_nor_loses_a_name(frozen):
+    version = int(frozen.name.removeprefix("format-"))
+    assert interface.kernels(version) == json.loads((frozen / "kernels.json").read_text())
 
 
 def test_cuda_plan(frozen, monkeypatch):

@@ -53,6 +53,8 @@ def scalar_functions():
     """The mnemonic and arity of each function that is defined on floats."""
     table = Path(__file__).parents[2] / "runtime" / "core" / "Functions.def"
     rows = re.findall(r"^FUNCTION\(\w+, (\w+), (\d), (.*)\)$", table.read_text(), re.MULTILINE)
+    # Finite differences of a rounding to 16 bits are noise.
+    rows = [row for row in rows if not row[0].startswith("round_to_")]
     return {name: int(arity) for name, arity, value in rows if value != "integersOnly"}
 
 

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from harness import refuse, run_plan, succeed
 from int8_harness import (
@@ -19,7 +20,7 @@ from int8_harness import (
     saved_range,
     write_rows,
 )
-from onnx_harness import COMPILE, evaluate, noise, save
+from onnx_harness import COMPILE, evaluate, noise, parse, save
 
 REUSE = (*COMPILE, "--int8", "--force-int8", "--ranges", "ranges.csv")
 
@@ -245,3 +246,17 @@ def test_progress_shows_only_on_a_terminal():
     os.close(screen)
     assert re.search(rb"Calibrating \[#+\] 3/3", shown)
     assert shown.endswith(b"\r\x1b[K")
+
+
+def test_any_name_survives_the_table_and_is_no_formula():
+    names = [" in", "in ", "in", "=1+1", "-x", "@x", "'=x", 'a,"b', "last"]
+    body = " ".join(f"t{n + 1} = MatMul(t{n}, w)" for n in range(len(names)))
+    model = parse(f"(float[4, 8] t0) => (float[] t{len(names)}) {{ {body} }}", w=noise(8, 8))
+    for name, maker, reader in zip(names, model.graph.node, model.graph.node[1:], strict=False):
+        maker.name = maker.output[0] = reader.input[0] = name
+    onnx.save(model, "model.onnx")
+    calibrate({"t0": noise(4, 8)})
+    calibrated = Path("model.plan").read_bytes()
+    assert not [row for row in read_rows() if row["tensor"].lstrip().startswith(tuple("=+-@"))]
+    succeed(*COMPILE, "--int8", "--force-int8", "--ranges=ranges.csv")
+    assert Path("model.plan").read_bytes() == calibrated

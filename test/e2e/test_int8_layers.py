@@ -1,5 +1,6 @@
 """Layers run on integers, and give the right results on every instruction set."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,27 @@ def test_layer_runs_in_int8(kind):
     calibrate(inputs)
     assert layer_types() == [INT8]
     assert relative_error(run_plan(inputs)["y"], evaluate(model, inputs)["y"]) < 0.03
+
+
+@pytest.mark.parametrize("made_for", ["avx2", "avx512_vnni"])
+@pytest.mark.parametrize("kind", [*LAYERS, "residual"])
+def test_same_bits_on_every_instruction_set(kind, made_for, monkeypatch):
+    residual = (
+        "a = Conv <pads = [1, 1, 1, 1]> (x, w) r = Relu(a) c = Conv <pads = [1, 1, 1, 1]> (r, w)"
+    )
+    residual += " s = Add(c, r) y = Conv <pads = [1, 1, 1, 1]> (s, w)"
+    body, (x, w, _) = LAYERS.get(kind, (residual, [(1, 40, 9, 9), (40, 40, 3, 3), None]))
+    save(f"(float{list(x)} x) => (float[] y) {{ {body} }}", w=noise(*w))
+    inputs = {"x": noise(*x, seed=1)}
+    calibrate(inputs, "--isa", made_for)
+    results = set()
+    for isa in ("AVX2", "AVX2_VNNI", "AVX512_CORE", "AVX512_CORE_VNNI", "AVX512_CORE_BF16"):
+        monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", isa)
+        results.add(run_plan(inputs)["y"].tobytes())
+        profile = succeed("nncc-run", "model.plan", "--profile", "--seconds=0", "--json").stdout
+        layers = [step for step in json.loads(profile)["steps"] if step["kernel"] != "map"]
+        assert not [step for step in layers if step["implementation"].startswith("reference")]
+    assert len(results) == 1
 
 
 def exact_convolution(x, w, groups):

@@ -5,6 +5,7 @@ import resource
 import signal
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -156,3 +157,16 @@ def test_a_failed_allocation_leaves_the_earlier_plan_whole():
     )
     assert (result.returncode, "memory" in result.stderr) == (1, True)
     assert Path("model.plan").read_bytes() == earlier
+
+
+def test_entry_points_share_their_weights_in_the_compiler():
+    def peak_kibibytes(entries):
+        shapes = [f"--shape=x={rows}x2048" for rows in range(1, entries + 1)]
+        report = "import resource as r; print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+        launcher = f"import subprocess, sys; subprocess.run(sys.argv[1:], check=True); {report}"
+        command = ("nncc", "model.onnx", "-o", "model.plan", *shapes)
+        return int(succeed(sys.executable, "-c", launcher, *command).stdout.split()[-1])
+
+    text = "(float[n, 2048] x) => (float[] y) { s = Mul(w, two) y = MatMul(x, s) }"
+    onnx_harness.save(text, w=onnx_harness.noise(2048, 2048), two=np.float32(2))
+    assert peak_kibibytes(20) <= 1.3 * peak_kibibytes(1)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import COMPILE, NETWORKS, execute, refuse, residual_network, succeed
+from harness import COMPILE, NETWORKS, Model, execute, inspect, refuse, residual_network, succeed
 
 ROUNDS = 40
 NUMBERS = [0, 1, 2, 3, -1, 7, 64, 2**31 - 1, 2**31, 2**32, 2**48, 2**63 - 1, -(2**63)]
@@ -48,6 +48,23 @@ def test_any_flipped_bit_is_noticed():
         Path("model.plan").write_bytes(damaged)
         assert not survives(RUN if place < header else (*RUN, "--verify"), f"byte {place}")
         assert not survives(("nncc-inspect", "model.plan"), f"byte {place}")
+
+
+def test_an_unknown_attribute_is_refused_by_name():
+    plan = plan_of(residual_network).replace(b"\7\0\0\0strides", b"\7\0\0\0stripes")
+    Path("model.plan").write_bytes(with_checksum(plan))
+    refuse(*RUN, saying=["'conv' has no attribute 'stripes'"])
+
+
+def test_a_plan_has_the_lowest_format_that_can_hold_it():
+    def version(model):
+        model.save()
+        succeed(*COMPILE, "--threads", 2)
+        return inspect()["format_version"]
+
+    assert [version(network()) for network in NETWORKS] == [1, 1, 1]
+    m = Model()
+    assert version(m.returning(m.op("Cast", "y", [m.input("x", 3)], None, dtype="float16"))) == 2
 
 
 def test_a_newer_format_is_refused_by_version():

@@ -75,7 +75,6 @@ def compile_somehow(graph, *options):
 def test_agrees_with_the_unoptimized_reference(seed, monkeypatch):
     # Three or five workers may have to share two cores.
     monkeypatch.setenv("OMP_NUM_THREADS", "5")
-    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
     graph = RandomGraph(seed)
     inputs = graph.save()
     kind = graph.pick("float", "float", "float", "int8", "training")
@@ -99,3 +98,20 @@ def test_agrees_with_the_unoptimized_reference(seed, monkeypatch):
     assert quantizing < 0.25
     compile_somehow(graph, "--int8", "--force-int8", "--calibrate", "data.npz")
     assert distance(run_plan(inputs), expected) < 3 * quantizing + 0.02
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_memory_options_keep_their_word(seed):
+    def arena(*more):
+        return int(re.search(r"arena +(\d+)", succeed(*COMPILE, *options, *more).stdout)[1])
+
+    graph = RandomGraph(seed)
+    np.savez("data.npz", **graph.save())
+    int8 = ("--int8", "--force-int8", "--calibrate=data.npz")
+    options = (f"--target={TARGET}", *graph.pick((), (), int8, ("--train",)))
+    threads = ("--threads", graph.pick(1, 2, 2, 5))
+    default, least = arena(*threads), arena(*threads, "--prefer=memory")
+    assert least <= default
+    assert arena(*threads, "--memory-budget", default) <= default
+    least_on_two = arena("--threads=2", "--prefer=memory")
+    assert arena("--threads=64", "--memory-budget", least_on_two) <= least_on_two

@@ -27,7 +27,7 @@ set_source_files_properties(${root}/test/unit/SharedPlanTest.cpp PROPERTIES
   COMPILE_DEFINITIONS NNCC_FROZEN_PLANS="${root}/test/compatibility/format-1")
 
 if(SANITIZER STREQUAL thread)
-  add_executable(nncc-unit-tests ${root}/test/unit/SharedPlanTest.cpp)
+  add_executable(nncc-unit-tests ${root}/test/unit/SharedPlanTest.cpp ${root}/test/unit/ThreadsTest.cpp)
   target_link_libraries(nncc-unit-tests PRIVATE nncc_api GTest::gtest_main)
   return()
 endif()

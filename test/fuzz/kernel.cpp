@@ -25,11 +25,7 @@ public:
   using FuzzedDataProvider::FuzzedDataProvider;
 
   Call make() {
-    static constexpr const Kernel *all[] = {
-#define KERNEL(name) &kernels::name,
-#include "runtime/kernels/Kernels.def"
-    };
-    call.kernel = PickValueInArray(all)->name;
+    call.kernel = allKernels()[ConsumeIntegralInRange<size_t>(0, allKernels().size() - 1)]->name;
     addOperands();
     addAttributes();
     for (Layout &input : call.inputs)

@@ -43,8 +43,8 @@ void nncc::fuzz(Bytes input) {
   Plan plan(file);
   if (!isQuick(plan))
     return;
-  Executable executable(plan, 0);
-  Instance instance(executable);
+  Executable executable(plan);
+  Instance instance(executable, /*threads=*/0);
   auto run = [&](size_t entry) {
     std::vector<std::vector<std::byte>> buffers;
     for (size_t i = 0; const TensorInfo &tensor : plan.entries[entry].inputs)

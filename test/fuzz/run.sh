@@ -4,7 +4,7 @@
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 export build=$1 seconds=${2:-} here
-export OMP_WAIT_POLICY=passive ASAN_OPTIONS=allocator_may_return_null=1
+export ASAN_OPTIONS=allocator_may_return_null=1
 
 fuzz() {
   local frozen=$here/../compatibility/format-1 digits=$here/../../docs/examples/digits

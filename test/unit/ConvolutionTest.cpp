@@ -31,6 +31,14 @@ TEST(Kernels, Convolutions) {
       }
 }
 
+TEST(Kernels, GroupedConvolutionsWhoseRowsTheWorkersCannotShareEvenly) {
+  for (int64_t groups : {24, 192})
+    for (auto [batch, height] : {std::pair<int64_t, int64_t>{1, 1}, {1, 4}, {2, 5}})
+      check({"conv",
+             {image({batch, 192, height, 9}), plain({192, 192 / groups, 7, 7}), plain({192})},
+             window(2, 1, 1, 3, 3, {{"groups", ints({groups})}})});
+}
+
 /// Draws layers of every kind, small enough for the reference kernels.
 class RandomLayers {
 public:

@@ -152,8 +152,10 @@ void check(const Case &test, double tolerance, double steps) {
       expectClose(run(Backend::Cuda, test, input), expected, tolerance, steps);
     return;
   }
+  static const Crew crew(2);
   for (int threads : {1, 3}) {
     WorkerScope workers(threads);
+    Crew::Shift shift(crew);
     expectClose(run(Backend::Cpu, test), expected, tolerance, steps);
     for (size_t input : verify(completeCall(test)).overwritable)
       for (Backend backend : {Backend::Reference, Backend::Cpu})

@@ -88,6 +88,16 @@ TEST(Kernels, WorkAlongAxes) {
     }
 }
 
+TEST(Kernels, WorkAlongShortRows) {
+  for (int64_t length : {1, 2, 6, 7}) {
+    const Layout rows = plain({5000, length});
+    check({"softmax", {rows}, {{"axes", ints({1})}}});
+    check({"softmax", {rows}, {{"axes", ints({1})}, {"log", ints({1})}}});
+    check({"normalize", {rows}, {{"axes", ints({1})}, {"epsilon", reals({0.1f})}}});
+    check({"reduce", {rows}, {{"axes", ints({1})}, {"combiner", function(Function::Max)}}});
+  }
+}
+
 TEST(Kernels, Resampling) {
   for (const Layout &input : {plain({2, 5, 6, 7}), image({2, 21, 6, 7})})
     for (int64_t axis : {1, 2, 3})

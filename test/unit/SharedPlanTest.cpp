@@ -9,9 +9,9 @@ namespace {
 using Buffers = std::vector<std::vector<float>>;
 
 /// Runs every entry point in an instance of its own, and gives all the outputs.
-Buffers runAll(const nncc_plan *plan) {
+Buffers runAll(const nncc_plan *plan, int threads) {
   nncc_instance_options options{};
-  options.threads = 1;
+  options.threads = threads;
   nncc_instance *instance = nullptr;
   nncc_error error;
   EXPECT_EQ(nncc_instance_create_with(plan, &options, &instance, &error), NNCC_OK) << error.message;
@@ -40,9 +40,9 @@ TEST(SharedPlan, ThreadsPrepareAndRunItAtOnce) {
               NNCC_OK);
     std::vector<std::shared_future<Buffers>> results(4);
     for (auto &result : results)
-      result = std::async(std::launch::async, runAll, plan);
+      result = std::async(std::launch::async, runAll, plan, 2);
     for (auto &result : results)
-      EXPECT_EQ(result.get(), runAll(plan)) << name;
+      EXPECT_EQ(result.get(), runAll(plan, 1)) << name;
     nncc_plan_close(plan);
   }
 }

@@ -4,7 +4,9 @@
 
 #include <CLI/CLI.hpp>
 
+#include <cerrno>
 #include <cstdio>
+#include <cstring>
 
 namespace nncc {
 
@@ -35,11 +37,18 @@ int runTool(CLI::App &app, int argc, char **argv, Body body) {
     return status;
   };
   app.set_version_flag("--version", NNCC_VERSION);
+  auto afterPrinting = [&](int status) {
+    bool hasFailed = std::fflush(stdout) != 0 || std::ferror(stdout);
+    return hasFailed
+               ? report(text("cannot write to standard output: {}", std::strerror(errno)).c_str(),
+                        1)
+               : status;
+  };
   try {
     app.parse(argc, argv);
-    return body();
+    return afterPrinting(body());
   } catch (const CLI::Success &request) {
-    return app.exit(request);
+    return afterPrinting(app.exit(request));
   } catch (const CLI::Error &error) {
     return report(text("{}; see '{} --help'", error.what(), app.get_name()).c_str(), 2);
   } catch (const UsageError &error) {

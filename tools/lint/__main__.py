@@ -15,8 +15,10 @@ SOURCE_FOLDERS = ["compiler", "dialects", "docs", "passes", "runtime", "test", "
 INCLUDE_FOLDERS = [
     ROOT / name for name in ("", "runtime/include", "build/generated", "build/runtime/generated")
 ]
-# Clang cannot read GCC's precompiled headers, and does not know all of its warnings.
-GCC_ONLY_FLAGS = re.compile(r" -Winvalid-pch| -include \S*cmake_pch\S*| -Wno-dangling-reference")
+# Clang cannot read GCC's precompiled headers, and does not know all of its options.
+GCC_ONLY_FLAGS = re.compile(
+    r" -Winvalid-pch| -include \S*cmake_pch\S*| -Wno-dangling-reference| -fira\S*"
+)
 
 
 def sources(*suffixes: str) -> list[str]:

@@ -109,6 +109,7 @@ Json toJson(const Plan &plan, const Entry &entry) {
                      {"samples", step.samples},
                      {"loop", step.loop ? Json(*step.loop) : Json()},
                      {"lane", step.lane},
+                     {"workers", step.workers},
                      {"turns", step.turns.size()},
                      {"products", inferResults(step.call).products * step.turns.size()},
                      {"recomputes", step.recomputes},
@@ -161,6 +162,18 @@ Json toJson(const Plan &plan) {
           {"entries", entries}};
 }
 
+/// The names that a plan may hold, each with the first format version that has it.
+Json describeKernels() {
+  Json kernels;
+  for (const Kernel *kernel : allKernels()) {
+    Json attributes = Json::object();
+    for (const Word &word : kernel->attributes)
+      attributes[word.text] = word.since;
+    kernels[kernel->name] = {{"since", kernel->since}, {"attributes", attributes}};
+  }
+  return kernels;
+}
+
 } // namespace
 
 int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if options clash.
@@ -171,6 +184,14 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if 
   app.add_option("PLAN", path, "A plan written by nncc")->required();
   app.add_flag("--json", asJson, "Print JSON");
   app.add_option("--html", pagePath, "Write a page with a map of the arena")->type_name("FILE");
+  app.add_flag_callback(
+         "--list-kernels",
+         [] {
+           printJson(describeKernels());
+           throw CLI::Success();
+         },
+         "List the kernels and attributes that this runtime knows")
+      ->trigger_on_parse();
   addExamples(app, {"nncc-inspect model.plan", "nncc-inspect model.plan --html memory.html"});
   return runTool(app, argc, argv, [&] {
     Plan plan(path);

@@ -1,6 +1,7 @@
 #include "tools/nncc-run/Measure.h"
 
 #include <fstream>
+#include <numeric>
 
 namespace nncc {
 namespace {
@@ -23,7 +24,7 @@ Json describeStep(const Session &session, size_t entry, size_t index, double mil
   const Step &step = session.plan.entries[entry].steps[index];
   // Lanes run side by side.
   milliseconds /=
-      std::min<size_t>(session.plan.entries[entry].lanesAround(step), session.executable.threads);
+      std::min<size_t>(session.plan.entries[entry].lanesAround(step), session.instance.threads());
   return {{"name", step.name},
           {"entry", session.plan.entries[entry].name},
           {"kernel", step.call.kernel},
@@ -69,6 +70,8 @@ void measure(const Options &options, Session &session, const std::vector<size_t>
   report["runs"] = times.size();
   report["median_ms"] = times[times.size() / 2];
   report["min_ms"] = times.front();
+  report["mean_ms"] = std::reduce(times.begin(), times.end()) / times.size();
+  report["p99_ms"] = times[times.size() * 99 / 100];
   for (size_t entry : entries)
     for (size_t step = 0; const Profiler::Timer &timer : profilers[entry].timers)
       report["steps"].push_back(

@@ -13,7 +13,7 @@ using NamedArrays = std::vector<io::NamedArray>;
 class Session {
 public:
   Session(const Plan &plan, int threads)
-      : plan(plan), executable(plan, threads), instance(executable) {}
+      : plan(plan), executable(plan), instance(executable, threads) {}
 
   /// Borrows as many of the first `inputs` as the entry point takes.
   void bindInputs(size_t entry, std::span<const io::Array> inputs);

@@ -116,7 +116,7 @@ int run(const CLI::App &app, const Options &options) {
   options.checkFiles();
   Session session(plan, options.threads);
   Json report = {{"load_ms", loading.milliseconds()},
-                 {"threads", session.executable.threads},
+                 {"threads", session.instance.threads()},
                  {"arena_bytes", plan.arenaBytes},
                  {"extra_bytes", session.executable.extraBytes}};
   if (training)

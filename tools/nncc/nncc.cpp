@@ -14,7 +14,6 @@
 #include "llvm/Support/CommandLine.h"
 
 #include <filesystem>
-#include <omp.h>
 
 using namespace nncc;
 
@@ -97,7 +96,7 @@ CommandLine::CommandLine() {
   app.add_option("--isa", options.target.isa,
                  "The instruction set to size and pack for; by default this machine's")
       ->check(CLI::IsMember(cpu::isaNames()));
-  options.target.threads = std::min(omp_get_max_threads(), maxThreads);
+  options.target.threads = defaultThreadCount();
   app.add_option("--threads", options.target.threads, "The most workers that the plan may use")
       ->check(CLI::Range(1, maxThreads))
       ->capture_default_str();

@@ -1,5 +1,6 @@
 #include "passes/tile/bands/Grouping.h"
 
+#include <bit>
 #include <numeric>
 #include <unordered_map>
 
@@ -12,7 +13,9 @@ constexpr int64_t bandHeights[] = {1, 2, 4, 8, 16, 32};
 /// A way to run the nodes from `first` to a given one. With no `rows`, it is one whole call.
 struct Candidate {
   size_t first;
-  int64_t rows, lanes, bytes;
+  int64_t rows, lanes;
+  int workers;
+  int64_t bytes;
   double time;
 };
 
@@ -21,7 +24,7 @@ struct Candidate {
 class GrowingGroup {
 public:
   GrowingGroup(std::span<const Node> nodes, size_t end, const Goal &goal)
-      : nodes(nodes), first(end), end(end), threads(goal.threads), launch(goal.launch) {}
+      : nodes(nodes), first(end), end(end), launch(goal.launch) {}
 
   /// Adds the node before the first, unless the group would then be invalid.
   bool grow() {
@@ -47,22 +50,23 @@ public:
   }
 
   /// `liveBytes` are those of all that is live when the group starts.
-  Candidate estimate(int64_t rows, int64_t lanes, int64_t liveBytes) const {
+  Candidate estimate(int64_t rows, int64_t lanes, int allWorkers, int64_t liveBytes) const {
     size_t height = std::ranges::find(bandHeights, rows) - std::begin(bandHeights);
+    const int64_t sharers = allWorkers / lanes;
+    // Two workers that share a band each take half its rows, but more also split its filters.
     int64_t buffers = rows * (lastingRowBytes + passingRowBytes) + keptBytes,
-            laneBytes = buffers + bandScratch[height];
-    int64_t wholeWorkers = threads / lanes;
-    double workers = wholeWorkers, turns = ceilDiv(ceilDiv(lastRows(), lanes), rows),
+            laneBytes = buffers + bandScratch[height] * (sharers > 2 ? sharers : 1);
+    double workers = sharers, turns = ceilDiv(ceilDiv(lastRows(), lanes), rows),
            share = static_cast<double>(ceilDiv(lastRows(), lanes)) / lastRows(),
            workingSet = laneBytes / workers + weightBytes;
-    double eachTurn = calls * (launch + (workers > 1 ? cost::sharedStep : cost::step)) +
+    double eachTurn = calls * (launch + cost::step(workers)) +
                       cost::fetch(refetchedBytes + 2 * keptBytes, workingSet) / workers;
     double own = share * (arithmetic[height] + cost::fetch(innerBytes, workingSet) +
-                          cost::fetch(outerBytes, outerBytes / static_cast<double>(threads))) +
+                          cost::fetch(outerBytes, outerBytes / allWorkers)) +
                  (lanes > 1 ? haloArithmetic : 0);
-    return {first, rows, lanes, liveBytes + exportedBytes + lanes * laneBytes,
-            cost::sharedStep + (own + cost::fetchWeights(weightBytes)) / workers +
-                turns * eachTurn};
+    double time = cost::step(std::max<int64_t>(lanes, 2)) +
+                  (own + cost::fetchWeights(weightBytes)) / workers + turns * eachTurn;
+    return {first, rows, lanes, allWorkers, liveBytes + exportedBytes + lanes * laneBytes, time};
   }
 
   int64_t lastRows() const { return nodes[end - 1].rows; }
@@ -116,8 +120,8 @@ private:
       int64_t rows = bandHeights[height] * demand.pace, granule = node.cost.granule;
       arithmetic[height] += node.cost.arithmetic * (ceilDiv(rows, granule) * granule) / rows;
       bandScratch[height] = std::max(
-          bandScratch[height],
-          std::min(node.bandScratchBytes * ceilDiv(rows, Node::sampledRows), node.scratchBytes));
+          bandScratch[height], std::min(node.bandScratchBytes * ceilDiv(rows, Node::sampledRows),
+                                        node.staffings[0].scratchBytes));
     }
   }
 
@@ -134,7 +138,6 @@ private:
   }
 
   size_t end;
-  int threads;
   double launch;
   std::unordered_map<size_t, Demand> demands;
   std::unordered_map<size_t, int64_t> readBytes;
@@ -162,14 +165,18 @@ Shape liveBefore(std::span<const Node> nodes) {
   return live;
 }
 
-Candidate wholeCall(std::span<const Node> nodes, size_t index, int64_t liveBytes,
-                    const Goal &goal) {
+Candidate wholeCall(std::span<const Node> nodes, size_t index, Node::Staffing staffing,
+                    int64_t liveBytes, const Goal &goal) {
   const Node &node = nodes[index];
   bool isInPlace = std::ranges::any_of(node.inputs, [&](const Node::Input &input) {
     return input.isOverwritable && nodes[input.producer].lastReader == index;
   });
-  return {index, 0, 0, liveBytes + (isInPlace ? 0 : node.arenaBytes) + node.scratchBytes,
-          goal.launch + node.cost.microseconds(goal.threads)};
+  return {index,
+          0,
+          0,
+          staffing.workers,
+          liveBytes + (isInPlace ? 0 : node.arenaBytes) + staffing.scratchBytes,
+          goal.launch + node.cost.microseconds(staffing.workers)};
 }
 
 class Search {
@@ -177,8 +184,9 @@ public:
   Search(std::span<const Node> nodes, const Goal &goal) : endingAt(nodes.size()) {
     Shape live = liveBefore(nodes);
     for (size_t last = 0; last < nodes.size(); ++last) {
-      endingAt[last].push_back(wholeCall(nodes, last, live[last], goal));
-      Candidate plain{last, 0, 0, 0, 0};
+      for (Node::Staffing staffing : nodes[last].staffings)
+        endingAt[last].push_back(wholeCall(nodes, last, staffing, live[last], goal));
+      Candidate plain{};
       for (GrowingGroup group(nodes, last + 1, goal); group.grow();) {
         plain.bytes = std::max(plain.bytes, endingAt[group.first][0].bytes);
         plain.time += endingAt[group.first][0].time;
@@ -219,11 +227,11 @@ public:
     for (int64_t end = std::ssize(endingAt); end > 0; end = chosen[end]->first) {
       const Candidate &last = *chosen[end];
       cut.bytes = std::max(cut.bytes, last.bytes);
-      if (last.rows > 0)
-        cut.groups.push_back({{static_cast<int64_t>(last.first), end},
-                              last.rows,
-                              last.lanes,
-                              static_cast<float>(last.time)});
+      cut.groups.push_back({{static_cast<int64_t>(last.first), end},
+                            last.rows,
+                            last.lanes,
+                            last.workers,
+                            static_cast<float>(last.time)});
     }
     return cut;
   }
@@ -236,10 +244,11 @@ private:
     constexpr int64_t leastSaving = 16 << 10;
     constexpr double leastSpeedup = 1.03;
     std::vector<Candidate> ways;
-    for (int64_t lanes : {1, threads})
-      for (int64_t rows : bandHeights)
-        if (rows * lanes <= group.lastRows())
-          ways.push_back(group.estimate(rows, lanes, liveBytes));
+    for (int workers : workerCounts(threads))
+      for (int64_t lanes : {1, workers})
+        for (int64_t rows : bandHeights)
+          if (rows * lanes <= group.lastRows())
+            ways.push_back(group.estimate(rows, lanes, workers, liveBytes));
     std::ranges::stable_sort(ways, {}, &Candidate::bytes);
     double fastest = INFINITY;
     for (const Candidate &way : ways)
@@ -254,6 +263,20 @@ private:
   std::vector<std::vector<Candidate>> endingAt;
 };
 
+/// Beyond any cache, an arena also costs page faults and the neighbours' bandwidth, so each halving
+/// of it is worth half the slack again.
+Search::Cut shrinkIfHuge(const Search &search, Search::Cut best, double slack) {
+  constexpr int64_t huge = 32 << 20;
+  const int64_t least = search.leastBytes();
+  for (int64_t limit = best.bytes / 2; limit >= least && 2 * limit > huge; limit /= 2) {
+    Search::Cut smaller = search.fastestWithin(limit);
+    int halvings = std::bit_width<uint64_t>(best.bytes / std::max(smaller.bytes, huge / 2)) - 1;
+    if (smaller.time <= best.time * (1 + slack / 2 * halvings))
+      best = std::move(smaller);
+  }
+  return best;
+}
+
 } // namespace
 
 std::vector<Choice> chooseGroups(std::span<const Node> nodes, const Goal &goal) {
@@ -261,6 +284,8 @@ std::vector<Choice> chooseGroups(std::span<const Node> nodes, const Goal &goal) 
   // The last few bytes cost by far the most time.
   int64_t least = search.leastBytes(), limit = goal.limit.value_or(maxElements);
   Search::Cut best = search.fastestWithin(limit < least ? least + least / 16 : limit);
+  if (goal.slack > 0)
+    best = shrinkIfHuge(search, std::move(best), goal.slack);
   const double longest = best.time * (1 + goal.slack);
   // No one would trade any time for less than this, unless they ask.
   constexpr int64_t negligible = 256 << 10;

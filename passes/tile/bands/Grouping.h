@@ -14,6 +14,11 @@ struct Node {
     bool isOverwritable;
   };
 
+  struct Staffing {
+    int workers;
+    int64_t scratchBytes;
+  };
+
   std::vector<Input> inputs;
   Cost cost;
   /// Of its results, and of those that are in the arena.
@@ -22,7 +27,8 @@ struct Node {
   int64_t givenBytes = 0;
   /// The last node to read a result, or the number of nodes if one is the network's output.
   size_t lastReader = 0;
-  int64_t scratchBytes = 0;
+  /// The ways to run it whole, from the most workers to the fewest. There is at least one.
+  std::vector<Staffing> staffings;
 
   /// Of its result, or 0 if it cannot run in bands.
   int64_t rows = 0;
@@ -35,10 +41,11 @@ struct Node {
   static constexpr int64_t sampledRows = 8;
 };
 
-/// Some consecutive nodes that are to run in bands.
+/// Some consecutive nodes that are to run in bands or, with no `rows`, one that stays whole.
 struct Choice {
   Range nodes;
   int64_t rows, lanes;
+  int workers;
   float microseconds;
 };
 

@@ -194,7 +194,7 @@ private:
   }
 
   static int64_t scratchFor(const Call &call, Backend backend) {
-    auto chosen = selectImplementation(backend, call, std::numeric_limits<int64_t>::max());
+    auto chosen = selectImplementation(backend, call);
     if (chosen->repacking)
       throw NeedsRepacking(
           text("a band of '{}' needs its weight packed in another way", call.kernel));
@@ -321,15 +321,15 @@ private:
 
 } // namespace
 
-Schedule::Schedule(const Group &group, Backend backend, int threads) {
+Schedule::Schedule(const Group &group, Backend backend, int workers) {
   std::vector<Stage> stages = stagesOf(group);
   int64_t rows = stages.back().rows(), each = ceilDiv(rows, group.lanes);
   // Whole patches suit Winograd's method, where they cost little balance.
   constexpr int64_t patch = 4;
   if (each >= 8 * patch)
     each = ceilDiv(each, patch) * patch;
-  require(group.lanes <= threads, "a group cannot have more lanes than there are threads");
-  WorkerScope workers(each < rows ? 1 : threads);
+  require(group.lanes <= workers, "a group cannot have more lanes than workers");
+  WorkerScope scope(each < rows ? 1 : workers);
   forEachPart({0, rows}, each, [&](Range share) {
     lanes.push_back(Lane(stages, group.rows, share).finish(backend, scratchBytes));
   });

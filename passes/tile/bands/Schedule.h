@@ -55,7 +55,7 @@ struct NeedsRepacking : Error {
 /// the number of steps does not depend on the number of rows.
 struct Schedule {
   /// Throws `NeedsRepacking`, or another `Error` if the group is malformed.
-  Schedule(const Group &group, Backend backend, int threads);
+  Schedule(const Group &group, Backend backend, int workers);
 
   std::vector<std::vector<Step>> lanes;
   /// For the buffers, and for the steps' own scratch.

@@ -41,9 +41,8 @@ static Layout image(ElementType type, const Shape &shape) {
   return Layout::dense(type, shape, channelsLastOrder(shape.size()));
 }
 
-ConvolutionProblem::ConvolutionProblem(const Call &call, const LinearLayer &layer,
-                                       Adaptation adaptation)
-    : adaptation(adaptation), isTransposed(layer.kind == LinearLayer::Transposed),
+ConvolutionProblem::ConvolutionProblem(const Call &call, const LinearLayer &layer, bool padsInput)
+    : padsInput(padsInput), isTransposed(layer.kind == LinearLayer::Transposed),
       window(layer.window), weightShape(call.inputs[LinearLayer::Weight].shape),
       weightType(call.inputs[LinearLayer::Weight].type) {
   Shape from = call.inputs[LinearLayer::Data].shape, to = layer.outputShape;
@@ -54,33 +53,24 @@ ConvolutionProblem::ConvolutionProblem(const Call &call, const LinearLayer &laye
     window = {{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}};
     weightShape.resize(4, 1);
   }
-  for (size_t axis = 0; axis < window.rank() && adaptation.padsInput; ++axis)
+  for (size_t axis = 0; axis < window.rank() && padsInput; ++axis)
     from[axis + 2] +=
         std::exchange(window.padsBefore[axis], 0) + std::exchange(window.padsAfter[axis], 0);
-  if (adaptation.spreadsChannels) {
-    from[1] *= 2;
-    weightShape[1] *= 2;
-  }
-  if (adaptation.bandRows > 0)
-    to = {1, to[1], adaptation.bandRows, to[3]};
   source = image(call.inputs[LinearLayer::Data].type, from);
   destination = image(call.outputs[0].type, to);
 
   if (layer.groups > 1) {
     weightShape[0] /= layer.groups;
     weightShape.insert(weightShape.begin(), layer.groups);
-    ++depthAxis;
   }
   attributes.set_post_ops(epilogueOf(layer));
   if (layer.hasMultipliers)
-    attributes.set_scales_mask(DNNL_ARG_WEIGHTS, (1 << depthAxis) - 1);
+    attributes.set_scales_mask(DNNL_ARG_WEIGHTS, layer.groups > 1 ? 0b11 : 0b1);
 }
 
 dnnl::primitive_desc ConvolutionProblem::candidatesFor(const memory::desc &weight) const {
   using enum memory::format_tag;
   Shape from = source.shape, gaps = window.dilations;
-  if (adaptation.bandRows > 0)
-    from = {1, from[1], (adaptation.bandRows - 1) * window.strides[0] + window.extent(0), from[3]};
   for (int64_t &gap : gaps)
     --gap;
   memory::format_tag tag = from.size() == 3 ? nwc : from.size() == 4 ? nhwc : ndhwc;
@@ -102,35 +92,9 @@ dnnl::primitive_desc ConvolutionProblem::candidates() const {
   return candidatesFor({weightShape, toOneDnn(weightType), memory::format_tag::any});
 }
 
-// A spread weight is packed as if it had a last axis of size 1, padded to a block of 2.
-
-std::optional<Packing> ConvolutionProblem::packingFor(const dnnl::primitive_desc &chosen) const {
-  std::optional<Packing> packing = toPacking(chosen.weights_desc());
-  if (!packing || !adaptation.spreadsChannels)
-    return packing;
-  auto &[shape, strides, blockAxes, blockSizes] = *packing;
-  if (blockAxes.empty() || blockAxes.back() != depthAxis || blockSizes.back() % 2 != 0)
-    return std::nullopt;
-  shape[depthAxis] /= 2;
-  blockSizes.back() /= 2;
-  blockAxes.push_back(shape.size());
-  blockSizes.push_back(2);
-  shape.push_back(1);
-  strides.push_back(0);
-  return packing;
-}
-
-std::vector<dnnl::primitive_desc> ConvolutionProblem::candidates(Packing packing) const {
-  auto &[shape, strides, blockAxes, blockSizes] = packing;
-  if (adaptation.spreadsChannels && shape.size() == weightShape.size() + 1 &&
-      blockAxes.size() > 1) {
-    for (Shape *list : {&shape, &strides, &blockAxes, &blockSizes})
-      list->pop_back();
-    shape[depthAxis] *= 2;
-    blockSizes.back() *= 2;
-  }
+std::vector<dnnl::primitive_desc> ConvolutionProblem::candidates(const Packing &packing) const {
   std::vector<dnnl::primitive_desc> found;
-  if (shape == weightShape)
+  if (packing.shape == weightShape)
     for (const memory::desc &weight : toOneDnn(weightType, packing))
       found.push_back(candidatesFor(weight));
   return found;

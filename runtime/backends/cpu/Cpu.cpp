@@ -18,7 +18,7 @@ std::optional<AxisSplit> splitAlongAxis(const Call &call) {
   return AxisSplit{input.elements() / length / inner, length, inner};
 }
 
-Selection select(const Call &call, std::optional<int64_t> plannedScratch) {
+Selection select(const Call &call) {
   limitOwnKernels();
   auto isEmpty = [](const Layout &operand) { return operand.elements() == 0; };
   if (std::ranges::any_of(call.inputs, isEmpty) || std::ranges::any_of(call.outputs, isEmpty))
@@ -26,7 +26,7 @@ Selection select(const Call &call, std::optional<int64_t> plannedScratch) {
 
   const Kernel &kernel = findKernel(call.kernel);
   if (kernel.takesPackedWeight)
-    return selectLinear(call, plannedScratch);
+    return selectLinear(call);
 
   static constexpr std::pair<const Kernel *, Selection (*)(const Call &)> selectors[] = {
       {&kernels::avgPool, selectPool},

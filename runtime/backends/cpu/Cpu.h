@@ -8,7 +8,7 @@ namespace nncc::cpu {
 using Selection = std::unique_ptr<Implementation>;
 
 /// A fast way to run `call`, or null if only the reference kernel can.
-Selection select(const Call &call, std::optional<int64_t> plannedScratch);
+Selection select(const Call &call);
 
 // The same, for each family of kernels.
 Selection selectApplyMask(const Call &call);
@@ -17,7 +17,7 @@ Selection selectBoxNms(const Call &call);
 Selection selectConcat(const Call &call);
 Selection selectDropout(const Call &call);
 Selection selectGather(const Call &call);
-Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch);
+Selection selectLinear(const Call &call);
 Selection selectMap(const Call &call);
 Selection selectMapSum(const Call &call);
 Selection selectMatmul(const Call &call);
@@ -35,14 +35,17 @@ Selection selectTopK(const Call &call);
 Selection selectWeightGradient(const Call &call);
 
 // The ways to run a layer with a weight, among which `selectLinear` chooses.
+Selection selectByteDepthwise(const Call &call, const LinearLayer &layer);
 Selection selectFloatLayer(const Call &call, const LinearLayer &layer);
-Selection selectOneDnnLayer(const Call &call, const LinearLayer &layer,
-                            std::optional<int64_t> plannedScratch);
+Selection selectOneDnnLayer(const Call &call, const LinearLayer &layer);
 Selection selectPlanarConvolution(const Call &call, const LinearLayer &layer);
 Selection selectProductLayer(const Call &call, const LinearLayer &layer);
 Selection selectSlidingLayer(const Call &call, const LinearLayer &layer);
-Selection selectWinogradLayer(const Call &call, const LinearLayer &layer,
-                              std::optional<int64_t> plannedScratch);
+Selection selectTwoStepLayer(const Call &call, const LinearLayer &layer);
+Selection selectWinogradLayer(const Call &call, const LinearLayer &layer);
+
+/// A matrix product in int8, for one worker.
+Selection selectByteMatmul(const Call &call);
 
 /// How a call's first input splits around its `axis`. Nothing unless that input and the first
 /// output, which differ in size only there, are dense in one order.
@@ -51,9 +54,8 @@ std::optional<AxisSplit> splitAlongAxis(const Call &call);
 /// Copies its one input to its one output, which need not be dense.
 Selection selectCopy(const Layout &source, const Layout &destination);
 
-/// The same, but it may change the type, and gives (input - zero) * scale.
-Selection selectConversion(const Layout &source, const Layout &destination, float zero = 0,
-                           float scale = 1);
+/// The same, but it may change the type.
+Selection selectConversion(const Layout &source, const Layout &destination);
 
 /// Wraps a callable that takes `Buffers`, for a kernel with nothing to prepare.
 template <typename Body>

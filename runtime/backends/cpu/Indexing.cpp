@@ -9,7 +9,7 @@
 
 namespace nncc::cpu {
 
-/// Throws for any index that is out of range, which workers must not do.
+/// Throws for the first index that is out of range, before anything is written.
 static void checkIndices(const Call &call, const Buffers &buffers, int64_t size) {
   for (int64_t i = 0; i < call.inputs[1].shape[0]; ++i)
     indexAt(call, buffers, i, size);
@@ -79,7 +79,7 @@ Selection selectTopK(const Call &call) {
     return nullptr;
   auto [outer, length, inner] = *split;
   int64_t lines = outer * inner, count = call.integer("count");
-  int teams = std::min<int64_t>(omp_get_max_threads(), lines);
+  int teams = std::min<int64_t>(workerCount(), lines);
   bool largestFirst = !call.has("smallest");
   auto body = [=](const Buffers &buffers) {
     runTeams(teams, [&](int team) {

@@ -36,6 +36,8 @@ std::string currentIsa() {
   return best;
 }
 
+bool hasAvx2() { return mayUse(dnnl::cpu_isa::avx2); }
+
 void limitIsa(const std::string &name) {
   for (auto [candidate, isa] : isas)
     if (name == candidate)

@@ -9,6 +9,8 @@ namespace nncc::cpu {
 std::vector<std::string> isaNames();
 /// The best of them that oneDNN may use in this process.
 std::string currentIsa();
+/// Whether that is AVX2 or later.
+bool hasAvx2();
 /// Whether it adds int8 products straight into 32 bits.
 inline bool hasVnni(const std::string &name) { return name.ends_with("vnni") || name == "amx"; }
 /// Keeps oneDNN to `name` from now on. It must come before any other use of the backend, and

@@ -3,55 +3,61 @@
 
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/Isa.h"
-#include "runtime/backends/cpu/conv/Product.h"
 
 namespace nncc::cpu {
+namespace {
 
 using enum LinearLayer::Input;
 
-/// Whether oneDNN has instructions for int8 here that `multiplyBytes` lacks.
-static bool oneDnnLeadsInInt8() {
-  static const bool leads =
-      currentIsa() == "amx" || (hasVnni(currentIsa()) && !conv::addsBytesExactly());
-  return leads;
+bool always(const Call &, const LinearLayer &) { return true; }
+
+/// Elsewhere int8 stays on our own kernels, which round alike on every instruction set.
+bool suitsAmx(const Call &, const LinearLayer &layer) {
+  static const bool hasAmx = currentIsa() == "amx";
+  return layer.isInteger && hasAmx;
 }
 
 /// Floats are faster with the padding skipped and the sums cut in parts, unless the sums are short.
-static bool suitsOneProduct(const Call &call, const LinearLayer &layer) {
+bool suitsOneProduct(const Call &call, const LinearLayer &layer) {
   constexpr int64_t longestSum = 576;
   const Shape &weight = call.inputs[Weight].shape;
-  return layer.isInteger ? !oneDnnLeadsInInt8()
-                         : elementCount(layer.window.kernel) == 1 ||
-                               elementCount(Dims(weight).subspan(1)) <= longestSum;
+  return layer.isInteger || elementCount(layer.window.kernel) == 1 ||
+         elementCount(Dims(weight).subspan(1)) <= longestSum;
 }
 
-Selection selectLinear(const Call &call, std::optional<int64_t> plannedScratch) {
+bool hasFloatGroups(const Call &, const LinearLayer &layer) {
+  return !layer.isInteger && layer.groups > 1 && layer.kind != LinearLayer::Transposed;
+}
+
+struct Candidate {
+  Selection (*select)(const Call &, const LinearLayer &);
+  bool (*isWorthAsking)(const Call &, const LinearLayer &);
+};
+
+/// The fastest first.
+constexpr Candidate candidates[] = {
+    {selectPlanarConvolution, always},   {selectWinogradLayer, always},
+    {selectSlidingLayer, always},        {selectOneDnnLayer, suitsAmx},
+    {selectByteDepthwise, always},       {selectProductLayer, suitsOneProduct},
+    {selectOneDnnLayer, hasFloatGroups}, {selectFloatLayer, always},
+    {selectProductLayer, always},        {selectTwoStepLayer, always},
+    {selectOneDnnLayer, always},
+};
+
+} // namespace
+
+Selection selectLinear(const Call &call) {
   LinearLayer layer(call);
-  auto withinScratch = [&](auto select) {
-    return [=](const Call &call, const LinearLayer &layer) {
-      return select(call, layer, plannedScratch);
-    };
-  };
-  auto oneDnn = withinScratch(selectOneDnnLayer);
-  Selection favourite;
-  // A plan for another machine does best with whatever reads its weight as it is.
-  auto settles = [&](auto select) {
-    Selection candidate = select(call, layer);
-    bool isFinal = candidate && !(candidate->repacking && call.inputs[Weight].packing);
-    if (isFinal || !favourite)
-      favourite = std::move(candidate);
-    return isFinal;
-  };
-  bool hasPackedGroups =
-      layer.groups > 1 && call.constantWeight && layer.kind != LinearLayer::Transposed;
-  bool isSettled = settles(selectPlanarConvolution) ||
-                   settles(withinScratch(selectWinogradLayer)) || settles(selectSlidingLayer) ||
-                   (suitsOneProduct(call, layer) && settles(selectProductLayer)) ||
-                   (hasPackedGroups && settles(oneDnn)) || settles(selectFloatLayer) ||
-                   settles(oneDnn);
-  if (!isSettled)
-    settles(selectProductLayer);
-  return favourite;
+  Selection fastest;
+  for (auto [select, isWorthAsking] : candidates) {
+    Selection candidate = isWorthAsking(call, layer) ? select(call, layer) : nullptr;
+    // A plan for another machine or release does best with whatever reads its weight as it is.
+    if (candidate && !(candidate->repacking && call.inputs[Weight].packing))
+      return candidate;
+    if (!fastest)
+      fastest = std::move(candidate);
+  }
+  return fastest;
 }
 
 } // namespace nncc::cpu

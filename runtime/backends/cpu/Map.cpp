@@ -42,17 +42,9 @@ Selection selectMap(const Call &call) {
   });
 }
 
-Selection selectConversion(const Layout &source, const Layout &destination, float zero,
-                           float scale) {
-  Program program;
-  Program::Argument value;
-  if (zero != 0)
-    value = program.append(Function::Sub, {value, program.addLiteral(zero)});
-  if (scale != 1)
-    program.append(Function::Mul, {value, program.addLiteral(scale)});
-  if (program.instructions.empty())
-    program = Program::of(Function::Identity);
-  return selectMap({"map", {source}, {destination}, {{"program", program.encode()}}});
+Selection selectConversion(const Layout &source, const Layout &destination) {
+  return selectMap(
+      {"map", {source}, {destination}, {{"program", Program::of(Function::Identity).encode()}}});
 }
 
 Selection selectConcat(const Call &call) {

@@ -1,9 +1,10 @@
 // Batches of matrix products, read in place through any strides: oneDNN does one matrix at a time.
 
-#include "runtime/backends/Workers.h"
-#include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/OneDnn.h"
+#include "runtime/backends/cpu/Parts.h"
+#include "runtime/backends/cpu/conv/Teams.h"
 #include "runtime/core/Index.h"
+#include "runtime/kernels/Kernel.h"
 
 namespace nncc::cpu {
 namespace {
@@ -21,107 +22,46 @@ dnnl::memory::desc describeMatrix(const Layout &operand) {
 
 class Matmul final : public Primitive {
 public:
-  /// With `teams` above 1, that many workers each take whole matrices.
-  Matmul(const Call &call, const dnnl::primitive_desc &chosen, int teams)
-      : Primitive(chosen), a(call.inputs[0]), b(call.inputs[1]), result(call.outputs[0]),
-        teams(teams), zero(call.real("input_zero", 0)), scratchEach(alignUp(scratchBytes)) {
-    scratchBytes = teams * scratchEach;
-    attributeLayout = {{1}, dnnl::memory::data_type::s32, dnnl::memory::format_tag::a};
-  }
+  Matmul(const Call &call, const dnnl::primitive_desc &chosen)
+      : Primitive(chosen), a(call.inputs[0]), b(call.inputs[1]), result(call.outputs[0]) {}
 
   void run(const Buffers &buffers) const override {
-    Dims batch = Dims(result.shape).first(result.rank() - 2);
-    int64_t count = elementCount(batch);
-    runTeams(teams, [&](int team) {
-      for (int64_t item = count * team / teams; item < count * (team + 1) / teams; ++item) {
-        Index at = Index::unravel(item, batch);
-        execute({{DNNL_ARG_SRC, buffers.input<std::byte>(0) + a.offsetOf(at) * sizeOf(a.type)},
-                 {DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC, zero != 0 ? &zero : nullptr},
-                 {DNNL_ARG_WEIGHTS, buffers.input<std::byte>(1) + b.offsetOf(at) * sizeOf(b.type)},
-                 {DNNL_ARG_DST, buffers.output() + result.offsetOf(at)},
-                 {DNNL_ARG_SCRATCHPAD,
-                  static_cast<std::byte *>(buffers.scratch) + team * scratchEach}});
-      }
+    forEachIndex(Dims(result.shape).first(result.rank() - 2), [&](const Index &at) {
+      execute({{DNNL_ARG_SRC, buffers.input(0) + a.offsetOf(at)},
+               {DNNL_ARG_WEIGHTS, buffers.input(1) + b.offsetOf(at)},
+               {DNNL_ARG_DST, buffers.output() + result.offsetOf(at)},
+               {DNNL_ARG_SCRATCHPAD, buffers.scratch}});
     });
   }
 
 private:
   Layout a, b, result;
-  int teams;
-  int32_t zero;
-  int64_t scratchEach;
 };
 
-/// Without VNNI, oneDNN's int8 product saturates and allocates. Floats hold its terms exactly.
-class WidenedMatmul final : public Implementation {
-public:
-  explicit WidenedMatmul(const Call &call) {
-    Call widened{call.kernel, {}, call.outputs, {}};
-    for (const Layout &input : call.inputs) {
-      starts.push_back(scratchBytes);
-      scratchBytes +=
-          alignUp(widened.inputs.emplace_back(Layout::rowMajor(ElementType::F32, input.shape))
-                      .byteRange()
-                      .second);
-    }
-    conversions[0] = selectConversion(call.inputs[0], widened.inputs[0], call.real("input_zero", 0),
-                                      call.real("output_scale", 1));
-    conversions[1] = selectConversion(call.inputs[1], widened.inputs[1]);
-    product = selectImplementation(Backend::Cpu, widened);
-    name = product->name;
-    starts.push_back(std::exchange(scratchBytes, scratchBytes + product->scratchBytes));
-  }
-
-  void prepare() override { product->prepare(); }
-
-  void run(const Buffers &buffers) const override {
-    auto *scratch = static_cast<std::byte *>(buffers.scratch);
-    std::array<void *, 2> widened = {scratch + starts[0], scratch + starts[1]};
-    for (size_t i = 0; i < widened.size(); ++i)
-      conversions[i]->run({buffers.inputs.subspan(i, 1), {&widened[i], 1}});
-    product->run({widened, buffers.outputs, scratch + starts[2]});
-  }
-
-private:
-  Shape starts;
-  std::array<Selection, 2> conversions;
-  Selection product;
-};
-
-Selection selectPrimitive(const Call &call) {
-  const Layout &result = call.outputs[0];
-  if (!call.inputs[0].holdsMatrices() || !call.inputs[1].holdsMatrices() || !result.holdsRows())
+Selection selectFloatMatmul(const Call &call) {
+  if (!call.inputs[0].holdsMatrices() || !call.inputs[1].holdsMatrices())
     return nullptr;
-  int threads = omp_get_max_threads();
-  int64_t count = elementCount(Dims(result.shape).first(result.rank() - 2));
-  constexpr int64_t evenEnough = 4;
-  int teams = count % threads == 0 || count >= evenEnough * threads ? threads : 1;
-
-  WorkerScope workers(teams > 1 ? 1 : threads);
-  dnnl::primitive_attr attributes = callerScratchAttributes();
-  if (call.real("input_zero", 0) != 0)
-    attributes.set_zero_points_mask(DNNL_ARG_SRC, 0);
-  if (float scale = call.real("output_scale", 1); scale != 1) {
-    dnnl::post_ops scaling;
-    scaling.append_eltwise(dnnl::algorithm::eltwise_linear, scale, 0);
-    attributes.set_post_ops(scaling);
-  }
+  OneThreadScope oneThread;
   dnnl::primitive_desc candidates = dnnl::matmul::primitive_desc(
       engine(), describeMatrix(call.inputs[0]), describeMatrix(call.inputs[1]),
-      describeMatrix(result), attributes, /*allow_empty=*/true);
-  if (!advanceToJit(candidates) ||
-      (call.inputs[0].type != ElementType::F32 && addsPairsIn16Bits(candidates)))
-    return nullptr;
-  return std::make_unique<Matmul>(call, candidates, teams);
+      describeMatrix(call.outputs[0]), callerScratchAttributes(), /*allow_empty=*/true);
+  return advanceToJit(candidates) ? std::make_unique<Matmul>(call, candidates) : nullptr;
 }
 
 } // namespace
 
 Selection selectMatmul(const Call &call) {
-  Selection direct = selectPrimitive(call);
-  if (direct || call.inputs[0].type == ElementType::F32)
-    return direct;
-  return std::make_unique<WidenedMatmul>(call);
+  const Layout &result = call.outputs[0];
+  if (!result.holdsRows())
+    return nullptr;
+  // Workers that share the rows would each pack the whole second factor.
+  constexpr int64_t fewestColumns = 64;
+  int teams = conv::teamsFor(inferResults(call).products, call.inputs[1].elements());
+  Shape axes = rowMajorOrder(result.rank() - 1);
+  if (result.shape.back() >= std::min(fewestColumns * teams, result.shape[axes.back()] + 1))
+    ++axes.back();
+  bool isFloat = call.inputs[0].type == ElementType::F32;
+  return selectInParts(call, {axes, teams}, isFloat ? selectFloatMatmul : selectByteMatmul);
 }
 
 } // namespace nncc::cpu

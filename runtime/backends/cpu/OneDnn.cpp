@@ -1,12 +1,15 @@
 #include "runtime/backends/cpu/OneDnn.h"
 
-#include "runtime/backends/Workers.h"
-
 #include <array>
+#include <omp.h>
 
 namespace nncc::cpu {
 
 using dnnl::memory;
+
+OneThreadScope::OneThreadScope() : savedThreads(omp_get_max_threads()) { omp_set_num_threads(1); }
+
+OneThreadScope::~OneThreadScope() { omp_set_num_threads(savedThreads); }
 
 const dnnl::engine &engine() {
   static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
@@ -78,20 +81,19 @@ bool addsPairsIn16Bits(const dnnl::primitive_desc &descriptor) {
   return isa == "sse41" || isa == "avx" || isa == "avx2" || isa == "avx512_core";
 }
 
-Primitive::Primitive(dnnl::primitive_desc chosen)
-    : descriptor(std::move(chosen)), threads(omp_get_max_threads()) {
+Primitive::Primitive(dnnl::primitive_desc chosen) : descriptor(std::move(chosen)) {
   name = descriptor.impl_info_str();
   scratchBytes = descriptor.scratchpad_desc().get_size();
 }
 
 void Primitive::prepare() {
-  WorkerScope workers(threads);
+  OneThreadScope oneThread;
   primitive = dnnl::primitive(descriptor);
 }
 
 void Primitive::execute(std::initializer_list<std::pair<int, const void *>> arguments) const {
   thread_local const dnnl::stream stream(engine());
-  WorkerScope workers(threads);
+  OneThreadScope oneThread;
   constexpr size_t maxArguments = 12;
   std::array<memory, maxArguments> owners;
   std::array<dnnl_exec_arg_t, maxArguments> bound;

@@ -6,6 +6,19 @@
 
 namespace nncc::cpu {
 
+/// While it lives, oneDNN starts no threads for this one, and sizes its scratch accordingly. Its
+/// OpenMP teams would hang after a fork, and go wrong if the host made them smaller.
+class OneThreadScope {
+public:
+  OneThreadScope();
+  OneThreadScope(const OneThreadScope &) = delete;
+  OneThreadScope &operator=(const OneThreadScope &) = delete;
+  ~OneThreadScope();
+
+private:
+  int savedThreads;
+};
+
 const dnnl::engine &engine();
 dnnl::memory::data_type toOneDnn(ElementType type);
 
@@ -25,7 +38,7 @@ bool advanceToJit(dnnl::primitive_desc &descriptor);
 /// saturates at 16 bits unless the weights are within +-64.
 bool addsPairsIn16Bits(const dnnl::primitive_desc &descriptor);
 
-/// An implementation that runs one oneDNN primitive, always with the workers that it was made with.
+/// An implementation that runs one oneDNN primitive, which was described for one thread.
 class Primitive : public Implementation {
 public:
   explicit Primitive(dnnl::primitive_desc descriptor);
@@ -41,7 +54,6 @@ protected:
 
 private:
   dnnl::primitive primitive;
-  int threads;
 };
 
 } // namespace nncc::cpu

@@ -60,10 +60,35 @@ std::optional<AxisSplit> splitOperands(const Call &call) {
   return split;
 }
 
+/// A row of up to this many would leave most of a vector idle.
+constexpr int64_t shortRow = 6;
+
+/// Turns `count` short rows into the columns of a strip, and back again.
+template <typename OnStrip>
+void applyAsColumns(float *out, const float *in, int64_t count, int64_t length, int64_t outLength,
+                    const OnStrip &onStrip) {
+  std::array<float, shortRow * stripWidth> before{}, after;
+  for (int64_t place = 0; place < length; ++place)
+    for (int64_t row = 0; row < count; ++row)
+      before[place * stripWidth + row] = in[row * length + place];
+  onStrip(Strip{before.data(), after.data(), length, count, stripWidth});
+  for (int64_t place = 0; place < outLength; ++place)
+    for (int64_t row = 0; row < count; ++row)
+      out[row * outLength + place] = after[place * stripWidth + row];
+}
+
 /// `onRow(out, in)` or `onStrip(strip)` turns the input's `split.length` values into `outLength`.
 template <typename OnRow, typename OnStrip>
 Selection alongAxes(const char *name, AxisSplit split, int64_t outLength, OnRow onRow,
                     OnStrip onStrip) {
+  if (split.inner == 1 && split.length <= shortRow)
+    return implement(name, [=](const Buffers &buffers) {
+      parallelFor(split.outer, split.length, [&](int64_t row, int64_t end) {
+        for (; row < end; row += stripWidth)
+          applyAsColumns(buffers.output() + row * outLength, buffers.input() + row * split.length,
+                         std::min(stripWidth, end - row), split.length, outLength, onStrip);
+      });
+    });
   // Narrower strips give the workers something to share when there is one image.
   constexpr int64_t cacheLine = 16;
   int64_t half = ceilDiv(split.inner, 2 * cacheLine) * cacheLine;

@@ -4,7 +4,7 @@
 
 namespace nncc::cpu {
 
-/// Copies a layer's channels-last input into the form that an `Adaptation` gives it.
+/// Copies a layer's channels-last input with its padding written out.
 class StagedInput {
 public:
   StagedInput(const Call &call, const LinearLayer &layer, const ConvolutionProblem &problem);
@@ -15,7 +15,6 @@ private:
   /// The batch, and then the spatial axes.
   Shape from, to, padsBefore;
   int64_t pixelBytes;
-  int spread;
   uint8_t padByte;
 };
 

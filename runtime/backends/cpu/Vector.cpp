@@ -58,14 +58,6 @@ void floatsToBytes(uint8_t *out, const float *in, int64_t count) {
   });
 }
 
-void widen(uint16_t *out, const uint8_t *in, int64_t count) {
-  constexpr hn::ScalableTag<uint16_t> wide;
-  constexpr hn::Rebind<uint8_t, decltype(wide)> narrow;
-  forEachVector<2 * lanes>(count, [=](auto at) HWY_ATTR {
-    at.storeAs(wide, hn::PromoteTo(wide, at.loadAs(narrow, in)), out);
-  });
-}
-
 void interleave(uint8_t *out, const std::array<const uint8_t *, 4> &planes, int64_t count) {
   constexpr hn::ScalableTag<uint32_t> words;
   constexpr hn::Rebind<uint8_t, decltype(words)> bytes;
@@ -232,7 +224,6 @@ void convert(float *out, const uint8_t *in, int64_t count) {
 void convert(uint8_t *out, const float *in, int64_t count) {
   DISPATCH(floatsToBytes, out, in, count);
 }
-void widen(uint16_t *out, const uint8_t *in, int64_t count) { DISPATCH(widen, out, in, count); }
 void interleave(uint8_t *out, const std::array<const uint8_t *, 4> &planes, int64_t count) {
   DISPATCH(interleave, out, planes, count);
 }

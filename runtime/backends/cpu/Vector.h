@@ -20,7 +20,6 @@ void transpose(float *out, int64_t outStride, const float *in, int64_t inStride,
 // As `nncc::convert` does.
 void convert(float *out, const uint8_t *in, int64_t count);
 void convert(uint8_t *out, const float *in, int64_t count);
-void widen(uint16_t *out, const uint8_t *in, int64_t count);
 /// out[4 * i + p] = planes[p][i].
 void interleave(uint8_t *out, const std::array<const uint8_t *, 4> &planes, int64_t count);
 /// The largest of at least one row, element by element.

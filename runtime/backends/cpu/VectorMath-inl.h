@@ -72,6 +72,25 @@ HWY_INLINE Floats hyperbolicTangent(Floats x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, hn::Min(hn::Max(x, splat(-20)), splat(20))));
 }
 
+/// Rounds to `digits` significant bits, with ties to the even one.
+template <int digits>
+HWY_INLINE Floats shortened(Floats x) {
+  constexpr hn::RebindToUnsigned<decltype(d)> words;
+  constexpr int dropped = 24 - digits;
+  auto bits = hn::BitCast(words, x);
+  auto isOdd = hn::ShiftRight<dropped>(bits) & hn::Set(words, 1);
+  auto kept = hn::ShiftRight<dropped>(bits + isOdd + hn::Set(words, (1 << (dropped - 1)) - 1));
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::BitCast(d, hn::ShiftLeft<dropped>(kept)));
+}
+
+HWY_INLINE Floats roundToHalf(Floats x) {
+  Floats size = hn::Abs(x);
+  // Floats next to 0.5 lie as far apart as the denormal halves do.
+  Floats denormal = (size + splat(0.5f)) - splat(0.5f);
+  Floats rounded = hn::IfThenElse(size < splat(0x1p-14f), denormal, shortened<11>(size));
+  return hn::CopySign(hn::IfThenElse(rounded > splat(65504), splat(INFINITY), rounded), x);
+}
+
 /// Coefficients run from the highest power down.
 template <typename... Rest>
 HWY_INLINE Floats polynomial(Floats x, float leading, Rest... rest) {

@@ -45,6 +45,8 @@ HWY_INLINE bool visitLongFormula(Function function, auto visitor) {
     FORMULA(Floor, hn::Floor(x));
     FORMULA(Ceil, hn::Ceil(x));
     FORMULA(RoundEven, hn::Round(x));
+    FORMULA(RoundToHalf, roundToHalf(x));
+    FORMULA(RoundToBfloat, shortened<8>(x));
     FORMULA(Trunc, hn::Trunc(x));
     FORMULA(Sqrt, hn::Sqrt(x));
     FORMULA(Exp, exponential(x));

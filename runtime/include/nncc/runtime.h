@@ -16,6 +16,9 @@
  *   zero_grad  Zeroes the gradients.
  *   evaluate   Computes the outputs with the running statistics and without dropout.
  *
+ * Instances share one pool of threads, which ends with the last of them. Where threads cannot be
+ * created, a run uses fewer. After fork(), the child may use what no other thread was using then.
+ *
  * A cuda plan runs on the calling thread's current GPU. Its arena, extra buffer and mutable
  * variables are device memory, and each input or output may lie on the device or on the host. */
 #ifndef NNCC_RUNTIME_H
@@ -97,7 +100,7 @@ typedef struct nncc_requirements {
   size_t arena_bytes;   /* The size that the compiler printed. */
   size_t extra_bytes;   /* Repacked weights and larger scratch; 0 on the plan's own target. */
   size_t weight_bytes;  /* Used in place, and shared by all instances. */
-  int threads;          /* The number of workers that these figures are for. */
+  int threads;          /* How many workers an instance would use, the caller included. */
   size_t staging_bytes; /* Device memory that a cuda instance takes once a host buffer is bound. */
 } nncc_requirements;
 
@@ -158,8 +161,9 @@ NNCC_API nncc_status nncc_plan_select_entry(const nncc_plan *plan, const nncc_in
                                             size_t count, size_t *out_entry, nncc_error *out_error);
 
 /* Reports the memory that an instance needs on this machine, before any of it is allocated.
- * `threads` is an upper bound on the workers, and 0 stands for OpenMP's default. No more are used
- * than the plan was compiled for. */
+ * `threads` is an upper bound on the workers. 0 stands for OMP_NUM_THREADS or, without that, the
+ * CPUs that the process may use. No more are used than the plan was compiled for, and their number
+ * changes neither the memory nor any result. */
 NNCC_API nncc_status nncc_plan_requirements(const nncc_plan *plan, int threads,
                                             nncc_requirements *out_requirements,
                                             nncc_error *out_error);

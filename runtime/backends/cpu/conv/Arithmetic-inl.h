@@ -17,29 +17,18 @@ namespace nncc::cpu::conv::HWY_NAMESPACE {
 inline constexpr hn::RebindToSigned<decltype(d)> integers;
 using Integers = hn::Vec<decltype(integers)>;
 
-inline constexpr bool hasVnni = HWY_TARGET == HWY_AVX3_DL;
-
-/// Adds to each sum the products of four unsigned bytes with four signed ones. Without VNNI, a pair
-/// of products saturates at 16 bits.
-HWY_INLINE Integers multiplyAdd(Integers inputs, Integers weights, Integers sums) {
-#if HWY_TARGET == HWY_AVX3_DL
-  // Around the intrinsic, GCC copies each sum to another register and back.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
-  return sums;
-#else
-  constexpr hn::ScalableTag<int16_t> pairs;
-  auto products = hn::SatWidenMulPairwiseAdd(pairs, hn::BitCast(hn::ScalableTag<uint8_t>(), inputs),
-                                             hn::BitCast(hn::ScalableTag<int8_t>(), weights));
-  Integers term = hn::WidenMulPairwiseAdd(integers, products, hn::Set(pairs, 1));
 #if HWY_TARGET <= HWY_AVX2
-  // GCC would leave every addition until after the last product, and spill the sums.
-  asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(term.raw));
-  return sums;
+/// Adds to each sum the products of four unsigned bytes with four signed ones. It needs VNNI, which
+/// Highway's targets do not tell apart. Around the intrinsic, GCC would also copy each sum twice.
+HWY_INLINE Integers multiplyAdd(Integers inputs, Integers weights, Integers sums) {
+#if HWY_TARGET == HWY_AVX2
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(inputs.raw), "x"(weights.raw));
 #else
-  return sums + term;
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
 #endif
-#endif
+  return sums;
 }
+#endif
 HWY_INLINE Floats multiplyAdd(Floats inputs, Floats weights, Floats sums) {
   return hn::MulAdd(inputs, weights, sums);
 }

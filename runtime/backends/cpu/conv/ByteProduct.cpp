@@ -1,5 +1,7 @@
-#define NNCC_WANTS_VNNI
+// Three ways to sum products of bytes. All are exact, so they give the same bits.
+
 #include "runtime/backends/cpu/Dispatch.h"
+#include "runtime/backends/cpu/Isa.h"
 #include "runtime/backends/cpu/conv/Product.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -11,8 +13,74 @@
 HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
 
-void multiplyBytes(const Product &product) { Multiplier<int32_t>::run(product); }
-bool addsBytesExactly() { return hasVnni; }
+constexpr hn::ScalableTag<int16_t> halves;
+using Halves = hn::Vec<decltype(halves)>;
+
+HWY_INLINE Integers addPairs(Halves a, Halves b, Integers sums) {
+  Integers term = hn::WidenMulPairwiseAdd(integers, a, b);
+#if HWY_TARGET <= HWY_AVX2
+  // GCC would leave every addition until after the last product, and spill the sums.
+  asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(term.raw));
+  return sums;
+#else
+  return sums + term;
+#endif
+}
+
+/// For any weights: the even and the odd bytes are widened to 16 bits.
+struct WidenedTerms {
+  using Word = int32_t;
+  struct Factor {
+    Halves even, odd;
+  };
+  static constexpr int sumRegisters = mostSums - 4;
+
+  static HWY_INLINE Factor asInput(Integers words) {
+    auto bits = hn::BitCast(hn::RebindToUnsigned<decltype(halves)>(), words);
+    return {hn::BitCast(halves, words) & hn::Set(halves, 0xFF),
+            hn::BitCast(halves, hn::ShiftRight<8>(bits))};
+  }
+  static HWY_INLINE Factor asWeight(Integers words) {
+    Halves bits = hn::BitCast(halves, words);
+    return {hn::ShiftRight<8>(hn::ShiftLeft<8>(bits)), hn::ShiftRight<8>(bits)};
+  }
+  static HWY_INLINE Integers multiplyAdd(Factor inputs, Factor weights, Integers sums) {
+    return addPairs(inputs.odd, weights.odd, addPairs(inputs.even, weights.even, sums));
+  }
+};
+
+#if HWY_TARGET <= HWY_AVX2
+/// Pairs of products are added in 16 bits, which only narrow weights cannot saturate.
+struct PairedTerms : PlainTerms {
+  using Word = int32_t;
+  static constexpr int sumRegisters = HWY_TARGET == HWY_AVX2 ? mostSums - 2 : mostSums;
+
+  static HWY_INLINE Integers multiplyAdd(Integers inputs, Integers weights, Integers sums) {
+    Halves pairs =
+        hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(hn::ScalableTag<uint8_t>(), inputs),
+                                   hn::BitCast(hn::ScalableTag<int8_t>(), weights));
+    return addPairs(pairs, hn::Set(halves, 1), sums);
+  }
+};
+
+struct VnniTerms : PlainTerms {
+  using Word = int32_t;
+  static HWY_INLINE Integers multiplyAdd(Integers inputs, Integers weights, Integers sums) {
+    return HWY_NAMESPACE::multiplyAdd(inputs, weights, sums);
+  }
+};
+#endif
+
+void multiplyBytes(const Product &product) {
+#if HWY_TARGET <= HWY_AVX2
+  static const bool usesVnni = hasVnni(currentIsa());
+  if (usesVnni)
+    return Multiplier<VnniTerms>::run(product);
+  if (product.hasNarrowWeights)
+    return Multiplier<PairedTerms>::run(product);
+#endif
+  Multiplier<WidenedTerms>::run(product);
+}
 
 } // namespace nncc::cpu::conv::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -21,7 +89,6 @@ HWY_AFTER_NAMESPACE();
 namespace nncc::cpu::conv {
 
 void multiplyBytes(const Product &product) { DISPATCH(multiplyBytes, product); }
-bool addsBytesExactly() { DISPATCH(addsBytesExactly); }
 
 } // namespace nncc::cpu::conv
 #endif

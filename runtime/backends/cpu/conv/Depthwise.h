@@ -13,6 +13,12 @@ inline bool isDepthwise(int64_t groups, const Layout &input, const Layout &outpu
          hasAdjacentChannels(input) && hasAdjacentChannels(output);
 }
 
+/// Taps x channels, with room for whole vectors of those.
+inline Packing depthwisePacking(const LinearLayer &layer) {
+  int64_t width = alignUp(layer.groups * sizeof(float)) / sizeof(float);
+  return {{layer.groups, elementCount(layer.window.kernel)}, {0, width}, {0}, {width}};
+}
+
 void convolveDepthwise(const Sweep &sweep, Range rows, int64_t channels, const float *input,
                        Rows<const float> weights, const Epilogue &epilogue);
 

@@ -10,7 +10,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
 
-void multiplyFloats(const Product &product) { Multiplier<float>::run(product); }
+struct FloatTerms : PlainTerms {
+  using Word = float;
+  static HWY_INLINE Floats multiplyAdd(Floats inputs, Floats weights, Floats sums) {
+    return hn::MulAdd(inputs, weights, sums);
+  }
+};
+
+void multiplyFloats(const Product &product) { Multiplier<FloatTerms>::run(product); }
 
 } // namespace nncc::cpu::conv::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

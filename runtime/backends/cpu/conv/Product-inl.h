@@ -16,8 +16,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
 
-/// Runs a product in tiles whose sums stay in registers.
-template <typename Word>
+/// Terms whose factors are multiplied as they are loaded.
+struct PlainTerms {
+  static constexpr int sumRegisters = mostSums;
+  static HWY_INLINE auto asInput(auto words) { return words; }
+  static HWY_INLINE auto asWeight(auto words) { return words; }
+};
+
+/// Runs a product in tiles whose sums stay in registers. `Terms` is like `PlainTerms`, and also has
+/// a `Word` and a `multiplyAdd`.
+template <typename Terms>
 class Multiplier {
 public:
   static void run(const Product &product) {
@@ -27,7 +35,7 @@ public:
     // Tiles differ by at most a row, so that none is too short to keep the multipliers busy.
     int64_t tiles = ceilDiv(product.pixels, rowsFor(vectors)), rows = product.pixels / tiles,
             taller = product.pixels % tiles;
-    int64_t steps = tiles * product.depth * std::ssize(product.segments);
+    int64_t steps = std::max<int64_t>(tiles * product.depth * std::ssize(product.segments), 1);
     Cursor cursor{product.input, product.column, product.place + product.filters.begin,
                   product.upcoming.empty() ? product.weights : product.upcoming.data(),
                   std::min<int64_t>(ceilDiv(product.upcoming.size(), steps), alignment)};
@@ -37,6 +45,7 @@ public:
   }
 
 private:
+  using Word = Terms::Word;
   static constexpr hn::ScalableTag<Word> words{};
   using Words = hn::Vec<decltype(words)>;
   static constexpr bool isInteger = std::is_integral_v<Word>;
@@ -50,8 +59,7 @@ private:
   };
 
   static constexpr int rowsFor(int vectors) {
-    // Without VNNI, each product of bytes passes through two more registers.
-    return std::min((mostSums - (isInteger && lanes < 16 ? 2 : 0)) / vectors, mostRows);
+    return std::min(Terms::sumRegisters / vectors, mostRows);
   }
 
   template <int... shapes>
@@ -71,21 +79,21 @@ private:
         cursor.column = 0;
       }
     }
-    const auto *weights = reinterpret_cast<const Word *>(product.weights);
     const int64_t length = product.depth * Product::wordBytes, blockWidth = product.blockWidth;
-    for (int64_t at : product.segments) {
+    for (auto [at, weightsAt] : product.segments) {
+      const auto *weights = reinterpret_cast<const Word *>(product.weights + weightsAt);
       const int64_t end = at + length;
       do {
-        Words weight[vectors];
+        decltype(Terms::asWeight(Words())) weight[vectors];
         UNROLLED for (int v = 0; v < vectors; ++v) weight[v] =
-            hn::LoadU(words, weights + v * lanes);
+            Terms::asWeight(hn::LoadU(words, weights + v * lanes));
         __builtin_prefetch(cursor.upcoming, 0, 2);
         UNROLLED for (int r = 0; r < rows; ++r) {
           Word word;
           std::memcpy(&word, windows[r] + at, sizeof word);
-          Words input = hn::Set(words, word);
+          auto input = Terms::asInput(hn::Set(words, word));
           UNROLLED for (int v = 0; v < vectors; ++v) sums[r][v] =
-              multiplyAdd(input, weight[v], sums[r][v]);
+              Terms::multiplyAdd(input, weight[v], sums[r][v]);
         }
         weights += blockWidth;
         cursor.upcoming += cursor.fetchStep;

@@ -10,16 +10,21 @@ namespace nncc::cpu::conv {
 struct Product {
   static constexpr int64_t wordBytes = 4;
 
+  /// Where a run of `depth` words starts, from a window's first and from the first weight.
+  struct Segment {
+    int64_t input, weights;
+  };
+  static constexpr Segment oneSegment[] = {{0, 0}};
+
   /// The first window. Each `width` of them make a row of the image, and it is `column` into its
   /// own.
   const std::byte *input;
   int64_t pixels, pixelStep;
   int64_t width = std::numeric_limits<int64_t>::max(), column = 0, rowStep = 0;
-  /// Where each run of `depth` words starts, from a window's first.
-  Dims segments;
+  std::span<const Segment> segments = oneSegment;
   int64_t depth;
 
-  /// Segments x depth x `blockWidth` words, of which the first `filters.size()` are used.
+  /// For each segment, depth x `blockWidth` words, of which the first `filters.size()` are used.
   const std::byte *weights;
   int64_t blockWidth;
   Range filters;
@@ -29,10 +34,9 @@ struct Product {
   /// The first window's first result, and the step to the next window's, in elements.
   int64_t place, placeStep;
   const Finish &finish;
+  /// See `LinearLayer::largestNarrowWeight`.
+  bool hasNarrowWeights = false;
 };
-
-/// Whether `multiplyBytes` is exact for all weights, and not only for narrow ones.
-bool addsBytesExactly();
 
 // `blockWidth` must be one that `blockWidthOf` gives.
 void multiplyFloats(const Product &product);

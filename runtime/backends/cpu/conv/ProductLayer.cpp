@@ -1,10 +1,10 @@
-// Convolutions and dense layers with a constant weight, in float or int8, as plain matrix products.
+// Layers with a constant weight as plain matrix products: every kind in int8, and in float the
+// convolutions and dense layers that `FloatLayer` has no advantage on.
 
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/conv/Pack.h"
-#include "runtime/backends/cpu/conv/Product.h"
-#include "runtime/backends/cpu/conv/Stage.h"
 #include "runtime/backends/cpu/conv/Teams.h"
+#include "runtime/backends/cpu/conv/Windows.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc::cpu {
@@ -14,163 +14,125 @@ using namespace conv;
 using enum LinearLayer::Input;
 using enum Sweep::AxisName;
 
-/// Makes one long row of a sweep of single pixels that lie evenly apart.
-Sweep flattened(Sweep sweep) {
-  Axis &width = sweep.axes[Width];
-  for (auto name : {Height, Batch}) {
-    Axis &outer = sweep.axes[name];
-    auto isPlain = [](const Axis &axis) {
-      return axis.taps == 1 && axis.origin == 0 && axis.inputs == axis.outputs && axis.stride == 1;
-    };
-    if (!isPlain(width) || !isPlain(outer))
-      break;
-    if (width.inputs == 1)
-      width.inputStep = outer.inputStep;
-    else if (outer.inputs > 1 && outer.inputStep != width.inputs * width.inputStep)
-      break;
-    width.inputs = width.outputs *= outer.outputs;
-    outer = {};
-  }
-  return sweep;
-}
-
 class ProductLayer final : public Implementation {
 public:
   ProductLayer(const Call &call, const LinearLayer &layer, const Layout &input,
                const Layout &output)
-      : sweep(Sweep::of(layer.window, input, output)), finish(Finish::of(call, layer)),
-        activation(layer.activation), elementBytes(sizeOf(input.type)), filters(output.shape[1]),
-        blockWidth(blockWidthOf(call.inputs[Weight], filters)),
-        blocks(ceilDiv(filters, blockWidth)),
-        words(ceilDiv(input.shape[1] * elementBytes, Product::wordBytes)),
-        blockBytes(sweep.taps() * words * blockWidth * Product::wordBytes) {
+      : weight(call, layer, input), finish(Finish::of(call, layer)), activation(layer.activation),
+        blocks(weight.groups * weight.blocks), isTransposed(layer.kind == LinearLayer::Transposed),
+        hasNarrowWeights(call.has("narrow_weight")) {
     name = layer.isInteger ? "simd:int8_product" : "simd:product";
-    if (layer.window.hasPadding() ||
-        (layer.isInteger && (!hasAdjacentChannels(input) || input.shape[1] % Product::wordBytes)))
-      stage.emplace(sweep, input, layer.padValue);
-    else
-      sweep = flattened(sweep);
-    describeWindows(input);
-    shareWork(inferResults(call).products / (layer.isInteger ? 4 : 1));
-    askForPacking(call.inputs[Weight]);
+    // A piece's input stays in the cache while the blocks pass over it, and is long enough to repay
+    // fetching them.
+    constexpr int64_t leastBytes = 24 << 10, mostBytes = 256 << 10;
+    const int64_t weightBytes = blocks * weight.blockBytes;
+    for (const Sweep &sweep : Sweep::allOf(layer, input, output)) {
+      phases.emplace_back(sweep, layer, input, weight,
+                          std::clamp(weightBytes, leastBytes, mostBytes));
+      stagedBytes = std::max(stagedBytes, phases.back().stagedBytes);
+    }
+    int teams = teamsFor(inferResults(call).products / (layer.isInteger ? 4 : 1),
+                         weightBytes / Product::wordBytes);
+    split = WorkSplit(teams, blocks, weight.blockBytes, phases[0].sweep.pixels(),
+                      weight.groups * weight.words * Product::wordBytes);
+    scratchBytes = split.teams() * stagedBytes;
+    if (call.inputs[Weight].packing != weight.packing())
+      repacking = weight.packing();
   }
 
   void run(const Buffers &buffers) const override {
     const Finish bound = finish.boundTo(buffers);
-    const int64_t each = height().outputs * width().outputs;
     runTeams(split.teams(), [&](int team) {
-      Range pixels = split.pixelsOf(team, sweep.pixels()), own = split.blocksOf(team, blocks);
-      auto *staged = static_cast<std::byte *>(buffers.scratch) + team * stagedBytes;
-      if (own.size() > 0 && pixels.size() > 0)
-        forEachImage(pixels, each, [&](int64_t image, Range some) {
-          for (int64_t piece = 0, pieces = ceilDiv(some.size(), piecePixels); piece < pieces;
-               ++piece)
-            runPiece(buffers, bound, image, some.share(piece, pieces), own, staged);
-        });
+      Share share{buffers, bound, split.blocksOf(team, blocks),
+                  static_cast<std::byte *>(buffers.scratch) + team * stagedBytes};
+      for (const Windows &windows : phases)
+        runPixels(share, windows, split.pixelsOf(team, windows.sweep.pixels()));
     });
   }
 
 private:
-  const Axis &height() const { return sweep.axes[Height]; }
-  const Axis &width() const { return sweep.axes[Width]; }
+  /// What one team works with.
+  struct Share {
+    const Buffers &buffers;
+    const Finish &finish;
+    Range blocks;
+    std::byte *staged;
+  };
 
-  void describeWindows(const Layout &input) {
-    pixelStep = stage ? stage->pixelStep : width().inputStep * elementBytes;
-    rowStep = stage ? stage->rowStep : height().inputStep * elementBytes;
-    int64_t channelStep = stage ? stage->channelStep : input.strides[1] * elementBytes;
-    // Each segment is as long as the order in memory allows, and the weights follow that order.
-    goesByPlanes = channelStep != elementBytes && words > 1;
-    depth = goesByPlanes ? 1 : words;
-    int64_t tapsTogether =
-        width().dilation * pixelStep == depth * Product::wordBytes ? width().taps : 1;
-    for (int64_t word = 0; word < words; word += depth)
-      for (int64_t y = 0; y < height().taps; ++y)
-        for (int64_t x = 0; x < width().taps; x += tapsTogether)
-          segments.push_back(word * channelStep + y * height().dilation * rowStep +
-                             x * width().dilation * pixelStep);
-    depth *= tapsTogether;
-  }
-
-  void shareWork(double products) {
-    int64_t pixelBytes = words * Product::wordBytes;
-    split = WorkSplit(teamsFor(products, blocks * blockBytes / Product::wordBytes), blocks,
-                      blockBytes, sweep.pixels(), pixelBytes);
-    // A piece's input stays in the cache while the blocks pass over it, and is long enough to repay
-    // fetching them.
-    constexpr int64_t leastBytes = 24 << 10, mostBytes = 256 << 10;
-    int64_t bytes = std::clamp(blocks * blockBytes, leastBytes, mostBytes);
-    piecePixels = std::max<int64_t>(bytes / pixelBytes / width().stride / height().stride, 96);
-    if (!stage)
+  void runPixels(const Share &share, const Windows &windows, Range pixels) const {
+    if (share.blocks.size() == 0 || pixels.size() == 0)
       return;
-    int64_t rows = std::min(ceilDiv(piecePixels - 1, width().outputs) + 1, height().outputs);
-    stagedBytes = alignUp(sourceRows({0, rows}).size() * rowStep);
-    scratchBytes = split.teams() * stagedBytes;
+    const auto &[batch, depth, height, width] = windows.sweep.axes;
+    forEachImage(pixels, height.outputs * width.outputs, [&](int64_t plane, Range some) {
+      Sweep::Position start = {plane / depth.outputs, plane % depth.outputs, 0, 0};
+      for (int64_t piece = 0, pieces = ceilDiv(some.size(), windows.piecePixels); piece < pieces;
+           ++piece)
+        runPiece(share, windows, start, some.share(piece, pieces));
+    });
   }
 
-  /// Blocks x taps x words x filters, with the channels of a word innermost. For planes, words come
-  /// before taps.
-  void askForPacking(const Layout &weight) {
-    int64_t perWord = Product::wordBytes / elementBytes, wordStep = blockWidth * perWord;
-    Packing packing{{filters, weight.shape[1], sweep.taps()},
-                    {blockBytes / elementBytes, (goesByPlanes ? sweep.taps() : 1) * wordStep,
-                     (goesByPlanes ? 1 : words) * wordStep},
-                    {0, 1},
-                    {blockWidth, perWord}};
-    if (weight.packing != packing)
-      repacking = packing;
-  }
-
-  Range sourceRows(Range rows) const {
-    return {height().source(rows.begin, 0), height().source(rows.end - 1, height().taps - 1) + 1};
-  }
-
-  void runPiece(const Buffers &buffers, const Finish &bound, int64_t image, Range pixels, Range own,
-                std::byte *staged) const {
-    const int64_t columns = width().outputs, row = pixels.begin / columns,
-                  column = pixels.begin % columns,
-                  place = (image * height().outputs * columns + pixels.begin) * filters;
+  /// `pixels` lie in one plane of results.
+  void runPiece(const Share &share, const Windows &windows, const Sweep::Position &plane,
+                Range pixels) const {
+    const auto &[batch, depth, height, width] = windows.sweep.axes;
+    const Range rows{pixels.begin / width.outputs, ceilDiv(pixels.end, width.outputs)};
     const std::byte *input =
-        buffers.input<std::byte>(Data) + image * sweep.axes[Batch].inputStep * elementBytes;
-    if (stage)
-      stage->write(input, sourceRows({row, ceilDiv(pixels.end, columns)}), staged);
-    input = stage ? staged : input + row * height().stride * rowStep;
-    for (int64_t block = own.begin; block < own.end; ++block) {
-      const std::byte *weights = buffers.input<std::byte>(Weight) + block * blockBytes;
-      (elementBytes == 1 ? multiplyBytes : multiplyFloats)(
-          {.input = input + column * width().stride * pixelStep,
-           .pixels = pixels.size(),
-           .pixelStep = width().stride * pixelStep,
-           .width = columns,
+        windows.open(share.buffers.input<std::byte>(Data), plane, rows, share.staged);
+    auto multiplyFrom = [&](int64_t block, int64_t row, int64_t column, int64_t count) {
+      const std::byte *weights = share.buffers.input<std::byte>(Weight) + block * weight.blockBytes;
+      (weight.elementBytes == 1 ? multiplyBytes : multiplyFloats)(
+          {.input = input + (row - rows.begin) * windows.rowStep + column * windows.pixelStep +
+                    block / weight.blocks * weight.channels,
+           .pixels = count,
+           .pixelStep = windows.pixelStep,
+           .width = width.outputs,
            .column = column,
-           .rowStep = height().stride * rowStep,
-           .segments = segments,
-           .depth = depth,
+           .rowStep = windows.rowStep,
+           .segments = windows.segments,
+           .depth = windows.depth,
            .weights = weights,
-           .blockWidth = blockWidth,
-           .filters = {block * blockWidth, std::min((block + 1) * blockWidth, filters)},
-           .upcoming = {weights + blockBytes, static_cast<size_t>(blockBytes)},
-           .place = place,
-           .placeStep = filters,
-           .finish = bound});
+           .blockWidth = weight.blockWidth,
+           .filters = filtersOf(block),
+           .upcoming = {weights + weight.blockBytes, static_cast<size_t>(weight.blockBytes)},
+           .place = windows.sweep.outputOffset({plane[Batch], plane[Depth], row, column}),
+           .placeStep = isTransposed ? width.outputStep : weight.groups * weight.filters,
+           .finish = share.finish,
+           .hasNarrowWeights = hasNarrowWeights});
+    };
+    const int64_t firstColumn = pixels.begin % width.outputs;
+    for (int64_t block = share.blocks.begin; block < share.blocks.end; ++block) {
+      // A phase's results lie evenly apart only within a row.
+      if (isTransposed)
+        forEachImage(pixels, width.outputs, [&](int64_t row, Range columns) {
+          multiplyFrom(block, row, columns.begin, columns.size());
+        });
+      else
+        multiplyFrom(block, rows.begin, firstColumn, pixels.size());
     }
     if (activation.needsPass())
-      activation.applyToRows(buffers.output() + place, pixels.size(), filters,
-                             {own.begin * blockWidth, std::min(own.end * blockWidth, filters)});
+      activation.applyToRows(
+          share.buffers.output() +
+              windows.sweep.outputOffset({plane[Batch], plane[Depth], rows.begin, firstColumn}),
+          pixels.size(), weight.filters,
+          {filtersOf(share.blocks.begin).begin, filtersOf(share.blocks.end - 1).end});
   }
 
-  Sweep sweep;
+  Range filtersOf(int64_t block) const {
+    int64_t first = block / weight.blocks * weight.filters,
+            begin = first + block % weight.blocks * weight.blockWidth;
+    return {begin, std::min(begin + weight.blockWidth, first + weight.filters)};
+  }
+
+  BlockedWeight weight;
   Finish finish;
   Activation activation;
-  /// `words` are those of one pixel.
-  int64_t elementBytes, filters, blockWidth, blocks, words, blockBytes;
-  std::optional<Stage> stage;
-  /// Of what the products read, in bytes.
-  int64_t pixelStep = 0, rowStep = 0;
-  bool goesByPlanes = false;
-  Shape segments;
-  int64_t depth = 0;
+  /// Of all groups.
+  int64_t blocks;
+  bool isTransposed, hasNarrowWeights;
+  /// One, unless it is transposed. The first is the largest.
+  std::vector<Windows> phases;
   WorkSplit split;
-  int64_t piecePixels = 0, stagedBytes = 0;
+  int64_t stagedBytes = 0;
 };
 
 } // namespace
@@ -178,10 +140,10 @@ private:
 Selection selectProductLayer(const Call &call, const LinearLayer &layer) {
   std::optional<Layout> input = asImages(layer, call.inputs[Data]),
                         output = asImages(layer, call.outputs[0]);
-  bool isExact = !layer.isInteger || call.has("narrow_weight") || addsBytesExactly();
-  if (!input || !output || !output->isChannelsLast() || !isExact || layer.groups > 1 ||
-      layer.kind == LinearLayer::Transposed || layer.window.rank() > 2 || !isPackable(call) ||
-      !Finish::suits(call, layer))
+  bool isPlain =
+      layer.groups == 1 && layer.kind != LinearLayer::Transposed && layer.window.rank() <= 2;
+  if (!input || !output || !output->isChannelsLast() || !(layer.isInteger || isPlain) ||
+      !isPackable(call) || !Finish::suits(call, layer))
     return nullptr;
   return std::make_unique<ProductLayer>(call, layer, *input, *output);
 }

@@ -16,7 +16,7 @@ namespace nncc::cpu::conv::HWY_NAMESPACE {
 /// four rows. Otherwise it holds a float, in which sums of so few int8 products are exact.
 template <typename Input, int size>
 struct Column {
-  static constexpr bool hasQuads = hasVnni && std::is_integral_v<Input>;
+  static constexpr bool hasQuads = HWY_TARGET == HWY_AVX3_DL && std::is_integral_v<Input>;
   static constexpr int words = hasQuads ? (size + 3) / 4 : size;
   using Word = std::conditional_t<hasQuads, Integers, Floats>;
 

@@ -17,11 +17,11 @@ public:
   SlidingLayer(const Call &call, const LinearLayer &layer)
       : sweep(Sweep::of(layer.window, call.inputs[Data], call.outputs[0])),
         finish(Finish::of(call, layer)), activation(layer.activation), channels(layer.groups),
-        weightStep(alignUp(channels * sizeof(float)) / sizeof(float)),
         elementBytes(sizeOf(call.inputs[Data].type)), padValue(layer.padValue),
         teams(usefulWorkers(call.outputs[0].elements())) {
     name = layer.isInteger ? "simd:int8_depthwise_conv" : "simd:depthwise_conv";
-    Packing packing{{channels, sweep.taps()}, {0, weightStep}, {0}, {weightStep}};
+    Packing packing = depthwisePacking(layer);
+    weightStep = packing.blockSizes[0];
     if (call.inputs[Weight].packing != packing)
       repacking = packing;
   }
@@ -48,7 +48,7 @@ private:
   Sweep sweep;
   Finish finish;
   Activation activation;
-  int64_t channels, weightStep, elementBytes;
+  int64_t channels, weightStep = 0, elementBytes;
   uint8_t padValue;
   int teams;
 };

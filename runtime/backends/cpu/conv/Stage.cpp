@@ -12,7 +12,7 @@ Stage::Stage(const Sweep &sweep, const Layout &image, uint8_t padByte)
       sourceChannelStep(hasAdjacentChannels(image) ? 1 : image.strides[1]),
       elementBytes(sizeOf(image.type)),
       columns(width.source(width.outputs - 1, width.taps - 1) + 1 - width.origin),
-      inside{std::min(-width.origin, columns), std::min(width.inputs - width.origin, columns)},
+      inside(Range{-width.origin, width.inputs - width.origin}.within({0, columns})),
       padByte(padByte) {
   bool keepsPlanes = sourceChannelStep != 1 && elementBytes == Product::wordBytes;
   int64_t allChannels = ceilDiv(channels * elementBytes, Product::wordBytes) * Product::wordBytes;
@@ -23,7 +23,7 @@ Stage::Stage(const Sweep &sweep, const Layout &image, uint8_t padByte)
 
 void Stage::write(const std::byte *image, Range rows, std::byte *staged) const {
   for (int64_t row = rows.begin; row < rows.end; ++row, staged += rowStep) {
-    if (!height.holds(row)) {
+    if (!image || !height.holds(row) || inside.size() == 0) {
       std::memset(staged, padByte, rowStep);
       continue;
     }
@@ -31,7 +31,8 @@ void Stage::write(const std::byte *image, Range rows, std::byte *staged) const {
       std::memset(plane, padByte, inside.begin * pixelStep);
       std::memset(plane + inside.end * pixelStep, padByte, (columns - inside.end) * pixelStep);
     }
-    writeRow(image + row * height.inputStep * elementBytes, staged + inside.begin * pixelStep);
+    int64_t first = row * height.inputStep + (width.origin + inside.begin) * width.inputStep;
+    writeRow(image + first * elementBytes, staged + inside.begin * pixelStep);
   }
 }
 

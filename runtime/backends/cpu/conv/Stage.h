@@ -8,10 +8,10 @@ namespace nncc::cpu::conv {
 /// out, and in int8 with whole words of channels.
 class Stage {
 public:
-  /// `sweep` is of a convolution on `image`, in at most two dimensions.
+  /// `sweep` is of a convolution on `image`. A volume is copied a plane at a time.
   Stage(const Sweep &sweep, const Layout &image, uint8_t padByte);
 
-  /// `rows` may reach into the padding.
+  /// `rows` may reach into the padding. A null image is all padding.
   void write(const std::byte *image, Range rows, std::byte *staged) const;
 
   /// Of the copy, in bytes. Floats whose channels lie apart keep them so.

@@ -36,6 +36,14 @@ struct Axis {
     return origin + output * stride + tap * dilation;
   }
   bool holds(int64_t source) const { return Range{0, inputs}.contains(source); }
+  /// All that the windows of some outputs cover.
+  Range sourcesOf(Range some) const {
+    return {source(some.begin, 0), source(some.end - 1, taps - 1) + 1};
+  }
+  bool readsPadding() const {
+    Range read = sourcesOf({0, outputs});
+    return read.begin < 0 || read.end > inputs;
+  }
   /// The outputs for which `tap` reads the input rather than padding.
   Range outputsReading(int64_t tap) const;
 };

@@ -8,7 +8,7 @@ namespace nncc::cpu::conv {
 /// How many workers should share a layer. Waking them would take longer than a small one does.
 inline int teamsFor(double products, int64_t weights) {
   constexpr double smallLayer = 1 << 18;
-  return products < smallLayer && weights < smallLayer / 4 ? 1 : omp_get_max_threads();
+  return products < smallLayer && weights < smallLayer / 4 ? 1 : workerCount();
 }
 
 /// How teams share a layer: each takes some of its pixels and some of its blocks of filters.

@@ -22,7 +22,7 @@ int64_t spaced(int64_t floats) {
 
 class WinogradLayer final : public Implementation {
 public:
-  WinogradLayer(const Call &call, const LinearLayer &layer, int64_t mostScratch)
+  WinogradLayer(const Call &call, const LinearLayer &layer)
       : sweep(Sweep::of(layer.window, call.inputs[Data], call.outputs[0])),
         finish(Finish::of(call, layer)), activation(layer.activation),
         channels(call.inputs[Data].shape[1]), filters(call.outputs[0].shape[1]),
@@ -31,7 +31,7 @@ public:
         across(ceilDiv(sweep.axes[Width].outputs, patchSize)),
         patches(sweep.axes[Batch].outputs * down * across) {
     name = "simd:winograd";
-    shareWork(mostScratch);
+    shareWork();
     int64_t tapStep = blockWidth, channelStep = winograd::taps * tapStep;
     Packing packing{{filters, channels, winograd::taps},
                     {channels * channelStep, channelStep, tapStep},
@@ -54,7 +54,7 @@ public:
 private:
   static constexpr int64_t widestBlock = 32;
 
-  void shareWork(int64_t mostScratch) {
+  void shareWork() {
     // Transforming a weight costs about what fetching its 36 points would.
     int teams = teamsFor(static_cast<double>(patches) * points * channels * filters,
                          winograd::taps * channels * filters);
@@ -67,15 +67,11 @@ private:
     partChannels = ceilDiv(channels, ceilDiv(channels, mostChannels));
     patchStep = spaced(channels);
     weightStep = spaced(partChannels * blockWidth);
-    // On fewer workers than it was planned for, each may have more patches, but no more room.
-    piecePatches = std::min(ceilDiv(patches, split.pixelTeams), mostPatches) + 1;
-    do {
-      --piecePatches;
-      inputStep = spaced(piecePatches * patchStep);
-      sumStep = spaced(piecePatches * blockWidth);
-      scratch = TeamScratch(points * (inputStep + weightStep + sumStep));
-      scratchBytes = teams * scratch.bytes;
-    } while (scratchBytes > mostScratch && piecePatches > 1);
+    piecePatches = std::min(ceilDiv(patches, split.pixelTeams), mostPatches);
+    inputStep = spaced(piecePatches * patchStep);
+    sumStep = spaced(piecePatches * blockWidth);
+    scratch = TeamScratch(points * (inputStep + weightStep + sumStep));
+    scratchBytes = teams * scratch.bytes;
   }
 
   /// Calls `visitor(image, patch, number)`, where the last counts from the first of `some`.
@@ -116,14 +112,12 @@ private:
   /// Each point's product also fetches a share of the weights that are `upcoming`.
   void multiplyPoints(const float *inputs, const float *weights, float *sums, int64_t count,
                       Range part, const float *upcoming) const {
-    static constexpr int64_t oneSegment[] = {0};
     size_t fetched = partChannels * winograd::taps * blockWidth / points;
     for (int64_t point = 0; point < points; ++point)
       multiplyFloats(
           {.input = reinterpret_cast<const std::byte *>(inputs + point * inputStep + part.begin),
            .pixels = count,
            .pixelStep = patchStep * Product::wordBytes,
-           .segments = oneSegment,
            .depth = part.size(),
            .weights = reinterpret_cast<const std::byte *>(weights + point * weightStep),
            .blockWidth = blockWidth,
@@ -157,12 +151,11 @@ private:
 
 } // namespace
 
-Selection selectWinogradLayer(const Call &call, const LinearLayer &layer,
-                              std::optional<int64_t> plannedScratch) {
+Selection selectWinogradLayer(const Call &call, const LinearLayer &layer) {
   if (!call.has("winograd") || !layer.suitsWinograd() || !hasAdjacentChannels(call.inputs[Data]) ||
       !call.outputs[0].isChannelsLast() || !isPackable(call) || !Finish::suits(call, layer))
     return nullptr;
-  return std::make_unique<WinogradLayer>(call, layer, plannedScratch.value_or(maxElements));
+  return std::make_unique<WinogradLayer>(call, layer);
 }
 
 } // namespace nncc::cpu

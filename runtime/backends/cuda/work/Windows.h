@@ -93,7 +93,7 @@ struct Pooling {
       int64_t count = 0, at = output[axis + 2] * window.strides[axis] - window.pads[axis];
       for (int64_t tap = 0; tap < window.kernel[axis]; ++tap, at += window.dilations[axis])
         count += at >= -countedBefore[axis] && at < window.inputs[axis] + countedAfter[axis];
-      product *= count;
+      product *= std::max<int64_t>(count, 1);
     }
     return product;
   }
