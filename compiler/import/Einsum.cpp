@@ -13,10 +13,11 @@ struct Term {
   std::string letters;
 
   bool has(char letter) const { return llvm::is_contained(letters, letter); }
+  int64_t sizeOf(char letter) const { return nn::sizeAlong(value, letters.find(letter)); }
   Shape sizesOf(StringRef some) const {
     Shape sizes;
     for (char letter : some)
-      sizes.push_back(nn::sizeAlong(value, letters.find(letter)));
+      sizes.push_back(sizeOf(letter));
     return sizes;
   }
 };
@@ -51,7 +52,10 @@ Value arrange(Builder &b, const Term &term, StringRef letters) {
 /// Multiplies two terms, keeping the axes in `wanted`.
 Term contract(Builder &b, const Term &x, const Term &y, StringRef wanted) {
   std::string batch = filter(x.letters, [&](char c) { return y.has(c) && wanted.contains(c); });
-  std::string inner = filter(x.letters, [&](char c) { return y.has(c) && !wanted.contains(c); });
+  // Where one term has size 1, the other is summed alone.
+  std::string inner = filter(x.letters, [&](char c) {
+    return y.has(c) && !wanted.contains(c) && x.sizeOf(c) == y.sizeOf(c);
+  });
   std::string rows = filter(x.letters, [&](char c) { return !y.has(c) && wanted.contains(c); });
   std::string columns = filter(y.letters, [&](char c) { return !x.has(c) && wanted.contains(c); });
   auto asMatrices = [&](const Term &term, const std::string &first, const std::string &second) {
@@ -65,6 +69,17 @@ Term contract(Builder &b, const Term &x, const Term &y, StringRef wanted) {
   llvm::append_range(shape, x.sizesOf(rows));
   llvm::append_range(shape, y.sizesOf(columns));
   return {b.reshape(product, shape), batch + rows + columns};
+}
+
+void requireMatchingSizes(ArrayRef<Term> terms) {
+  std::map<char, int64_t> sizes;
+  for (const Term &term : terms)
+    for (char letter : term.letters)
+      if (int64_t size = term.sizeOf(letter); size != 1) {
+        int64_t earlier = sizes.emplace(letter, size).first->second;
+        require(earlier == size, "'{}' has the sizes {} and {}",
+                llvm::isAlpha(letter) ? std::string{letter} : "...", earlier, size);
+      }
 }
 
 } // namespace
@@ -90,6 +105,7 @@ Value einsum(Builder &b, StringRef spaced, ValueRange operands) {
             "'{}' takes a diagonal, which is not supported", subscript.str());
     all += term.letters;
   }
+  requireMatchingSizes(terms);
   std::string once =
       filter(all, [&](char c) { return llvm::isAlpha(c) && llvm::count(all, c) == 1; });
   llvm::sort(once);
@@ -97,6 +113,8 @@ Value einsum(Builder &b, StringRef spaced, ValueRange operands) {
       spellOut(StringRef(equation).contains("->") ? right.str() : "..." + once, ellipsisRank);
   require(llvm::all_of(result, [&](char c) { return llvm::is_contained(all, c); }),
           "the result of '{}' has a letter that no operand has", equation);
+  require(llvm::all_of(result, [&](char c) { return llvm::count(result, c) == 1; }),
+          "the result of '{}' repeats a letter", equation);
 
   Term total = terms[0];
   all.erase(0, total.letters.size());

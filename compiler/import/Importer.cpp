@@ -1,5 +1,6 @@
 #include "compiler/import/Importer.h"
 
+#include "compiler/import/SmallerBatch.h"
 #include "compiler/mxnet/Importer.h"
 #include "compiler/onnx/Importer.h"
 #include "runtime/core/MappedFile.h"
@@ -116,6 +117,15 @@ ElementType computedType(mlir::MLIRContext *context, io::StoredType stored) {
   return stored.computedAs();
 }
 
+Value castAs(nn::Builder &b, Value input, io::StoredType stored) {
+  Value result = b.cast(input, computedType(b.ops.getContext(), stored));
+  if (!stored.isConvertedFloat() || stored.bytes != 2)
+    return result;
+  return b.map(stored.kind == io::StoredType::BFloat ? Function::RoundToBfloat
+                                                     : Function::RoundToHalf,
+               result);
+}
+
 std::string formatNames(ArrayRef<std::string> names) {
   constexpr size_t width = 100;
   std::string paragraph, line;
@@ -196,6 +206,8 @@ mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
     FuncOp function = importer->import(context, shapes, mode).release();
     function.setName(name);
     module->push_back(function);
+    if (!options.mode.trains && readsBatchSize(*importer, function))
+      function->setAttr(nn::NNDialect::readsBatchAttribute, mlir::UnitAttr::get(&context));
   };
   for (auto [index, shapes] : llvm::enumerate(options.shapes))
     add(index == 0 ? "forward" : text("forward_{}", index), shapes, options.mode);

@@ -105,6 +105,9 @@ void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
 /// The type that `stored` is computed in. Tells the user if that makes a float another width.
 ElementType computedType(mlir::MLIRContext *context, io::StoredType stored);
 
+/// Casts to the type that `stored` is computed in, and rounds as a 16-bit float would.
+Value castAs(nn::Builder &b, Value input, io::StoredType stored);
+
 /// The manual's page on which operators can be imported.
 std::string describeOperators();
 /// Names as a Markdown paragraph.

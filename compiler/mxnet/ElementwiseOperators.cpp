@@ -227,7 +227,7 @@ void addElementwiseOperators(OperatorTable &table) {
   table.add("Activation _npx_activation", activation);
   table.add("LeakyReLU _npx_leaky_relu", leakyRelu);
   table.add("Cast cast amp_cast _npi_cast _npx_cast _npi_amp_cast", [](Node &node, Builder &b) {
-    return b.cast(node.input(), computedType(b.ops.getContext(), node.storedType("dtype")));
+    return castAs(b, node.input(), node.storedType("dtype"));
   });
   table.add("amp_multicast _npi_amp_multicast", [](Node &node, Builder &) {
     node.ignore({"num_outputs", "cast_narrow"});

@@ -1,5 +1,6 @@
 #include "compiler/import/Layers.h"
 #include "compiler/onnx/Operators.h"
+#include "compiler/onnx/Tensor.h"
 
 namespace nncc::onnx {
 
@@ -22,8 +23,16 @@ static Value rightOperand(Node &node, Builder &b) {
 
 static Value power(Node &node, Builder &b) {
   Value base = node.input(0), exponent = rightOperand(node, b);
-  ElementType type = typeOf(exponent) == ElementType::F32 ? ElementType::F32 : typeOf(base);
-  return b.cast(b.map(Pow, {b.cast(base, type), b.cast(exponent, type)}), typeOf(base));
+  auto raiseAs = [&](ElementType type) {
+    return b.cast(b.map(Pow, {b.cast(base, type), b.cast(exponent, type)}), typeOf(base));
+  };
+  if (typeOf(base) == ElementType::F32)
+    return raiseAs(ElementType::F32);
+  if (typeOf(exponent) != ElementType::F32)
+    return raiseAs(ElementType::I64);
+  // A float would lose the last digits of a large whole power.
+  Value isWhole = b.map(Equal, {exponent, b.map(Abs, b.map(Floor, exponent))});
+  return b.select(isWhole, raiseAs(ElementType::I64), raiseAs(ElementType::F32));
 }
 
 static Value clip(Node &node, Builder &b) {
@@ -37,10 +46,18 @@ static Value clip(Node &node, Builder &b) {
   return low ? b.map(Max, {x, low}) : high ? b.map(Min, {x, high}) : x;
 }
 
+/// In training, equal operands of a minimum or a maximum share its gradient, as in PyTorch.
+static Value combine(Node &node, Builder &b, Function function, Value x, Value y) {
+  Value result = b.map(function, {x, y});
+  if (function == Add || !node.mode.trains || typeOf(x) != ElementType::F32)
+    return result;
+  return b.select(b.map(Equal, {x, y}), b.add(b.mul(x, 0.5), b.mul(y, 0.5)), result);
+}
+
 static Value combineAll(Node &node, Builder &b, Function function) {
   Value total;
   for (Value input : node.inputs())
-    total = total ? b.map(function, {total, input}) : input;
+    total = total ? combine(node, b, function, total, input) : input;
   return total;
 }
 
@@ -150,11 +167,12 @@ void addElementwiseOperators(OperatorTable &table) {
   // These attributes are for 8-bit floats, which are refused.
   table.add("Cast", [](Node &node, Builder &b) {
     node.ignore({"saturate", "round_mode"});
-    return b.cast(node.input(), node.type("to"));
+    return castAs(b, node.input(), storedTypeOf(node.integer("to")));
   });
   table.add("CastLike", [](Node &node, Builder &b) {
     node.ignore({"saturate", "round_mode"});
-    return b.cast(node.input(0), typeOf(node.input(1)));
+    io::StoredType computed = io::StoredType::of(typeOf(node.input(1)));
+    return castAs(b, node.input(0), node.arguments[1].floatType.value_or(computed));
   });
 }
 

@@ -156,7 +156,7 @@ public:
                              "model's own values",
                              options.params, notGiven.size(), notGiven.front()));
     Network network(context, mode);
-    std::map<std::string, Value> inputs = addInputs(network, shapes);
+    std::map<std::string, Datum> inputs = addInputs(network, shapes);
     Scope::Shared shared{model, tensors, network, [&](const std::string &name) {
                            return inputs.contains(name) ? inputs[name] : addWeight(network, name);
                          }};
@@ -216,14 +216,14 @@ private:
     unsupported.report();
   }
 
-  std::map<std::string, Value> addInputs(Network &network, const InputShapes &shapes) const {
+  std::map<std::string, Datum> addInputs(Network &network, const InputShapes &shapes) const {
     std::vector<std::string> names;
     for (const auto &input : model.graph().input())
       names.push_back(input.name());
     requireKnownInputs(options, shapes, names);
 
     ShapeBinding binding(model.graph(), shapes);
-    std::map<std::string, Value> inputs;
+    std::map<std::string, Datum> inputs;
     for (const auto &input : model.graph().input()) {
       const std::string &name = input.name();
       bool isFixed = options.constants.contains(name);
@@ -233,24 +233,24 @@ private:
         continue;
       network.atNode(name, "input", [&] {
         require(input.type().has_tensor_type(), "an input must be a tensor");
-        ElementType type = computedType(network.builder.ops.getContext(),
-                                        storedTypeOf(input.type().tensor_type().elem_type()));
+        io::StoredType stored = storedTypeOf(input.type().tensor_type().elem_type());
+        ElementType type = computedType(network.builder.ops.getContext(), stored);
         if (isFixed)
           requireDeclaredShape(input, options.constants.at(name).shape);
-        inputs[name] = isFixed
-                           ? network.builder.constant(options.constants.at(name).as(type))
-                           : network.addInput(name, type, binding.shapeOf(input), inputs.size());
+        Value value = isFixed ? network.builder.constant(options.constants.at(name).as(type))
+                              : network.addInput(name, type, binding.shapeOf(input), inputs.size());
+        inputs[name] = Datum::storedAs(stored, value);
       });
     }
     return inputs;
   }
 
-  Value addWeight(Network &network, const std::string &name) {
-    Value weight;
+  Datum addWeight(Network &network, const std::string &name) {
+    Datum weight;
     if (initializers.contains(name))
       network.atNode(name, "weight", [&] {
-        computedType(network.builder.ops.getContext(),
-                     storedTypeOf(initializers[name]->data_type()));
+        io::StoredType stored = storedTypeOf(initializers[name]->data_type());
+        computedType(network.builder.ops.getContext(), stored);
         if (!weights.contains(name))
           weights[name] = tensors.take(*initializers[name]);
         // Exporters store literals as scalar initializers.
@@ -259,7 +259,8 @@ private:
           mlir::emitRemark(
               network.builder.ops.getUnknownLoc(),
               "weights with no axes do not train; give one the shape (1,) if it should");
-        weight = network.addWeight(name, weights[name], {.isFixed = isScalar});
+        weight =
+            Datum::storedAs(stored, network.addWeight(name, weights[name], {.isFixed = isScalar}));
       });
     return weight;
   }

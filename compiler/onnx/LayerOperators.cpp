@@ -91,6 +91,8 @@ static compose::Pooling readPooling(Node &node) {
     const auto &[strides, dilations, pads] = pooling.sliding;
     int64_t reach = pads[axis] + sizeAlong(node.input(), axis + 2);
     int64_t room = reach + pads[kernel.size() + axis] - extentOf(pooling.sliding, kernel, axis);
+    require(room > -strides[axis], "a {} window does not fit in the {} input", formatShape(kernel),
+            formatShape(shapeOf(node.input())));
     int64_t lastStart = ceilDiv(room, strides[axis]) * strides[axis];
     // A window that would start in the padding at the end is left out.
     pooling.overhang[axis] = lastStart < reach ? lastStart - room : 0;
@@ -247,7 +249,14 @@ void addLayerOperators(OperatorTable &table) {
   table.add("LpNormalization", [](Node &node, Builder &b) {
     Value norm = lpNorm(b, node.input(), node.integer("p", 2),
                         [&](Value x) { return b.reduce(Add, x, {node.integer("axis", -1)}); });
-    return b.select(b.map(Equal, {norm, 0}), 0, b.div(node.input(), norm));
+    // Dividing by zero would spoil the gradient even of a quotient that is not used.
+    return b.div(node.input(), b.select(norm, norm, INFINITY));
+  });
+  table.add("MeanVarianceNormalization", [](Node &node, Builder &b) {
+    // The standard's definition takes the mean's square from that of the squares, which cancel.
+    auto [mean, variance] =
+        moments(b, node.input(), node.has("axes") ? node.integers("axes") : Shape{0, 2, 3});
+    return b.div(b.sub(node.input(), mean), b.add(b.map(Sqrt, variance), 1e-9));
   });
   table.add("LRN", [](Node &node, Builder &b) {
     return compose::localResponseNorm(b, node.input(), node.integer("size"),

@@ -8,6 +8,7 @@ namespace nncc::onnx {
 const OperatorTable &OperatorTable::get() {
   static const OperatorTable table = [] {
     OperatorTable all;
+    addAttentionOperator(all);
     addControlOperators(all);
     addElementwiseOperators(all);
     addIndexOperators(all);

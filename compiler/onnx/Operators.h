@@ -15,8 +15,17 @@ struct Datum {
     return datum;
   }
 
+  static Datum storedAs(io::StoredType type, Value tensor) {
+    Datum datum(tensor);
+    if (type.computedAs() == ElementType::F32)
+      datum.floatType = type;
+    return datum;
+  }
+
   Value tensor;
   std::optional<SmallVector<Value>> sequence;
+  /// Of floats: the type that the model gives them, though all are computed as float32.
+  std::optional<io::StoredType> floatType;
 };
 
 /// The outputs of one node.
@@ -120,6 +129,7 @@ public:
   std::map<std::string, Entry> operators;
 };
 
+void addAttentionOperator(OperatorTable &table);
 void addControlOperators(OperatorTable &table);
 void addElementwiseOperators(OperatorTable &table);
 void addIndexOperators(OperatorTable &table);

@@ -107,8 +107,8 @@ Datum Scope::lookup(const std::string &name) {
     fail("it reads '{}', an optional output of {} that is not supported", name, found->second);
   if (parent)
     return parent->lookup(name);
-  Value global = isInFunction ? nullptr : shared.findGlobal(name);
-  require(static_cast<bool>(global),
+  Datum global = isInFunction ? Datum() : shared.findGlobal(name);
+  require(static_cast<bool>(global.tensor),
           "it reads '{}', which no earlier node, input or weight provides", name);
   return values[name] = global;
 }
@@ -183,7 +183,8 @@ Data Scope::convertSubgraph(const GraphProto &graph, const Data &arguments) {
   inner.callerAttributes = callerAttributes;
   for (const auto &initializer : graph.initializer())
     inner.values[initializer.name()] =
-        shared.network.builder.constant(shared.tensors.read(initializer));
+        Datum::storedAs(storedTypeOf(initializer.data_type()),
+                        shared.network.builder.constant(shared.tensors.read(initializer)));
   for (auto [input, argument] : llvm::zip(graph.input(), arguments))
     inner.values[input.name()] = argument;
   inner.convertNested(graph.node());
@@ -192,6 +193,22 @@ Data Scope::convertSubgraph(const GraphProto &graph, const Data &arguments) {
   for (const auto &output : graph.output())
     results.push_back(inner.lookup(output.name()));
   return results;
+}
+
+/// The type that the model gives a node's float results: that of an attribute, or of an input.
+static std::optional<io::StoredType> floatTypeOf(const NodeProto &node, const Data &arguments) {
+  if (node.op_type() == "CastLike")
+    return arguments[1].floatType;
+  for (const AttributeProto &attribute : node.attribute()) {
+    if (attribute.has_t())
+      return storedTypeOf(attribute.t().data_type());
+    if (llvm::is_contained({"to", "dtype", "output_dtype"}, attribute.name()) && attribute.i() != 0)
+      return storedTypeOf(attribute.i());
+  }
+  for (const Datum &argument : arguments)
+    if (argument.floatType)
+      return argument.floatType;
+  return std::nullopt;
 }
 
 Data Scope::apply(const NodeProto &stored, const Data &arguments) {
@@ -226,6 +243,9 @@ Data Scope::apply(const NodeProto &stored, const Data &arguments) {
     node.attributes[attribute.name()] = describe(attribute);
   Data results = entry->second.convert(node, builder);
   node.requireAllRead();
+  for (Datum &result : results)
+    if (!result.floatType && result.tensor && typeOf(result.tensor) == ElementType::F32)
+      result.floatType = floatTypeOf(stored, arguments);
   return results;
 }
 

@@ -33,7 +33,7 @@ public:
     TensorReader &tensors;
     Network &network;
     /// Finds a weight or an input of the main graph, when it is first used. Null if there is none.
-    std::function<Value(const std::string &)> findGlobal;
+    std::function<Datum(const std::string &)> findGlobal;
     int depth = 0;
     int64_t nodesLeft = limits::nodes;
   };

@@ -158,8 +158,16 @@ void AffineOp::differentiate(Backward &b) {
 
 void SoftmaxOp::differentiate(Backward &b) {
   Value y = getResult(), dy = b.take(y);
-  b.give(getInput(), getLog() ? b.sub(dy, b.mul(b.map(Exp, y), b.sum(dy, getAxes())))
-                              : b.mul(y, b.sub(dy, b.sum(b.mul(dy, y), getAxes()))));
+  // A row that is all masked out is NaN. A model that then selects another value wants no gradient.
+  bool isGuarded = llvm::any_of(y.getUsers(), [](Operation *user) {
+    auto map = dyn_cast<MapOp>(user);
+    return map && map.getFunction() == Function::Select;
+  });
+  Value shares = getLog() ? b.map(Function::Exp, y) : y;
+  if (isGuarded)
+    shares = b.select(b.map(Function::Equal, {shares, shares}), shares, 0.0);
+  b.give(getInput(), getLog() ? b.sub(dy, b.mul(shares, b.sum(dy, getAxes())))
+                              : b.mul(shares, b.sub(dy, b.sum(b.mul(dy, shares), getAxes()))));
 }
 
 void DropoutOp::differentiate(Backward &b) {

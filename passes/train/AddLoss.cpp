@@ -14,13 +14,58 @@ static void addSquaredError(FuncOp function, nn::Builder &b, Value output) {
                            b.mul(b.total(b.mul(error, error)), share));
 }
 
-/// A model that ends in a softmax over the classes must not get a second one.
-static Value logitsOf(Value output) {
-  auto softmax = output.getDefiningOp<nn::SoftmaxOp>();
-  Shape shape = shapeOf(output);
-  bool isOverClasses = softmax && llvm::is_contained(softmax.getAxes(), 1) &&
-                       elementCount(permuted(shape, softmax.getAxes())) == shape[1];
-  return isOverClasses ? softmax.getInput() : output;
+/// The axis that `view` moves the classes to, if they stay one axis.
+static std::optional<int64_t> classesAfter(Operation *view, int64_t axis) {
+  if (auto transpose = dyn_cast<nn::TransposeOp>(view))
+    return llvm::find(transpose.getPermutation(), axis) - transpose.getPermutation().begin();
+  Layout before = rowMajorLayout(view->getOperand(0)), after = rowMajorLayout(view->getResult(0));
+  for (int64_t other = 0; other < std::ssize(after.shape); ++other)
+    if (after.shape[other] == before.shape[axis] && after.strides[other] == before.strides[axis])
+      return other;
+  return std::nullopt;
+}
+
+/// Whether a softmax's groups lie along axis 1 after these views.
+static bool endsOverClasses(nn::SoftmaxOp softmax, ArrayRef<Operation *> views) {
+  auto axes = llvm::filter_to_vector(
+      softmax.getAxes(), [&](int64_t axis) { return nn::sizeAlong(softmax, axis) > 1; });
+  std::optional<int64_t> classes = axes.size() == 1 ? std::optional(axes[0]) : std::nullopt;
+  for (Operation *view : views)
+    classes = classes ? classesAfter(view, *classes) : std::nullopt;
+  // Several axes may become one.
+  Layout output =
+      rowMajorLayout((views.empty() ? softmax.getOperation() : views.back())->getResult(0));
+  std::optional<AxisSplit> split = splitAround(rowMajorLayout(softmax), softmax.getAxes());
+  return classes == 1 || (llvm::all_of(views, llvm::IsaPred<nn::ReshapeOp>) && split &&
+                          split->length == output.shape[1] && split->inner == output.strides[1]);
+}
+
+/// A model that ends in a softmax over the classes, or in its logarithm, must not get a second one.
+static Value logitsOf(nn::Builder &b, Value output) {
+  SmallVector<Operation *> views;
+  Operation *op = output.getDefiningOp();
+  for (; op; op = op->getOperand(0).getDefiningOp()) {
+    auto map = dyn_cast<nn::MapOp>(op);
+    if (isa<nn::ReshapeOp, nn::TransposeOp>(op))
+      views.insert(views.begin(), op);
+    else if (!map || !llvm::is_contained({Log, RoundToHalf, RoundToBfloat}, map.getFunction()))
+      break;
+  }
+  auto softmax = dyn_cast_if_present<nn::SoftmaxOp>(op);
+  if (!softmax)
+    return output;
+  if (!endsOverClasses(softmax, views)) {
+    mlir::emitWarning(softmax.getLoc(), "this softmax is not over the classes, which are along the "
+                                        "output's axis 1, so the loss adds another");
+    return output;
+  }
+  Value logits = softmax.getInput();
+  for (Operation *view : views) {
+    Operation *copy = b.ops.clone(*view);
+    copy->setOperand(0, logits);
+    logits = copy->getResult(0);
+  }
+  return logits;
 }
 
 static void addCrossEntropy(FuncOp function, nn::Builder &b, Value output) {
@@ -47,7 +92,7 @@ static void addCrossEntropy(FuncOp function, nn::Builder &b, Value output) {
   weight = b.div(weight, b.map(Max, {b.total(weight), 1}));
   Value isTarget = b.map(Equal, {b.cast(b.reshape(checked, labels), ElementType::F32),
                                  b.cast(b.alongAxis(classes, 1, shape.size()), ElementType::F32)});
-  Value logits = logitsOf(output), logs = b.softmax(logits, {1}, /*takeLog=*/true);
+  Value logits = logitsOf(b, output), logs = b.softmax(logits, {1}, /*takeLog=*/true);
   Value gradient = b.mul(b.sub(b.map(Exp, logs), b.select(isTarget, 1.0, 0.0)), weight);
   Value loss = b.map(Neg, b.total(b.mul(b.select(isTarget, logs, 0.0), weight)));
   b.ops.create<nn::HeadOp>(b.location, logits, gradient, loss);

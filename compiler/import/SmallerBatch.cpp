@@ -1,0 +1,164 @@
+#include "compiler/import/SmallerBatch.h"
+
+#include "runtime/core/Index.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+
+#include <cstring>
+#include <set>
+
+namespace nncc {
+namespace {
+
+/// Whether `part` holds the elements of `whole` that have the lowest indices.
+bool isCornerOf(const io::Array &part, const io::Array &whole) {
+  if (part.type != whole.type)
+    return false;
+  if (part.elements() == whole.elements())
+    return part.data == whole.data || std::ranges::equal(part.bytes(), whole.bytes());
+  if (!std::ranges::equal(part.shape, whole.shape, std::less_equal()))
+    return false;
+  const Layout layout = Layout::rowMajor(whole.type, whole.shape);
+  const int64_t size = sizeOf(whole.type);
+  const std::byte *next = part.bytes().data();
+  bool isEqual = true;
+  forEachIndex(part.shape, [&](Dims index) {
+    isEqual &= std::memcmp(next, &whole.bytes()[layout.offsetOf(index) * size], size) == 0;
+    next += size;
+  });
+  return isEqual;
+}
+
+/// Compares the graphs of one model for a whole batch and for fewer samples.
+class Comparison {
+public:
+  Comparison(FuncOp whole, FuncOp fewer)
+      : batch(shapeOf(whole.getArgument(0))[0]), samples(shapeOf(fewer.getArgument(0))[0]),
+        results(whole.front().getTerminator()->getOperands()),
+        fewerResults(fewer.front().getTerminator()->getOperands()) {
+    for (FuncOp function : {whole, fewer}) {
+      varying.insert(function.args_begin(), function.args_end());
+      for (Operation &op : function.getOps())
+        if (llvm::any_of(op.getOperands(), [&](Value x) { return varying.contains(x); }))
+          varying.insert(op.result_begin(), op.result_end());
+    }
+  }
+
+  bool agrees() {
+    for (auto [result, other] : llvm::zip(results, fewerResults)) {
+      // A plan gives a constant output whole.
+      if (!varying.contains(result) && result.getType() != other.getType())
+        return false;
+      pending.emplace_back(result, other);
+    }
+    while (!pending.empty())
+      if (Pair pair = pending.pop_back_val(); seen.insert(pair).second && !agreesAt(pair))
+        return false;
+    return true;
+  }
+
+private:
+  using Pair = std::pair<Value, Value>;
+
+  /// These fold away at some sizes, and change no value.
+  static Value skipViews(Value value) {
+    while (llvm::isa_and_present<nn::ReshapeOp, nn::BroadcastOp>(value.getDefiningOp()))
+      value = value.getDefiningOp()->getOperand(0);
+    return value;
+  }
+
+  static bool areAlike(Operation *a, Operation *b) {
+    return a && b && a->getName() == b->getName() && a->getNumOperands() == b->getNumOperands() &&
+           a->getAttrDictionary() == b->getAttrDictionary();
+  }
+
+  /// Leaves the operands pending.
+  bool agreesAt(Pair pair) {
+    auto [whole, fewer] = pair;
+    if (!varying.contains(whole) || !varying.contains(fewer))
+      return !varying.contains(whole) && !varying.contains(fewer) &&
+             (areBuiltAlike(whole, fewer) || isCornerOf(nn::evaluate(fewer), nn::evaluate(whole)));
+
+    int64_t all = elementCount(shapeOf(whole)), some = elementCount(shapeOf(fewer));
+    if (some != all && some != all / batch * samples)
+      return false;
+    whole = skipViews(whole);
+    fewer = skipViews(fewer);
+    if (auto input = dyn_cast<mlir::BlockArgument>(whole)) {
+      auto other = dyn_cast<mlir::BlockArgument>(fewer);
+      return other && other.getArgNumber() == input.getArgNumber();
+    }
+    if (!areAlike(whole.getDefiningOp(), fewer.getDefiningOp()))
+      return false;
+    for (auto [operand, other] :
+         llvm::zip(whole.getDefiningOp()->getOperands(), fewer.getDefiningOp()->getOperands()))
+      pending.emplace_back(operand, other);
+    return true;
+  }
+
+  /// Spares computing the many constants that only rearrange weights.
+  static bool areBuiltAlike(Value whole, Value fewer) {
+    if (!nn::dependsOnlyOnConstants(whole) || whole.getType() != fewer.getType())
+      return false;
+    auto a = whole.getDefiningOp<nn::ConstantOp>(), b = fewer.getDefiningOp<nn::ConstantOp>();
+    if (a && b)
+      return isCornerOf(nn::toArray(b.getValue()), nn::toArray(a.getValue()));
+    Operation *op = whole.getDefiningOp(), *other = fewer.getDefiningOp();
+    return areAlike(op, other) &&
+           llvm::all_of(llvm::zip(op->getOperands(), other->getOperands()), [](auto operands) {
+             return areBuiltAlike(std::get<0>(operands), std::get<1>(operands));
+           });
+  }
+
+  int64_t batch, samples;
+  ValueRange results, fewerResults;
+  /// In both graphs, what depends on an input.
+  llvm::DenseSet<Value> varying;
+  SmallVector<Pair> pending;
+  llvm::DenseSet<Pair> seen;
+};
+
+/// Null if the model has its batch size built in, and so says nothing of another.
+mlir::OwningOpRef<FuncOp> importFor(int64_t samples, Importer &importer, FuncOp function) {
+  const int64_t batch = shapeOf(function.getArgument(0))[0];
+  InputShapes shapes;
+  for (mlir::BlockArgument input : function.getArguments()) {
+    Shape &shape = shapes[inputName(function, input.getArgNumber())] = shapeOf(input);
+    if (!shape.empty() && shape[0] == batch)
+      shape[0] = samples;
+  }
+  mlir::ScopedDiagnosticHandler silence(function.getContext(), [](mlir::Diagnostic &) {});
+  try {
+    return importer.import(*function.getContext(), shapes, {});
+  } catch (const Error &) {
+    return nullptr;
+  }
+}
+
+/// The context would keep them to the end.
+void releaseConstants(FuncOp function) {
+  for (nn::ConstantOp constant : function.getOps<nn::ConstantOp>())
+    if (auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(constant.getValue()))
+      *resource.getRawHandle().getBlob() = mlir::AsmResourceBlob();
+}
+
+} // namespace
+
+bool readsBatchSize(Importer &importer, FuncOp function) {
+  if (function.getNumArguments() == 0 || rankOf(function.getArgument(0)) == 0)
+    return false;
+  const int64_t batch = shapeOf(function.getArgument(0))[0];
+  for (int64_t samples : std::set<int64_t>{1, 2, 3, batch / 2, batch - 1}) {
+    mlir::OwningOpRef<FuncOp> fewer =
+        samples >= 1 && samples < batch ? importFor(samples, importer, function) : nullptr;
+    if (!fewer)
+      continue;
+    bool agrees = Comparison(function, *fewer).agrees();
+    releaseConstants(*fewer);
+    if (!agrees)
+      return true;
+  }
+  return false;
+}
+
+} // namespace nncc

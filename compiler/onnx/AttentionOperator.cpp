@@ -1,0 +1,119 @@
+// The standard's own definition misplaces the causal mask of a cache with valid lengths, and gives
+// NaN for a query that sees no key. This follows its erratum, as ONNX Runtime and PyTorch do.
+
+#include "compiler/import/Tensors.h"
+#include "compiler/onnx/Operators.h"
+
+namespace nncc::onnx {
+namespace {
+
+using enum Function;
+using nn::sizeAlong;
+
+enum Input : uint8_t { Query, Key, Values, Mask, PastKey, PastValues, Lengths };
+
+/// As batch x heads x tokens x width.
+Value splitHeads(Node &node, Builder &b, Input input, const char *countName) {
+  Value x = node.input(input);
+  require(rankOf(x) == rankOf(node.input(Query)) && (rankOf(x) == 3 || rankOf(x) == 4),
+          "the queries, keys and values must all have 3 axes or all 4");
+  if (rankOf(x) == 4) {
+    require(node.integer(countName, sizeAlong(x, 1)) == sizeAlong(x, 1),
+            "{} differs from the input's {} heads", countName, sizeAlong(x, 1));
+    return x;
+  }
+  int64_t heads = node.integer(countName), width = sizeAlong(x, 2);
+  require(heads > 0 && width % heads == 0, "{} must divide the width of {}, got {}", countName,
+          width, heads);
+  return b.transpose(b.reshape(x, {sizeAlong(x, 0), sizeAlong(x, 1), heads, width / heads}),
+                     {0, 2, 1, 3});
+}
+
+Value withPast(Node &node, Builder &b, Input past, Value present) {
+  return node.optionalInput(past) ? b.concat({node.input(past), present}, 2) : present;
+}
+
+Value givenBias(Node &node, Builder &b, int64_t keys) {
+  Value mask = node.optionalInput(Mask);
+  if (!mask)
+    return nullptr;
+  Value bias = typeOf(mask) == ElementType::Bool ? b.select(mask, 0.0, -INFINITY)
+                                                 : b.cast(mask, ElementType::F32);
+  int64_t covered = sizeAlong(bias, -1);
+  bool broadcasts = covered == 1 && node.opset < 24;
+  if (covered >= keys || broadcasts)
+    return bias;
+  return compose::pad(b, bias, -1, 0, keys - covered, compose::PadMode::Constant,
+                      b.scalar(-INFINITY));
+}
+
+/// What to add to the scores, or null.
+Value biasFor(Node &node, Builder &b, Value scores) {
+  Value bias = givenBias(node, b, sizeAlong(scores, 3));
+  auto allowOnly = [&](Value isSeen) {
+    bias = b.select(isSeen, bias ? Builder::Operand(bias) : 0.0, -INFINITY);
+  };
+  Value key = compose::positionsAlong(b, scores, 3, ElementType::F32), lengths;
+  if (node.optionalInput(Lengths)) {
+    require(!node.optionalInput(PastKey), "nonpad_kv_seqlen and past_key exclude each other");
+    lengths = b.alongAxis(b.cast(node.input(Lengths), ElementType::F32), 0, 4);
+    allowOnly(b.map(Less, {key, lengths}));
+  }
+  if (node.flag("is_causal")) {
+    // The queries are the last of the valid tokens.
+    Value past = node.optionalInput(PastKey);
+    Value first = lengths ? b.sub(lengths, static_cast<double>(sizeAlong(scores, 2)))
+                          : b.scalar(past ? sizeAlong(past, 2) : 0);
+    Value query = b.add(compose::positionsAlong(b, scores, 2, ElementType::F32), first);
+    allowOnly(b.map(LessEqual, {key, query}));
+  }
+  return bias;
+}
+
+/// Each head of `shared` serves several consecutive ones of `x`, whose rows it multiplies at once.
+Value multiplyByGroups(Builder &b, Value x, Value shared) {
+  Shape shape = shapeOf(x);
+  int64_t groups = sizeAlong(shared, 1);
+  require(groups > 0 && shape[1] % groups == 0, "{} heads cannot share {} heads of keys", shape[1],
+          groups);
+  Value rows = b.reshape(x, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
+  shape[3] = sizeAlong(shared, 3);
+  return b.reshape(compose::matmul(b, rows, shared), shape);
+}
+
+Data attention(Node &node, Builder &b) {
+  node.ignore({"softmax_precision"});
+  require(!node.optionalInput(PastKey) == !node.optionalInput(PastValues),
+          "past_key and past_value must come together");
+  Value query = splitHeads(node, b, Query, "q_num_heads");
+  Value key = withPast(node, b, PastKey, splitHeads(node, b, Key, "kv_num_heads"));
+  Value values = withPast(node, b, PastValues, splitHeads(node, b, Values, "kv_num_heads"));
+
+  float scale = node.real("scale", 1 / std::sqrt(sizeAlong(query, 3)));
+  float cap = node.real("softcap", 0);
+  Value scores = multiplyByGroups(b, b.mul(query, scale), compose::swapAxes(b, key, 2, 3));
+  Value capped = cap > 0 ? b.mul(b.map(Tanh, b.div(scores, cap)), cap) : scores;
+  Value bias = biasFor(node, b, scores), biased = bias ? b.add(capped, bias) : capped;
+  require(shapeOf(biased) == shapeOf(scores), "a {} mask does not suit {} scores",
+          formatShape(shapeOf(bias ? bias : scores)), formatShape(shapeOf(scores)));
+  Value weights = b.softmax(biased, {3});
+  if (node.optionalInput(Mask) || node.optionalInput(Lengths))
+    weights = b.select(b.map(Equal, {b.reduce(Max, bias, {-1}), -INFINITY}), 0.0, weights);
+
+  Value result = multiplyByGroups(b, weights, values);
+  if (rankOf(node.input(Query)) == 3) {
+    Shape shape = shapeOf(result);
+    result =
+        b.reshape(b.transpose(result, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
+  }
+  const std::array stages = {scores, capped, biased, weights};
+  int64_t stage = node.integer("qk_matmul_output_mode", 0);
+  require(stage >= 0 && stage < std::ssize(stages), "there is no qk_matmul_output_mode {}", stage);
+  return SmallVector{result, key, values, stages[stage]};
+}
+
+} // namespace
+
+void addAttentionOperator(OperatorTable &table) { table.add("Attention", attention); }
+
+} // namespace nncc::onnx
