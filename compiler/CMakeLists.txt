@@ -5,3 +5,4 @@ find_package(ONNX CONFIG REQUIRED)
 nncc_mlir_library(nncc_compiler
   nncc_loader nncc_passes nlohmann_json::nlohmann_json MLIRParser MLIRTransforms
   ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+install(DIRECTORY licenses/ DESTINATION share/licenses/nncc COMPONENT compiler)

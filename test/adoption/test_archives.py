@@ -28,6 +28,24 @@ def test_tools_need_nothing_outside_the_archive(archive):
             assert library.startswith((str(archive), "/lib", "/usr/lib"))
 
 
+def assert_licences_cover(root):
+    folder = root / "share/licenses/nncc"
+    index = "".join(page.read_text() for page in folder.glob("README*"))
+    texts = set(re.findall(r"`(\S+\.txt)`", index))
+    if not list(root.glob("lib/libnncc_cuda*")):
+        texts.remove("CUDA.txt")
+    assert {file.name for file in folder.glob("*.txt") if file.stat().st_size > 400} == texts
+    covered = tuple(re.findall(r"`(lib[\w+]+)`", index))
+    bundled = [library.name for library in root.glob("lib/nncc/*.so*")]
+    assert bundled
+    assert [name for name in bundled if not name.startswith(covered)] == []
+
+
+def test_archives_hold_the_licences_of_what_they_bundle(archive, runtime_archive):
+    assert_licences_cover(archive)
+    assert_licences_cover(runtime_archive)
+
+
 def test_runtime_archive_has_no_compiler(runtime_archive):
     assert sorted(path.name for path in (runtime_archive / "bin").iterdir()) == [
         "nncc-inspect",
@@ -144,3 +162,4 @@ def test_wheel_in_a_new_environment():
         loading = f"import ctypes; ctypes.CDLL('{system}', ctypes.RTLD_GLOBAL)\n"
         assert succeed("new/bin/python", "-c", loading + script, bare=True).split() == ["1", "1"]
     assert list(Path("new").rglob("nncc/py.typed"))
+    assert_licences_cover(next(Path("new").rglob("share/licenses/nncc")).parents[2])

@@ -1,4 +1,6 @@
 import gc
+import multiprocessing
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +9,7 @@ from pathlib import Path
 import nncc
 import numpy as np
 import pytest
-from harness import Model, assert_close, concat_network, residual_network
+from harness import Model, assert_close, concat_network, residual_network, succeed
 
 
 class Foreign:
@@ -142,3 +144,47 @@ def test_errors_carry_the_message():
         plan.run(model.inputs, out={"y_output": np.zeros((4, 3))})
     with pytest.raises(nncc.Error, match="train=True"):
         plan.instance().update(0.1)
+
+
+def test_read_only_dlpack_tensor_is_not_written_to():
+    model = dense_network().save()
+    result = np.zeros((4, 3), "f")
+    result.flags.writeable = False
+    with pytest.raises(nncc.DataError, match="writable"):
+        nncc.compile("model.json").instance().run(model.inputs, out={"y_output": Foreign(result)})
+    assert not result.any()
+
+
+def test_step_with_a_nan_loss_changes_nothing():
+    model = residual_network(2).save()
+    plan = nncc.compile("model.json", train=True, options=["--optimizer=sgd"])
+    instance = plan.instance()
+    before = {name: value.copy() for name, value in instance.variables.items()}
+    spoilt = {"data": model.inputs["data"] * np.nan, "softmax_label": [1, 2]}
+    with pytest.raises(nncc.DataError, match="loss is nan"):
+        instance.step(spoilt, 0.1)
+    for name, value in before.items():
+        np.testing.assert_array_equal(instance.variables[name], value, name)
+
+
+def test_forked_child_runs_the_parents_instance():
+    model = residual_network().save()
+    instance = nncc.compile("model.json", options=["--threads=2"]).instance()
+    instance.run(model.inputs)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_close(instance.run(model.inputs), model.outputs()), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("library", sorted(Path("/usr/lib").glob("*/libstdc++.so.6")), ids=str)
+def test_imports_after_the_systems_cxx_library(library):
+    dense_network().save()
+    script = f"""if True:
+        import ctypes
+        ctypes.CDLL("{library}", ctypes.RTLD_GLOBAL)
+        import nncc
+        print(nncc.compile("model.json").run([[0] * 5])["y_output"].shape)"""
+    assert succeed(sys.executable, "-c", script).stdout == "(1, 3)\n"

@@ -20,7 +20,8 @@ class WheelHook(BuildHookInterface):
         for name in ("libnncc_runtime.so", "libnncc_runtime.a"):
             Path(self.folder.name, "lib", name).unlink()
         folders = {
-            f"{self.folder.name}/{name}": f"nncc/{name}" for name in ("bin", "lib", "include")
+            f"{self.folder.name}/{name}": f"nncc/{name}"
+            for name in ("bin", "lib", "include", "share")
         }
         build_data["force_include"] |= folders
         build_data |= {"pure_python": False, "tag": "py3-none-linux_x86_64"}
