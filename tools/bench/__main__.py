@@ -8,13 +8,14 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from tools.bench import training
 from tools.bench.int8 import fusion, memory
-from tools.bench.measure import Figures, Settings, measure
-from tools.bench.peers import contest
+from tools.bench.measure import measure
+from tools.bench.peers import busy, contest, published
 from tools.bench.report import print_verdicts
 from tools.bench.subjects import find_subjects
 from tools.bench.table import Table
+from tools.bench.timers import Figures, Settings
+from tools.bench.training import contest as training
 from tools.frameworks import mxnet_zoo
 from tools.frameworks.accuracy import Mismatch
 from tools.frameworks.environments import SetupError
@@ -36,6 +37,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--models", type=Path, metavar="DIR", help="with --zoo: MXNet models, one a subfolder")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--zoo", action="store_true", help="measure many more networks, at batch 1, instead")
+    instead("--published", action="store_true", help="measure models as published instead")
+    instead("--busy", action="store_true", help="measure beside busy processes instead")
     instead("--int8", choices=INT8_BENCHMARKS, help="run one of the int8 benchmarks instead")
     instead("--train", action="store_true", help="measure training under memory budgets instead")
     instead("--prepare", action="store_true", help="fill the cache for --zoo, and measure nothing")
@@ -46,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--seconds",
         type=float,
-        help="length of a turn (default: 0.4; --int8 fusion 0.03; --train 8)",
+        help="length of a turn (default: 0.4; --int8 fusion 0.03; --busy 2; --train 8)",
     )
     add("--batch", type=positive, help="with --train, another batch size, for a quick trial")
     add("--openvino", action="store_true", help="with --zoo, also measure OpenVINO")
@@ -57,7 +60,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.set_defaults(models=mxnet_zoo.DEFAULT_FOLDER, only=re.compile(""), nncc=[])
     arguments = parser.parse_args()
     if arguments.seconds is None:
-        arguments.seconds = 8 if arguments.train else 0.03 if arguments.int8 == "fusion" else 0.4
+        unusual = [(arguments.train, 8), (arguments.busy, 2), (arguments.int8 == "fusion", 0.03)]
+        arguments.seconds = next((seconds for applies, seconds in unusual if applies), 0.4)
     if arguments.rounds is None:
         arguments.rounds = 1 if arguments.train else 3
     if arguments.batch and not arguments.train:
@@ -82,6 +86,10 @@ def main() -> int:
     else:
         if arguments.int8:
             report = INT8_BENCHMARKS[arguments.int8](settings, arguments.only)
+        elif arguments.published:
+            report = published.run(settings, arguments.only)
+        elif arguments.busy:
+            report = busy.run(settings, arguments.only)
         elif arguments.train:
             report = training.run(settings, arguments.only, arguments.batch)
         else:
@@ -112,7 +120,7 @@ def measure_networks(arguments: argparse.Namespace, settings: Settings) -> Figur
             else:
                 results.append(measure(name, subject, settings))
                 table.print_row(results[-1])
-        except (ProgramError, WorkerError) as error:
+        except (ProgramError, WorkerError, Mismatch) as error:
             failures.append(name)
             print(f"{name} failed: {error}", flush=True)
     return {"networks": [asdict(result) for result in results], "failed": failures}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from tools.bench.timers import IN_FLOAT32, Comparison
 from tools.frameworks import mxnet_zoo, pytorch_zoo
-from tools.frameworks.accuracy import Mismatch, check_outputs
+from tools.frameworks.accuracy import Mismatch, check_detections, check_outputs
 from tools.frameworks.environments import MXNET, ONNX_RUNTIME
 from tools.frameworks.example import Example
 from tools.frameworks.jobs import Worker, WorkerError
@@ -22,6 +23,7 @@ class Subject:
     onnx_model: Path | None
     runs_in_mxnet: bool
     note: str = ""
+    comparison: Comparison = IN_FLOAT32
 
 
 def find_subjects(folder: Path) -> Iterator[tuple[str, Callable[[], Subject]]]:
@@ -45,7 +47,8 @@ def _from_mxnet(model: mxnet_zoo.Model) -> Subject:
     if whole.name == "detections":
         view = whole if whole.flops <= _FLOP_LIMIT else views[0]
         note = "not exported: a detector" if view is whole else "only up to non-maximum suppression"
-        return Subject(prepared.examples([view])[0], None, runs_in_mxnet=view is whole, note=note)
+        comparison = check_detections if view is whole else IN_FLOAT32
+        return Subject(prepared.examples([view])[0], None, view is whole, note, comparison)
     (example,) = prepared.examples([whole])
     try:
         return Subject(example, _verified_export(model.name, example), runs_in_mxnet=True)

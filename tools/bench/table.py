@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from tools.bench.measure import Result, Settings
+from tools.bench.measure import Result
+from tools.bench.timers import Settings
 
 _NAME_WIDTH = 26
 _PEER_TITLES = {"onnxruntime": "ORT", "mxnet": "MXNet", "openvino": "OpenVINO"}

@@ -72,15 +72,22 @@ PYTORCH = Environment(
         "numpy==2.4.6",
     ),
 )
+# The one above is pinned for its exporters. A peer is timed in its newest release.
+PYTORCH_PEER = Environment("pytorch-peer", ("torch==2.16.0", "torchvision==0.29.2", "numpy==2.4.6"))
 ONNX_RUNTIME = Environment(
     "onnxruntime",
-    ("onnxruntime==1.24.4", "huggingface-hub==0.36.0", "tokenizers==0.22.1", "numpy==2.4.6"),
+    ("onnxruntime==1.32.0", "huggingface-hub==0.36.0", "tokenizers==0.22.1", "numpy==2.4.6"),
 )
-OPENVINO = Environment("openvino", ("openvino==2026.4.1", "numpy==2.3.5"))
+OPENVINO = Environment("openvino", ("openvino==2026.5.1", "numpy==2.3.5"))
 ONNX_RUNTIME_QUANTIZER = Environment(
     "onnxruntime-quantizer",
-    ("onnxruntime==1.24.4", "onnx==1.20.1", "pillow==13.0.0", "numpy==2.4.6"),
+    ("onnxruntime==1.32.0", "onnx==1.20.1", "pillow==13.0.0", "numpy==2.4.6"),
     data_packages=("scikit-image==0.26.0", "scikit-learn==1.9.1"),
+)
+PUBLISHED_MODELS = Environment(
+    "published-models",
+    (*ONNX_RUNTIME_QUANTIZER.packages, "huggingface-hub==0.36.0"),
+    data_packages=("magika==1.0.3", "rapidocr-onnxruntime==1.4.4"),
 )
 OPENVINO_QUANTIZER = Environment("openvino-quantizer", (*OPENVINO.packages, "nncf==3.4.0"))
 MATPLOTLIB = Environment("matplotlib", ("matplotlib==3.10.7",))

@@ -114,6 +114,14 @@ def workload(network: str, shape: tuple[int, ...], **sizes: Any) -> tuple[Path, 
     return folder / "model.json", folder / "model.params"
 
 
+def workload_example(network: str, inputs: Path) -> Example:
+    """The same, with what MXNet computes from the `data` in that file."""
+    symbol, params = workload(network, load_arrays(inputs)["data"].shape)
+    job = {"symbol": symbol, "params": params, "inputs": inputs, "edges": None}
+    product = _RUNNER.produce_one(f"{network}-{inputs.stem}", job)
+    return Example(symbol, inputs, product.folder / EXPECTED_FILE, params)
+
+
 def mnist_digits() -> Path:
     """A folder with 5,000 digits as inputs, and their labels."""
     return Worker("mnist_digits", MXNET).produce_one("mnist", {"input": "data"}).folder

@@ -12,7 +12,7 @@ from tools.frameworks.pytorch_layers import Layer
 from tools.frameworks.workers.protocol import EXPECTED_FILE, INPUTS_FILE
 from tools.frameworks.workers.training_oracle import STATE_FILE
 
-Source = Literal["torchvision", "timm", "transformers", "onnx-file", "small"]
+Source = Literal["torchvision", "timm", "transformers", "whisper", "onnx-file", "small"]
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,9 @@ def export(networks: list[Network]) -> dict[Network, Product]:
 
 
 def export_module(
-    name: str, module: Layer, shape: tuple[int, ...], exporter: str = "training"
+    name: str, module: Layer, shape: tuple[int, ...], exporter: str = "training", batch: int = 2
 ) -> tuple[Path, Path]:
     """The ONNX file and the state of a module. An export for training takes any batch size."""
-    job = {"module": module, "shape": (1, *shape[1:]), "exporter": exporter}
+    job = {"module": module, "shape": (batch, *shape[1:]), "exporter": exporter}
     folder = Worker("pytorch_training_export", PYTORCH).produce_one(name, job).folder
     return folder / "model.onnx", folder / STATE_FILE

@@ -58,6 +58,8 @@ def main() -> int:
         ],
         "small models": [*measure, "small"],
     }
+    if not arguments.no_timing:
+        commands["CPU scaling"] = [sys.executable, str(BUNDLE / "scaling.py")]
     # Each has a process of its own, so that the device's memory is its alone.
     for case in json.loads((BUNDLE / "models/large.json").read_text()):
         for runtime in ["arena"] if arguments.no_timing else ["nncc", "pytorch"]:

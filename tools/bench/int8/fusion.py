@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.bench.measure import Settings, Timing, interleave, ratio, time_peer
 from tools.bench.report import Report
 from tools.bench.table import print_line
+from tools.bench.timers import Peer, Settings, Timer, Timing, interleave, ratio, within
 from tools.frameworks import int8, mxnet_zoo
-from tools.frameworks.accuracy import distance
+from tools.frameworks.accuracy import Mismatch
 from tools.frameworks.environments import MXNET, SetupError
 from tools.frameworks.nncc import Plan, temporary_plan
-from tools.frameworks.workers.protocol import save_arrays
+from tools.frameworks.workers.protocol import Arrays, save_arrays
 
 Shape = tuple[int, ...]
 
@@ -30,6 +30,7 @@ _GRID = [
 _VARIANTS = {"fused": ["--force-int8"], "unfused": ["--force-int8", *int8.UNFUSED]}
 _LEAST_NOISE = 0.03
 _TARGET_SPEEDUP = 1.5
+_MOST_ERROR = 0.05
 
 
 @dataclass(frozen=True)
@@ -69,15 +70,18 @@ def _measure_model(shapes: list[Shape], settings: Settings) -> Iterator[tuple[Sh
     mxnet_ms = {}
     if settings.mxnet:
         job = settings.peer_job(model=model, params=params, shapes=shapes)
-        mxnet_ms = dict(zip(shapes, time_peer(MXNET, job, "mxnet_int8_timing"), strict=True))
+        for shape, figures in zip(shapes, Peer("mxnet_int8_timing", MXNET).ask(job), strict=True):
+            if figures["error"] > _MOST_ERROR:
+                raise Mismatch(f"MXNet's error at {_name(shape)} is {figures['error']:.2g}")
+            mxnet_ms[shape] = figures["median_ms"]
     with temporary_plan() as fused, temporary_plan() as unfused:
         plans = {"fused": fused, "unfused": unfused}
         trial = _Trial(model, params, fused.folder / "ranges.csv", plans, settings)
         for sample_shape, group in groupby(shapes, key=lambda shape: shape[1:]):
-            errors = trial.calibrate((1, *sample_shape))
+            sample, exact = trial.calibrate((1, *sample_shape))
             for shape in group:
                 trial.compile(shape)
-                ours, base = trial.time()
+                ours, base = trial.time(shape[0], sample, exact)
                 yield (
                     shape,
                     _Row(
@@ -86,8 +90,8 @@ def _measure_model(shapes: list[Shape], settings: Settings) -> Iterator[tuple[Sh
                         gain=ratio(base, ours),
                         noise=_noise(ours, base),
                         mxnet_ms=mxnet_ms.get(shape),
-                        fused_error=errors["fused"],
-                        unfused_error=errors["unfused"],
+                        fused_error=ours.error,
+                        unfused_error=base.error,
                         fired=_writes_floats(fused) is True and _writes_floats(unfused) is False,
                     ),
                 )
@@ -101,8 +105,8 @@ class _Trial:
     plans: dict[str, Plan]
     settings: Settings
 
-    def calibrate(self, shape: Shape) -> dict[str, float]:
-        """Saves the ranges of one sample, and returns each variant's error on another."""
+    def calibrate(self, shape: Shape) -> tuple[np.ndarray, Arrays]:
+        """Saves the ranges of one sample. Returns another, and its result in float."""
         random, plan = np.random.default_rng(0), self.plans["fused"]
         seen, unseen = ({"data": random.random(shape, np.float32) * 2 - 1} for _ in range(2))
         samples = plan.folder / "calibration.npz"
@@ -111,21 +115,28 @@ class _Trial:
         self._compile(plan, shape, saving)
         samples.unlink()
         self._compile(plan, shape, [])
-        exact = plan.run(unseen)
-        self.compile(shape)
-        return {name: distance(plan.run(unseen), exact) for name, plan in self.plans.items()}
+        return unseen["data"], plan.run(unseen)
 
     def compile(self, shape: Shape) -> None:
         for name, plan in self.plans.items():
             self._compile(plan, shape, ["--int8", "--ranges", str(self.ranges), *_VARIANTS[name]])
 
-    def time(self) -> tuple[Timing, Timing]:
-        timers = {name: self.settings.timer(plan, {}) for name, plan in self.plans.items()}
-        fused, unfused = interleave(timers, self.settings.rounds).values()
+    def time(self, batch: int, sample: np.ndarray, exact: Arrays) -> tuple[Timing, Timing]:
+        inputs = {"data": np.repeat(sample, batch, axis=0)}
+        timers = {name: self._timer(plan, inputs, exact) for name, plan in self.plans.items()}
+        fused, unfused = interleave(timers, {}, self.settings.rounds).values()
         # Among a hundred shapes some lose by chance, so a loss has to repeat.
         if _is_slower(ratio(unfused, fused), _noise(fused, unfused)):
-            fused, unfused = interleave(timers, 2 * self.settings.rounds).values()
+            fused, unfused = interleave(timers, {}, 2 * self.settings.rounds).values()
         return fused, unfused
+
+    def _timer(self, plan: Plan, inputs: Arrays, exact: Arrays) -> Timer:
+        """The outputs are checked once, since saving them takes far longer than a round."""
+        ((name, samples),) = plan.run(inputs).items()
+        if not (samples == samples[:1]).all():
+            raise Mismatch("equal samples gave unequal results")
+        error = within(_MOST_ERROR)({name: samples[:1]}, exact)
+        return lambda: plan.report({}, self.settings.bench_options) | {"error": error}
 
     def _compile(self, plan: Plan, shape: Shape, options: list[str]) -> None:
         common = ["--params", str(self.params), "--shape", f"data={_name(shape)}"]

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from tools.bench.measure import Settings, time_peer
 from tools.bench.report import Report
 from tools.bench.table import print_line
+from tools.bench.timers import ROUNDED, Peer, Settings, Task
 from tools.frameworks import int8, mxnet_zoo
 from tools.frameworks.environments import MXNET
 from tools.frameworks.nncc import temporary_plan
@@ -17,24 +17,25 @@ _TARGETS_MB = {"plan file": 27, "arena": 2, "nncc-run peak": 60, "nncc --int8 pe
 
 
 def run(settings: Settings, only: re.Pattern[str]) -> Report:
-    model, params = mxnet_zoo.workload("resnet50_v1", _SHAPE)
     inputs = {"data": np.random.default_rng(0).standard_normal(_SHAPE, np.float32)}
     with temporary_plan() as plan:
         samples = plan.folder / "calibration.npz"
         save_arrays(samples, inputs)
-        options = ["--params", str(params), "--shape", f"data={'x'.join(map(str, _SHAPE))}"]
-        options += [*int8.calibrated_on(samples), *settings.nncc_options]
-        _, compiler_peak = plan.compile_measured(model, options)
+        example = mxnet_zoo.workload_example("resnet50_v1", samples)
+        task = Task(settings, samples, example.expected(), ROUNDED)
+        options = [*example.compiler_options(), *int8.calibrated_on(samples)]
+        _, compiler_peak = plan.compile_measured(example.model, options + settings.nncc_options)
         summary = plan.inspect()
         sizes = {
             "plan file": plan.path.stat().st_size,
             "arena": summary["arena_bytes"],
-            "nncc-run peak": settings.timer(plan, inputs)()["peak_rss_bytes"],
+            "nncc-run peak": task.timer(plan)()["peak_rss_bytes"],
             "nncc --int8 peak": compiler_peak,
         }
         if settings.mxnet:
-            job = settings.peer_job(model=model, params=params, inputs=samples)
-            sizes["MXNet 1.9.1 peak"] = time_peer(MXNET, job, "mxnet_int8_memory")["peak_rss_bytes"]
+            peer = Peer("mxnet_int8_memory", MXNET)
+            timer = task.peer_timer(peer, model=example.model, params=example.params)
+            sizes["MXNet 1.9.1 peak"] = timer()["peak_rss_bytes"]
         quantized = [step for step in int8.layers(plan) if step["input_dtypes"][0] != "float32"]
         description = int8.describe_layers(plan)
 

@@ -1,30 +1,32 @@
 """The headline cases, and what each runtime needs to run one."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tools.bench.measure import Figures, Settings, time_peer
-from tools.frameworks import int8, mxnet_zoo, pytorch_zoo
-from tools.frameworks.environments import (
-    MXNET,
-    ONNX_RUNTIME,
-    OPENVINO,
-    OPENVINO_QUANTIZER,
-    PYTORCH,
+from tools.bench.timers import (
+    IN_MXNET,
+    IN_ONNX_RUNTIME,
+    IN_OPENVINO,
+    IN_PYTORCH,
+    KEEPING_ALLOCATOR,
+    ROUNDED,
+    Settings,
+    Task,
+    Timers,
 )
+from tools.frameworks import int8, mxnet_zoo, pytorch_zoo
+from tools.frameworks.environments import OPENVINO_QUANTIZER, PYTORCH_PEER
 from tools.frameworks.example import Example
 from tools.frameworks.jobs import Worker
-from tools.frameworks.nncc import shape_options
 from tools.frameworks.pytorch_zoo import Network
-from tools.frameworks.workers.protocol import INPUTS_FILE, save_arrays
+from tools.frameworks.workers.protocol import INPUTS_FILE, load_arrays, save_arrays
 
-Timers = dict[str, Callable[[], Figures]]
+# It is not held against nncc in the targets, since it may compute in bfloat16.
+OPENVINO_DEFAULT = "OpenVINO default"
 
-_NETWORKS = {
+NETWORKS = {
     "ResNet-50": Network("resnet50", "torchvision", "resnet50"),
     "ResNet-34": pytorch_zoo.named("resnet34"),
     "MobileNetV2": pytorch_zoo.named("mobilenet-v2"),
@@ -39,10 +41,8 @@ class Contest:
 
     model: Path
     options: list[str]
-    inputs_file: Path
+    task: Task
     peers: Timers
-    # What nncc must compute, in float32.
-    example: Example | None = None
 
 
 @dataclass(frozen=True)
@@ -58,60 +58,73 @@ class Case:
     def prepare(self, settings: Settings, folder: Path) -> Contest:
         if self.kind == "MXNet":
             return self._from_mxnet(settings, folder)
-        network = _NETWORKS[self.network]
+        network = NETWORKS[self.network]
         if self.shape != network.shape:
             network = replace(network, name=f"{network.name}-large", shape=self.shape)
         example = network.example(pytorch_zoo.export([network])[network])
-        return (_quantized if self.kind == "int8" else _floating)(network, example, settings)
+        if self.kind == "int8":
+            return _quantized(network, example, settings, folder)
+        return _floating(network, example, settings)
 
     def _from_mxnet(self, settings: Settings, folder: Path) -> Contest:
-        model, params = mxnet_zoo.workload("resnet50_v1", self.shape)
         inputs = folder / f"mxnet-{INPUTS_FILE}"
         save_arrays(inputs, {"data": np.random.default_rng(0).random(self.shape, np.float32)})
-        job = settings.peer_job(inputs=inputs, model=model, params=params)
-        options = ["--params", str(params), *shape_options({"data": self.shape})]
-        return Contest(model, options, inputs, {"MXNet": partial(time_peer, MXNET, job)})
+        example = mxnet_zoo.workload_example("resnet50_v1", inputs)
+        task = Task(settings, inputs, example.expected())
+        peer = task.peer_timer(IN_MXNET, model=example.model, params=example.params)
+        return Contest(example.model, example.compiler_options(), task, {"MXNet": peer})
 
 
 CASES = [
-    *(Case(network, _SMALL, "f32") for network in _NETWORKS),
-    *(Case(network, _LARGE, "f32") for network in list(_NETWORKS)[1:]),
-    *(Case(network, _SMALL, "int8") for network in _NETWORKS),
+    *(Case(network, _SMALL, "f32") for network in NETWORKS),
+    *(Case(network, _LARGE, "f32") for network in list(NETWORKS)[1:]),
+    *(Case(network, _SMALL, "int8") for network in NETWORKS),
     Case("ResNet-50 v1", _SMALL, "MXNet"),
 ]
 
 
-def _floating(network: Network, example: Example, settings: Settings) -> Contest:
-    job = partial(settings.peer_job, inputs=example.inputs_file)
-    peers: Timers = {
-        "ONNX Runtime": partial(time_peer, ONNX_RUNTIME, job(model=example.model)),
-        "OpenVINO": partial(time_peer, OPENVINO, job(model=example.model)),
+def onnx_peers(task: Task, model: Path) -> Timers:
+    rounded = replace(task, comparison=ROUNDED)
+    return {
+        "ONNX Runtime": task.peer_timer(IN_ONNX_RUNTIME, model=model),
+        "OpenVINO": task.peer_timer(IN_OPENVINO, model=model),
+        OPENVINO_DEFAULT: rounded.peer_timer(IN_OPENVINO, model=model, default_precision=True),
     }
+
+
+def _floating(network: Network, example: Example, settings: Settings) -> Contest:
+    task = Task(settings, example.inputs_file, example.expected())
+    peers = onnx_peers(task, example.model)
     if settings.pytorch:
-        source = {
-            "source": network.source,
-            "identifier": network.identifier,
-            "shape": network.shape,
-        }
-        script = Worker("pytorch_script", PYTORCH).produce_one(network.name, source)
-        peers["PyTorch"] = partial(time_peer, PYTORCH, job(model=script.folder / "model.pt"))
-    return Contest(example.model, [], example.inputs_file, peers, example)
+        source = {key: getattr(network, key) for key in ("source", "identifier", "shape")}
+        job = source | {"threads": settings.threads}
+        compiled = Worker("pytorch_compile", PYTORCH_PEER).produce_one(network.name, job)
+        model, tuned = (
+            compiled.folder / "model.pt2",
+            replace(IN_PYTORCH, variables=KEEPING_ALLOCATOR),
+        )
+        peers["PyTorch"] = task.peer_timer(IN_PYTORCH, model=model)
+        peers["PyTorch, keeping memory"] = task.peer_timer(tuned, model=model)
+    return Contest(example.model, [], task, peers)
 
 
-def _quantized(network: Network, example: Example, settings: Settings) -> Contest:
+def _quantized(network: Network, example: Example, settings: Settings, folder: Path) -> Contest:
     """Each runtime quantizes the network itself. OpenVINO also tries ONNX Runtime's result."""
-    samples = int8.photographs("calibration")
+    samples, inputs = int8.photographs("calibration"), folder / f"photograph-{INPUTS_FILE}"
+    save_arrays(inputs, {name: crops[:1] for name, crops in load_arrays(samples).items()})
     scheme = int8.OnnxScheme(reduce_range=not int8.has_vnni())
     onnx = int8.ONNX_QUANTIZER.produce_one(
-        f"{network.name} timing", scheme.job(example.model, samples, example.inputs_file)
+        f"{network.name} timing", scheme.job(example.model, samples, inputs)
     )
     nncf = Worker("openvino_quantize", OPENVINO_QUANTIZER).produce_one(
         network.name, {"model": example.model, "calibration": samples}
     )
-    job = partial(settings.peer_job, inputs=example.inputs_file)
-    peers: Timers = {
-        "ONNX Runtime": partial(time_peer, ONNX_RUNTIME, job(model=onnx.folder / "model.onnx")),
-        "OpenVINO": partial(time_peer, OPENVINO, job(model=nncf.folder / "model.xml")),
-        "OpenVINO, QDQ": partial(time_peer, OPENVINO, job(model=onnx.folder / "model.onnx")),
+    task = Task(settings, inputs, load_arrays(onnx.folder / "float.npz"), ROUNDED)
+    qdq, native = onnx.folder / "model.onnx", nncf.folder / "model.xml"
+    peers = {
+        "ONNX Runtime": task.peer_timer(IN_ONNX_RUNTIME, model=qdq),
+        "OpenVINO": task.peer_timer(IN_OPENVINO, model=native),
+        "OpenVINO, QDQ": task.peer_timer(IN_OPENVINO, model=qdq),
+        OPENVINO_DEFAULT: task.peer_timer(IN_OPENVINO, model=native, default_precision=True),
     }
-    return Contest(example.model, int8.calibrated_on(samples), example.inputs_file, peers)
+    return Contest(example.model, int8.calibrated_on(samples), task, peers)

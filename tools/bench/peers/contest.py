@@ -5,17 +5,16 @@ import re
 import statistics
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from tools.bench.measure import Settings, Timing, interleave
 from tools.bench.peers import presentation
 from tools.bench.peers.cases import CASES, Case
 from tools.bench.peers.presentation import Row
 from tools.bench.report import Report
-from tools.frameworks.accuracy import check_outputs
+from tools.bench.timers import Settings, Timing, interleave
 from tools.frameworks.environments import SetupError
 from tools.frameworks.nncc import temporary_plan
-from tools.frameworks.workers.protocol import load_arrays
 
 _SPEEDUPS = {"f32": 1.25, "int8": 1.1}
 _START_UP_SPEEDUP = 2
@@ -61,12 +60,7 @@ def _measure(case: Case, settings: Settings) -> Row:
         least_arena = plan.inspect()["arena_bytes"]
 
         plan.compile(contest.model, options)
-        inputs = load_arrays(contest.inputs_file)
-        if contest.example:
-            check_outputs(plan.run(inputs), contest.example.expected())
-        timings = interleave(
-            {"nncc": settings.timer(plan, inputs), **contest.peers}, settings.rounds
-        )
+        timings = interleave({"nncc": contest.task.timer(plan)}, contest.peers, settings.rounds)
         return Row(
             timings.pop("nncc"),
             _best_ways(timings),
@@ -77,8 +71,17 @@ def _measure(case: Case, settings: Settings) -> Row:
 
 
 def _best_ways(timings: dict[str, Timing]) -> dict[str, Timing]:
-    slowest_first = sorted(timings.items(), key=lambda item: -item[1].median_ms)
-    return {name.partition(",")[0]: timing for name, timing in slowest_first}
+    """A peer that ran in two ways has the better time of the two, and the better memory."""
+    ways: dict[str, list[Timing]] = {}
+    for name, timing in timings.items():
+        ways.setdefault(name.partition(",")[0], []).append(timing)
+    return {
+        peer: replace(
+            min(tried, key=lambda timing: timing.median_ms),
+            added_bytes=min(timing.added_bytes for timing in tried),
+        )
+        for peer, tried in ways.items()
+    }
 
 
 def _judge(rows: dict[Case, Row]) -> dict[str, bool]:

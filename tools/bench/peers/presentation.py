@@ -1,14 +1,16 @@
 """The tables and the plot of the headline cases."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tools.bench.measure import Figures, Timing, ratio
+from tools.bench.peers.cases import OPENVINO_DEFAULT
+from tools.bench.report import markdown_table, three_digits
+from tools.bench.timers import Figures, Timing, ratio
 from tools.frameworks.environments import MATPLOTLIB, SetupError
 from tools.frameworks.jobs import Worker, WorkerError
 
-_PEERS = ["ONNX Runtime", "OpenVINO", "PyTorch", "MXNet"]
+_PEERS = ["ONNX Runtime", "OpenVINO", OPENVINO_DEFAULT, "PyTorch", "MXNet"]
 _START, _END = "<!-- tools/dev bench -->\n", "<!-- end -->\n"
 _PLOT = "peers.svg"
 
@@ -29,7 +31,7 @@ class Row:
         return {name: measure(theirs, self.ours) for name, theirs in self.peers.items()}
 
     def speedup(self) -> float:
-        return min(self.ratios(ratio).values())
+        return min(gain for name, gain in self.ratios(ratio).items() if name != OPENVINO_DEFAULT)
 
     def start_up_speedup(self) -> float:
         return min(self.ratios(_start_up_ratio).values())
@@ -46,15 +48,6 @@ def _memory_ratio(theirs: Timing, ours: Timing) -> float:
 _MEASURES = {"Latency": ratio, "Load and first run": _start_up_ratio, "Peak memory": _memory_ratio}
 
 
-def _table(titles: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [f"| {' | '.join(cells)} |" for cells in (titles, *rows)]
-    return "\n".join([lines[0], "|---" * len(titles) + "|", *lines[1:], ""])
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
-
-
 def tables(rows: dict[str, Row], peak_products: float) -> str:
     def speed(name: str, row: Row) -> list[str]:
         share = (
@@ -63,7 +56,7 @@ def tables(rows: dict[str, Row], peak_products: float) -> str:
         ratios = row.ratios(ratio)
         return [
             name,
-            f"{_figure(row.ours.median_ms)} ±{row.ours.spread():.0%}",
+            f"{three_digits(row.ours.median_ms)} ±{row.ours.spread():.0%}",
             share,
             *(
                 f"{ratios[p]:.2f} ±{row.peers[p].spread():.0%}" if p in ratios else ""
@@ -74,10 +67,10 @@ def tables(rows: dict[str, Row], peak_products: float) -> str:
     def footprint(name: str, row: Row) -> list[str]:
         return [
             name,
-            *(_figure(size / 1e6) for size in (row.arena_bytes, row.least_arena_bytes)),
-            _figure(row.ours.added_bytes / 1e6),
+            *(three_digits(size / 1e6) for size in (row.arena_bytes, row.least_arena_bytes)),
+            three_digits(row.ours.added_bytes / 1e6),
             f"{min(row.ratios(_memory_ratio).values()):.1f}",
-            _figure(row.ours.start_up_ms),
+            three_digits(row.ours.start_up_ms),
             f"{row.start_up_speedup():.1f}",
         ]
 
@@ -85,11 +78,11 @@ def tables(rows: dict[str, Row], peak_products: float) -> str:
     titles += ["Load and first run, ms", "Quickest peer"]
     return "\n".join(
         [
-            _table(
+            markdown_table(
                 ["Case", "nncc ms", "Of the FMA peak", *_PEERS], map(speed, rows, rows.values())
             ),
             f"The measured FMA peak is {2 * peak_products / 1e9:.0f} GFLOP/s.\n",
-            _table(["Case", *titles], map(footprint, rows, rows.values())),
+            markdown_table(["Case", *titles], map(footprint, rows, rows.values())),
         ]
     )
 

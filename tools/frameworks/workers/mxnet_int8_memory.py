@@ -1,21 +1,19 @@
 """Quantizes a model with `quantize_net` and runs it, in one process as a user's script would."""
 
-from collections.abc import Callable
-
 import mxnet as mx
 
 from tools.frameworks.workers import mxnet_quantize
 from tools.frameworks.workers.mxnet_graph import to_mxnet
 from tools.frameworks.workers.protocol import Arrays, Job
-from tools.frameworks.workers.timing import serve_timing
+from tools.frameworks.workers.timing import Run, serve_timing
 
 
-def load(job: Job, inputs: Arrays) -> Callable[[], object]:
+def load(job: Job, inputs: Arrays) -> Run:
     block = mx.gluon.SymbolBlock.imports(job["model"], "data", job["params"])
     quantized = mxnet_quantize.quantize_block(block, inputs["data"], calib_mode="naive")
     quantized.hybridize(static_alloc=True, static_shape=True)
     data = to_mxnet(inputs["data"])
-    return lambda: quantized(data).asnumpy()
+    return lambda: [quantized(data).asnumpy()]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Quantizes a model with `quantize_net`, and prints its latency at each of many input shapes."""
+"""Quantizes a model with `quantize_net`, and prints its latency and error at many input shapes."""
 
 import json
 import sys
@@ -7,29 +7,33 @@ from itertools import groupby
 import mxnet as mx
 import numpy as np
 
+from tools.frameworks.accuracy import distance
 from tools.frameworks.workers import mxnet_params, mxnet_quantize
 from tools.frameworks.workers.mxnet_graph import Graph
 from tools.frameworks.workers.protocol import Arrays
-from tools.frameworks.workers.timing import median_ms
+from tools.frameworks.workers.timing import latencies
 
 
 def main() -> None:
     job = json.load(sys.stdin)
-    model = Graph(mx.sym.load(job["model"])), mxnet_params.load(job["params"])
-    latencies = []
+    original, params = Graph(mx.sym.load(job["model"])), mxnet_params.load(job["params"])
+    figures = []
     for sample_shape, shapes in groupby(job["shapes"], key=lambda shape: shape[1:]):
         sample = np.random.default_rng(0).random((1, *sample_shape), np.float32) * 2 - 1
-        graph, weights = mxnet_quantize.fused(*model, sample, calib_mode="naive")
+        (exact,) = original.run(params | {"data": sample}).values()
+        graph, weights = mxnet_quantize.fused(original, params, sample, calib_mode="naive")
         for shape in shapes:
             values = weights | {"data": np.repeat(sample, shape[0], axis=0)}
-            latencies.append(_time(graph, values, job["seconds"]))
-    print(json.dumps(latencies))
+            figures.append(_time(graph, values, exact[0], job["seconds"]))
+    print(json.dumps(figures))
 
 
-def _time(graph: Graph, values: Arrays, seconds: float) -> float:
+def _time(graph: Graph, values: Arrays, exact: np.ndarray, seconds: float) -> dict[str, float]:
     executor = graph.bind(values)
     # Waits for the result without copying it.
-    return median_ms(lambda: executor.forward(is_train=False)[0].wait_to_read(), seconds)
+    figures = latencies(lambda: executor.forward(is_train=False)[0].wait_to_read(), seconds)
+    last_sample = executor.outputs[0].asnumpy()[-1]
+    return figures | {"error": distance({"output": last_sample}, {"output": exact})}
 
 
 if __name__ == "__main__":

@@ -1,16 +1,14 @@
 """Times a model in MXNet, with its oneDNN kernels and fusions as they are by default."""
 
-from collections.abc import Callable
-
 import mxnet as mx
 
 from tools.frameworks.workers import mxnet_params
 from tools.frameworks.workers.mxnet_graph import Graph
 from tools.frameworks.workers.protocol import Arrays, Job
-from tools.frameworks.workers.timing import serve_timing
+from tools.frameworks.workers.timing import Run, serve_timing
 
 
-def load(job: Job, inputs: Arrays) -> Callable[[], object]:
+def load(job: Job, inputs: Arrays) -> Run:
     executor = Graph(mx.sym.load(job["model"])).bind(mxnet_params.load(job["params"]) | inputs)
     # MXNet runs in the background until a result is read.
     return lambda: [output.asnumpy() for output in executor.forward(is_train=False)]

@@ -5,31 +5,33 @@ from collections.abc import Callable
 
 import mxnet as mx
 
-from tools.frameworks.workers import mxnet_networks
-from tools.frameworks.workers.protocol import Job
-from tools.frameworks.workers.timing import serve_step_timing
+from tools.frameworks.workers import mxnet_networks, mxnet_params
+from tools.frameworks.workers.protocol import Arrays, Job
+from tools.frameworks.workers.timing import Run, serve_step_timing
 
 
-def load(job: Job) -> Callable[[], object]:
+def load(job: Job, inputs: Arrays) -> tuple[Callable[[], object], Run]:
     os.environ["MXNET_BACKWARD_DO_MIRROR"] = str(int(job["recompute"]))
     # With oneDNN the backward pass of a 3-D batch norm fails, and without it a step takes minutes.
-    options = {"flat_norms": True} if len(job["shape"]) == 5 else {}
+    options = {"flat_norms": True} if inputs["data"].ndim == 5 else {}
     symbol = mxnet_networks.build(job["network"], **options)
     requests = dict.fromkeys(symbol.list_arguments(), "write")
     if not job["input_gradient"]:
         requests["data"] = "null"
-    executor = symbol.simple_bind(mx.cpu(), requests, data=tuple(job["shape"]))
-    for array in executor.arg_arrays:
-        mx.nd.random.normal(0, 0.1, out=array)
-    gradients = [mx.nd.random.normal(shape=output.shape) for output in executor.outputs]
+    executor = symbol.simple_bind(mx.cpu(), requests, data=inputs["data"].shape)
+    arrays = executor.arg_dict | executor.aux_dict
+    for name, value in (mxnet_params.load(job["params"]) | {"data": inputs.pop("data")}).items():
+        arrays[name][:] = value
+    head_gradient = mx.nd.array(inputs.pop("gradient"))
     mx.nd.waitall()
 
     def step() -> None:
         executor.forward(is_train=True)
-        executor.backward(gradients)
+        executor.backward(head_gradient)
         mx.nd.waitall()
 
-    return step
+    gradients = [array for name, array in executor.grad_dict.items() if name != "data"]
+    return step, lambda: [array.asnumpy() for array in (*executor.outputs, *gradients)]
 
 
 if __name__ == "__main__":

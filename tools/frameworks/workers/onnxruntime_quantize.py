@@ -49,15 +49,17 @@ def quantize(job: Job, folder: Path) -> None:
         )
     simplified.unlink()
     inputs = load_arrays(job["inputs"])
-    save_arrays(folder / "float.npz", _run(job["model"], inputs, size))
-    save_arrays(folder / EXPECTED_FILE, _run(model, inputs, size))
+    save_arrays(folder / "float.npz", _run(job["model"], inputs, size, widens=False))
+    # Widening makes the weights unsigned, and no operator takes those beside signed activations.
+    widens = (job["form"], job["activations"]) != ("qoperator", "s8")
+    save_arrays(folder / EXPECTED_FILE, _run(model, inputs, size, widens))
     (folder / "step.json").write_text(json.dumps(_output_step(onnx.load(model).graph)))
 
 
-def _run(model: Path | str, samples: Arrays, size: int) -> Arrays:
+def _run(model: Path | str, samples: Arrays, size: int, widens: bool) -> Arrays:
     options = onnxruntime.SessionOptions()
     # Without this its kernels saturate on a processor that lacks VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(widens)))
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return batches.run_all(

@@ -1,14 +1,12 @@
 """Times an ONNX model in ONNX Runtime."""
 
-from collections.abc import Callable
-
 import onnxruntime
 
 from tools.frameworks.workers.protocol import Arrays, Job
-from tools.frameworks.workers.timing import serve_timing
+from tools.frameworks.workers.timing import Run, serve_timing
 
 
-def load(job: Job, inputs: Arrays) -> Callable[[], object]:
+def load(job: Job, inputs: Arrays) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job["threads"]
     session = onnxruntime.InferenceSession(job["model"], options, ["CPUExecutionProvider"])

@@ -1,26 +1,23 @@
 """Times an ONNX model, or one in its own format, in OpenVINO."""
 
-from collections.abc import Callable
-
 from tools.frameworks.workers.openvino_import import import_openvino
 from tools.frameworks.workers.protocol import Arrays, Job
-from tools.frameworks.workers.timing import serve_timing
+from tools.frameworks.workers.timing import Run, serve_timing
 
 # Importing it and starting its plug-in are no part of loading a model.
 core = import_openvino().Core()
 core.get_versions("CPU")
 
 
-def load(job: Job, inputs: Arrays) -> Callable[[], object]:
+def load(job: Job, inputs: Arrays) -> Run:
     model = core.read_model(job["model"])
     model.reshape({name: list(value.shape) for name, value in inputs.items()})
-    settings = {
-        "INFERENCE_NUM_THREADS": job["threads"],
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 where the processor has it.
-    }
+    settings = {"INFERENCE_NUM_THREADS": job["threads"], "PERFORMANCE_HINT": "LATENCY"}
+    # The default is bf16 where the processor has it.
+    if not job.get("default_precision"):
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = core.compile_model(model, "CPU", settings).create_infer_request()
-    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)
+    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True).values()
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def main() -> None:
     for axes, (title, ratios) in zip(panels, job["panels"].items(), strict=True):
         draw(axes, title, ratios, job["peers"])
     panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     figure.suptitle("As a multiple of nncc's")
     figure.savefig(job["file"], metadata={"Date": None, "Creator": None})
 

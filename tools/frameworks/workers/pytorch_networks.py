@@ -20,6 +20,11 @@ def build(source: str, identifier: str, shape: list[int]) -> nn.Module:
 
         model = AutoModelForImageClassification.from_pretrained(identifier)
         return Outputs(model, lambda result: (result.logits,))
+    if source == "whisper":
+        from transformers import WhisperModel
+
+        encoder = WhisperModel.from_pretrained(identifier).encoder
+        return Outputs(encoder, lambda result: (result.last_hidden_state,))
     if source == "torchvision":
         from torchvision.models import get_model
 
@@ -76,6 +81,18 @@ class Decoder(nn.Module):
         return functional.interpolate(y, (11, 27), mode="bilinear", align_corners=True)
 
 
+class CausalAttention(nn.Module):
+    def __init__(self, width: int, heads: int = 8) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, key, value = self.project(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+        return self.merge(mixed.transpose(1, 2).flatten(2))
+
+
 def _seeded(model: nn.Module, shape: list[int]) -> nn.Module:
     """Gives a model weights under which its input still shows in its output, without chaos.
 
@@ -108,6 +125,7 @@ def _encoder(shape: list[int]) -> nn.Module:
 
 
 _SMALL: dict[str, Callable[[list[int]], nn.Module]] = {
+    "attention": lambda shape: Outputs(CausalAttention(shape[-1])),
     "decoder": lambda shape: Outputs(_seeded(Decoder(), shape)),
     "encoder": _encoder,
     "lstm": lambda shape: Outputs(

@@ -1,17 +1,16 @@
-"""Times frozen TorchScript in PyTorch, with its oneDNN layouts and fusions, and no autograd."""
-
-from collections.abc import Callable
+"""Times what pytorch_compile has made."""
 
 import torch
+from torch._inductor import aoti_load_package
 
 from tools.frameworks.workers.protocol import Arrays, Job
-from tools.frameworks.workers.timing import serve_timing
+from tools.frameworks.workers.timing import Run, serve_timing
 
 
-def load(job: Job, inputs: Arrays) -> Callable[[], object]:
+def load(job: Job, inputs: Arrays) -> Run:
     torch.set_num_threads(job["threads"])
     torch.set_grad_enabled(False)
-    model = torch.jit.optimize_for_inference(torch.jit.load(job["model"]))
+    model = aoti_load_package(job["model"])
     tensors = [torch.from_numpy(value) for value in inputs.values()]
     return lambda: model(*tensors)
 

@@ -40,7 +40,7 @@ def _write(job: Job, folder: Path) -> None:
     torch.manual_seed(0)
     # A small sample keeps the export quick, and leaves the batch size to `--shape`.
     any_batch = {"dynamic_axes": {"data": {0: "batch"}}} if job["exporter"] == "training" else {}
-    x = torch.randn(2, *job["shape"][1:])
+    x = torch.randn(job["shape"])
     export(pytorch_modules.build(job["module"]), x, folder, job["exporter"], **any_batch)
 
 

@@ -8,10 +8,11 @@ from torch.utils.checkpoint import checkpoint
 from torchvision.models import mobilenetv2, resnet
 
 from tools.frameworks.workers import pytorch_modules
-from tools.frameworks.workers.protocol import Job
-from tools.frameworks.workers.timing import serve_step_timing
+from tools.frameworks.workers.protocol import Arrays, Job, load_arrays
+from tools.frameworks.workers.timing import Run, serve_step_timing
 
 _BLOCKS = (resnet.Bottleneck, mobilenetv2.InvertedResidual, pytorch_modules.Appended)
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 class Checkpointed(nn.Sequential):
@@ -19,20 +20,29 @@ class Checkpointed(nn.Sequential):
         return checkpoint(super().forward, x, use_reentrant=False)
 
 
-def load(job: Job) -> Callable[[], object]:
+def load(job: Job, inputs: Arrays) -> tuple[Callable[[], object], Run]:
     torch.set_num_threads(job["threads"])
+    torch.manual_seed(0)
     model = pytorch_modules.build(job["module"]).train()
+    if job["state"]:
+        model.load_state_dict({n: torch.tensor(v) for n, v in load_arrays(job["state"]).items()})
     if job["recompute"]:
         _checkpoint_blocks(model)
-    x = torch.randn(job["shape"], requires_grad=job["input_gradient"])
+    x, head_gradient = (torch.from_numpy(inputs.pop(name)) for name in ("data", "gradient"))
+    if job["channels_last"]:
+        layout = _CHANNELS_LAST[x.dim()]
+        model, x = model.to(memory_format=layout), x.contiguous(memory_format=layout)
+    x.requires_grad_(job["input_gradient"])
+    last_output: list[Tensor] = []
 
     def step() -> None:
         model.zero_grad()
         x.grad = None
         y = model(x)
-        y.backward(torch.randn_like(y))
+        y.backward(head_gradient)
+        last_output[:] = [y.detach()]
 
-    return step
+    return step, lambda: [*last_output, *(weight.grad for weight in model.parameters())]
 
 
 def _checkpoint_blocks(module: nn.Module) -> None:

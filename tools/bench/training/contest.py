@@ -4,57 +4,23 @@ import math
 import re
 import statistics
 import sys
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from tools.bench.measure import Figures, Settings, time_peer
-from tools.bench.report import Report
-from tools.frameworks import mxnet_zoo, pytorch_zoo
-from tools.frameworks.environments import MXNET, PYTORCH, Environment, SetupError
-from tools.frameworks.jobs import WorkerError
-from tools.frameworks.nncc import Plan, ProgramError, shape_options, temporary_plan
-from tools.frameworks.pytorch_layers import Layer, nn
+from tools.bench.report import Report, markdown_table
+from tools.bench.timers import Figures, Settings, Timers
+from tools.bench.training.checks import Agreement
+from tools.bench.training.peers import peers
+from tools.bench.training.workloads import WORKLOADS, Workload
+from tools.frameworks.environments import SetupError
+from tools.frameworks.nncc import Plan, ProgramError, temporary_plan
+from tools.frameworks.workers.protocol import INPUTS_FILE, Arrays, save_arrays
 
 _COMPILE_SECONDS = 60
 _OVERHEAD_MB = 80
 _SLOWDOWN = 1.25
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    shape: tuple[int, ...]
-    budget_mb: int
-    in_pytorch: Layer
-    in_mxnet: str
-    # Whether nncc gets MXNet's symbol rather than PyTorch's export.
-    from_mxnet: bool = False
-    input_gradient: bool = False
-
-    def model(self) -> tuple[Path, list[str]]:
-        """The file to compile, and the options that go with it."""
-        if self.from_mxnet:
-            model, params = mxnet_zoo.workload(self.in_mxnet, self.shape)
-        else:
-            model, params = pytorch_zoo.export_module(self.name, self.in_pytorch, self.shape)
-        options = ["--train", "--params", str(params), *shape_options({"data": self.shape})]
-        return model, options + (["--input-gradient", "data"] if self.input_gradient else [])
-
-
-WORKLOADS = [
-    Workload(
-        "densenet3d", (32, 3, 16, 112, 112), 1200, nn.DenseNet3d(), "densenet3d", from_mxnet=True
-    ),
-    Workload(
-        "unet", (10, 3, 256, 256), 750, nn.UNet(), "unet", from_mxnet=True, input_gradient=True
-    ),
-    Workload("resnet50", (32, 3, 224, 224), 900, nn.resnet50(), "resnet50_v1"),
-    Workload("mobilenet-v2", (10, 3, 512, 512), 800, nn.mobilenet_v2(), "mobilenetv2_1.0"),
-]
 
 
 def run(settings: Settings, only: re.Pattern[str], batch: int | None) -> Report:
@@ -82,11 +48,15 @@ def _measure(workload: Workload, settings: Settings) -> Figures:
         budget = ["--memory-budget", f"{workload.budget_mb}MB"]
         seconds, _ = budgeted.compile_measured(model, options + budget)
         unbudgeted.compile(model, options)
-        runtimes: dict[str, Callable[[], Figures]] = {
-            "nncc": partial(_time_plan, budgeted),
-            "nncc, no budget": partial(_time_plan, unbudgeted),
-            **_peers(workload, settings),
-        }
+        inputs, agreement = budgeted.folder / INPUTS_FILE, Agreement(workload.has_dropout)
+        save_arrays(inputs, arrays := _make_inputs(budgeted))
+        runtimes: Timers = {}
+        for title, plan in (("nncc", budgeted), ("nncc, no budget", unbudgeted)):
+            agreement.check(
+                title, "mxnet" if workload.from_mxnet else "pytorch", _step(plan, arrays)
+            )
+            runtimes[title] = partial(_time_plan, plan)
+        runtimes |= peers(workload, settings, inputs, agreement)
         rounds = [{n: time_it() for n, time_it in runtimes.items()} for _ in range(settings.rounds)]
     return {
         "shape": workload.shape,
@@ -94,6 +64,22 @@ def _measure(workload: Workload, settings: Settings) -> Figures:
         "compile_seconds": seconds,
         "runtimes": {name: _medians([turn[name] for turn in rounds]) for name in runtimes},
     }
+
+
+def _make_inputs(plan: Plan) -> Arrays:
+    data, output = plan.interface("forward").values()
+    shapes, random = {"data": data["shape"], "gradient": output["shape"]}, np.random.default_rng(0)
+    return {
+        name: random.standard_normal(tuple(shape), np.float32) for name, shape in shapes.items()
+    }
+
+
+def _step(plan: Plan, arrays: Arrays) -> list[np.ndarray]:
+    """The output and the weights' gradients. Saving them in a timed run would add to its peak."""
+    data, output = plan.interface("forward")
+    results = plan.run({data: arrays["data"], f"grad:{output}": arrays["gradient"]})
+    results.pop(f"grad:{data}", None)
+    return [results.pop(output), *results.values()]
 
 
 def _time_plan(plan: Plan) -> Figures:
@@ -114,35 +100,6 @@ def _time_plan(plan: Plan) -> Figures:
         "overhead_bytes": report["peak_rss_bytes"] - accounted,
         "predicted_extra": recomputation("predicted_ms"),
         "measured_extra": recomputation("ms"),
-    }
-
-
-def _peers(workload: Workload, settings: Settings) -> dict[str, Callable[[], Figures]]:
-    job = settings.peer_job(
-        module=workload.in_pytorch,
-        network=workload.in_mxnet,
-        shape=workload.shape,
-        input_gradient=workload.input_gradient,
-    )
-    candidates = [
-        ("PyTorch", PYTORCH, settings.pytorch, False),
-        ("PyTorch, checkpointed", PYTORCH, settings.pytorch, True),
-        ("MXNet", MXNET, settings.mxnet, False),
-        ("MXNet, mirrored", MXNET, settings.mxnet, True),
-    ]
-
-    def time_it(title: str, environment: Environment, recompute: bool) -> Figures:
-        module = f"{environment.name}_training_timing"
-        try:
-            return time_peer(environment, job | {"recompute": recompute}, module)
-        except WorkerError as error:
-            print(f"{title}: {error}", file=sys.stderr)
-            return {}
-
-    return {
-        title: partial(time_it, title, environment, recompute)
-        for title, environment, applies, recompute in candidates
-        if applies
     }
 
 
@@ -171,16 +128,10 @@ def _judge(name: str, row: Figures) -> dict[str, bool]:
 
 
 def _print_table(rows: dict[str, Figures]) -> None:
-    """In Markdown, with a column for each network."""
+    """With a column for each network."""
     columns = [_cells(row) for row in rows.values()]
-
-    def print_line(title: str, cells: Iterable[str]) -> None:
-        print(f"| {title:<36} |" + "".join(f" {cell:>20} |" for cell in cells))
-
-    print_line("", rows)
-    print("|---" * (1 + len(rows)) + "|")
-    for title in next(iter(columns), {}):
-        print_line(title, (column[title] for column in columns))
+    lines = ([title, *(column[title] for column in columns)] for title in next(iter(columns), {}))
+    print(markdown_table(["", *rows], lines))
 
 
 def _cells(row: Figures) -> dict[str, str]:
