@@ -13,8 +13,10 @@ from tools.bench.peers.cases import CASES, Case
 from tools.bench.peers.presentation import Row
 from tools.bench.report import Report
 from tools.bench.timers import Settings, Timing, interleave
+from tools.frameworks.accuracy import check_outputs
 from tools.frameworks.environments import SetupError
 from tools.frameworks.nncc import temporary_plan
+from tools.frameworks.workers.protocol import load_arrays
 
 _SPEEDUPS = {"f32": 1.25, "int8": 1.1}
 _START_UP_SPEEDUP = 2
@@ -60,6 +62,9 @@ def _measure(case: Case, settings: Settings) -> Row:
         least_arena = plan.inspect()["arena_bytes"]
 
         plan.compile(contest.model, options)
+        if case.kind == "f32":
+            # The timer's distance is a mean, in which one wrong value could hide.
+            check_outputs(plan.run(load_arrays(contest.task.inputs_file)), contest.task.expected)
         timings = interleave({"nncc": contest.task.timer(plan)}, contest.peers, settings.rounds)
         return Row(
             timings.pop("nncc"),
