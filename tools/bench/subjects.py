@@ -36,7 +36,7 @@ def find_subjects(folder: Path) -> Iterator[tuple[str, Callable[[], Subject]]]:
 
 
 def _from_pytorch(network: pytorch_zoo.Network) -> Subject:
-    example = network.example(pytorch_zoo.export([network])[network])
+    example = pytorch_zoo.exported(network)
     return Subject(example, example.model, runs_in_mxnet=False)
 
 

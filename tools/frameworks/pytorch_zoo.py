@@ -109,6 +109,10 @@ def export(networks: list[Network]) -> dict[Network, Product]:
     return {network: products[network.name] for network in networks}
 
 
+def exported(network: Network) -> Example:
+    return network.example(export([network])[network])
+
+
 def export_module(
     name: str, module: Layer, shape: tuple[int, ...], exporter: str = "training", batch: int = 2
 ) -> tuple[Path, Path]:

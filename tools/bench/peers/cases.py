@@ -61,7 +61,7 @@ class Case:
         network = NETWORKS[self.network]
         if self.shape != network.shape:
             network = replace(network, name=f"{network.name}-large", shape=self.shape)
-        example = network.example(pytorch_zoo.export([network])[network])
+        example = pytorch_zoo.exported(network)
         if self.kind == "int8":
             return _quantized(network, example, settings, folder)
         return _floating(network, example, settings)

@@ -15,7 +15,7 @@ from tools.frameworks.environments import PUBLISHED_MODELS, SetupError
 from tools.frameworks.example import Example
 from tools.frameworks.jobs import Worker
 from tools.frameworks.nncc import temporary_plan
-from tools.frameworks.pytorch_zoo import Network
+from tools.frameworks.pytorch_zoo import Network, exported
 from tools.frameworks.workers.protocol import EXPECTED_FILE, INPUTS_FILE
 
 _PEERS = ["ONNX Runtime", "OpenVINO", OPENVINO_DEFAULT]
@@ -41,12 +41,8 @@ class _File:
         return Example(folder / "model.onnx", folder / INPUTS_FILE, folder / EXPECTED_FILE)
 
 
-def _exported(network: Network) -> Example:
-    return network.example(pytorch_zoo.export([network])[network])
-
-
 def _named(name: str) -> Example:
-    return _exported(pytorch_zoo.named(name))
+    return exported(pytorch_zoo.named(name))
 
 
 def _quantized_minilm() -> Example:
@@ -55,18 +51,18 @@ def _quantized_minilm() -> Example:
 
 
 _CASES: dict[str, Callable[[], Example]] = {
-    **{n: partial(_exported, NETWORKS[n]) for n in ("ResNet-50", "ResNet-34", "MobileNetV2")},
+    **{n: partial(exported, NETWORKS[n]) for n in ("ResNet-50", "ResNet-34", "MobileNetV2")},
     "EfficientNet-B0": partial(_named, "efficientnet-b0"),
     # OpenVINO cannot read the other exporter's file.
-    "ConvNeXt-T": partial(_exported, Network("convnext-script", "torchvision", "convnext_tiny")),
+    "ConvNeXt-T": partial(exported, Network("convnext-script", "torchvision", "convnext_tiny")),
     "ViT-B/16": partial(_named, "vit-base"),
     "MiniLM, 128 tokens": partial(_named, "minilm"),
     _QUANTIZED: _quantized_minilm,
     "Whisper tiny's encoder": partial(
-        _exported, Network("whisper-tiny", "whisper", "openai/whisper-tiny", (1, 80, 3000))
+        exported, Network("whisper-tiny", "whisper", "openai/whisper-tiny", (1, 80, 3000))
     ),
     "Causal attention, 2,048 tokens": partial(
-        _exported, Network("attention", "small", "attention", (1, 2048, 512))
+        exported, Network("attention", "small", "attention", (1, 2048, 512))
     ),
     "Magika": _File("magika/models/standard_v3_3/model.onnx", "bytes", (1, 2048)).example,
     "RapidOCR detection, 736x736": _File(_OCR.format("det"), "page", (1, 3, 736, 736)).example,

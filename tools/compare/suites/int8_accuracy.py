@@ -82,7 +82,7 @@ def _check_digits(example: Example, labels: np.ndarray, flags: list[str], option
 
 
 def _photograph_cases(network: Network, options: Options) -> Iterator[Case]:
-    model = network.example(pytorch_zoo.export([network])[network]).model
+    model = pytorch_zoo.exported(network).model
     samples = int8.photographs("calibration"), int8.photographs("test")
     for vnni in (True, False) if int8.has_vnni() else (False,):
         name = network.name if vnni else f"{network.name} without-vnni"
