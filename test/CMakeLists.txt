@@ -20,6 +20,9 @@ add_executable(nncc-host e2e/host.c)
 set_target_properties(nncc-host PROPERTIES ENABLE_EXPORTS ON)
 target_link_libraries(nncc-host PRIVATE nncc_runtime OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
 
+add_executable(nncc-fma-peak bench/fma-peak.cpp)
+target_link_libraries(nncc-fma-peak PRIVATE nncc_backends nncc_highway)
+
 add_test(NAME unit COMMAND nncc-unit-tests --gtest_brief=1)
 foreach(isa AVX2 SSE41)
   add_test(NAME unit-${isa} COMMAND nncc-unit-tests --gtest_brief=1 --gtest_filter=Kernels.*)

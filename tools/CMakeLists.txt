@@ -1,7 +1,5 @@
 find_package(CLI11 CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_library(nncc_tool_support STATIC common/Report.cpp common/Training.cpp)
 target_compile_definitions(nncc_tool_support PUBLIC NNCC_VERSION="${PROJECT_VERSION}")
@@ -30,11 +28,8 @@ target_link_libraries(nncc-opt PRIVATE nncc_passes MLIROptLib MLIRTransforms)
 
 add_subdirectory(nncc-pack)
 
-add_executable(nncc-fma-peak bench/fma-peak.cpp)
-target_link_libraries(nncc-fma-peak PRIVATE nncc_core hwy::hwy OpenMP::OpenMP_CXX)
-
 set(programs nncc nncc-inspect nncc-opt nncc-pack nncc-run)
-add_custom_target(nncc-tools DEPENDS ${programs} nncc-fma-peak nncc_runtime nncc_runtime_static)
+add_custom_target(nncc-tools DEPENDS ${programs} nncc_runtime nncc_runtime_static)
 if(TARGET nncc_cuda)
   add_dependencies(nncc-tools nncc_cuda)
 endif()

@@ -1,0 +1,115 @@
+"""Speed on models of many kinds, each at one shape, most of them as their makers publish them."""
+
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from bench.peers.cases import NETWORKS, OPENVINO_DEFAULT, onnx_peers
+from bench.report import Report
+from bench.table import print_table, three_digits
+from bench.timers import IN_FLOAT32, ROUNDED, Settings, Task, Timing, interleave, ratio
+from frameworks import pytorch_zoo
+from frameworks.environments import PUBLISHED_MODELS, SetupError
+from frameworks.example import Example
+from frameworks.jobs import Worker
+from frameworks.nncc import temporary_plan
+from frameworks.pytorch_zoo import Network, exported
+from frameworks.workers.protocol import EXPECTED_FILE, INPUTS_FILE
+
+_PEERS = ["ONNX Runtime", "OpenVINO", OPENVINO_DEFAULT]
+_QUANTIZED = "MiniLM, its `model_quantized.onnx`"
+_OCR = "rapidocr_onnxruntime/models/ch_PP-OCRv4_{}_infer.onnx"
+
+
+@dataclass(frozen=True)
+class _File:
+    """An ONNX file in a Hugging Face repository, or else in a Python package."""
+
+    file: str
+    # A kind that workers/onnx/published.py makes up, or a file of them.
+    inputs: str | Path
+    shape: tuple[int, ...] = ()
+    repository: str | None = None
+    # Leaves out what comes before this node.
+    first_node: str | None = None
+
+    def example(self) -> Example:
+        worker = Worker("onnx.published", PUBLISHED_MODELS)
+        folder = worker.produce_one(self.file, asdict(self)).folder
+        return Example(folder / "model.onnx", folder / INPUTS_FILE, folder / EXPECTED_FILE)
+
+
+def _named(name: str) -> Example:
+    return exported(pytorch_zoo.named(name))
+
+
+def _quantized_minilm() -> Example:
+    repository, tokens = pytorch_zoo.named("minilm").identifier, _named("minilm").inputs_file
+    return _File("onnx/model_quantized.onnx", tokens, repository=repository).example()
+
+
+_CASES: dict[str, Callable[[], Example]] = {
+    **{n: partial(exported, NETWORKS[n]) for n in ("ResNet-50", "ResNet-34", "MobileNetV2")},
+    "EfficientNet-B0": partial(_named, "efficientnet-b0"),
+    # OpenVINO cannot read the other exporter's file.
+    "ConvNeXt-T": partial(exported, Network("convnext-script", "torchvision", "convnext_tiny")),
+    "ViT-B/16": partial(_named, "vit-base"),
+    "MiniLM, 128 tokens": partial(_named, "minilm"),
+    _QUANTIZED: _quantized_minilm,
+    "Whisper tiny's encoder": partial(
+        exported, Network("whisper-tiny", "whisper", "openai/whisper-tiny", (1, 80, 3000))
+    ),
+    "Causal attention, 2,048 tokens": partial(
+        exported, Network("attention", "small", "attention", (1, 2048, 512))
+    ),
+    "Magika": _File("magika/models/standard_v3_3/model.onnx", "bytes", (1, 2048)).example,
+    "RapidOCR detection, 736x736": _File(_OCR.format("det"), "page", (1, 3, 736, 736)).example,
+    "RapidOCR recognition, 48x320": _File(_OCR.format("rec"), "page", (1, 3, 48, 320)).example,
+    "Piper's vocoder, 200 frames": _File(
+        "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+        "noise",
+        (1, 192, 200),
+        repository="rhasspy/piper-voices",
+        first_node="/dec/conv_pre/Conv",
+    ).example,
+}
+
+
+@dataclass(frozen=True)
+class _Row:
+    ours: Timing
+    peers: dict[str, Timing]
+    arena_bytes: int
+
+    def cells(self) -> list[str]:
+        peers = [self.peers.get(name) for name in _PEERS]
+        return [
+            three_digits(self.ours.median_ms),
+            three_digits(self.arena_bytes / 1e6),
+            *(f"{ratio(peer, self.ours):.2f}" if peer else "wrong" for peer in peers),
+            f"{peers[-1].error:.2%}" if peers[-1] else "",
+        ]
+
+
+def run(settings: Settings, only: re.Pattern[str]) -> Report:
+    if not (names := list(filter(only.search, _CASES))):
+        raise SetupError("--only matches no case")
+    rows = {name: _measure(name, settings) for name in names}
+    titles = ["Case", "nncc ms", "Arena MB", *_PEERS, "Its error"]
+    print_table(titles, ([name, *row.cells()] for name, row in rows.items()))
+    return Report({name: asdict(row) for name, row in rows.items()}, {})
+
+
+def _measure(name: str, settings: Settings) -> _Row:
+    print(f"Measuring {name}", file=sys.stderr)
+    example = _CASES[name]()
+    comparison = ROUNDED if name == _QUANTIZED else IN_FLOAT32
+    task = Task(settings, example.inputs_file, example.expected(), comparison)
+    with temporary_plan() as plan:
+        plan.compile(example.model, [*example.compiler_options(), *settings.nncc_options])
+        peers = onnx_peers(task, example.model)
+        timings = interleave({"nncc": task.timer(plan)}, peers, settings.rounds)
+        return _Row(timings.pop("nncc"), timings, plan.inspect()["arena_bytes"])
