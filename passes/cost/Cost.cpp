@@ -1,7 +1,6 @@
 #include "passes/cost/Cost.h"
 
 #include "runtime/kernels/Kernel.h"
-#include "runtime/kernels/Map.h"
 
 #include <bit>
 
@@ -37,10 +36,9 @@ int64_t distinctBytes(const Layout &operand) {
 int64_t trafficOfRereading(const Call &call, size_t input) {
   if (input == 1 && findKernel(call.kernel).takesPackedWeight)
     return 0;
-  // A matrix product repacks its factor on every call.
-  constexpr int64_t passesToRepack = 12;
-  return distinctBytes(call.inputs[input]) *
-         (call.kernel == kernels::matmul.name ? passesToRepack : 1);
+  constexpr int64_t passesToRearrange = 12;
+  int64_t passes = inferResults(call).rearrangesInputs ? passesToRearrange : 1;
+  return distinctBytes(call.inputs[input]) * passes;
 }
 
 // What a core gets done in a microsecond.
@@ -60,27 +58,49 @@ static void adaptToWinograd(Cost &cost, const Layout &input, const Layout &resul
 }
 
 Cost::Cost(const Call &call) {
-  bool hasWeight = findKernel(call.kernel).takesPackedWeight;
   double elements = 0;
   for (const auto *operands : {&call.inputs, &call.outputs})
     for (const Layout &operand : *operands) {
       bytes += distinctBytes(operand);
       elements += static_cast<double>(distinctBytes(operand)) / sizeOf(operand.type);
     }
-  if (hasWeight)
-    bytes -= weightTraffic = weightBytes = distinctBytes(call.inputs[1]);
+  if (findKernel(call.kernel).takesPackedWeight) {
+    weightBytes = distinctBytes(call.inputs[1]);
+    weightTraffic = weightBytes;
+    bytes -= weightBytes;
+  }
 
-  double products = inferResults(call).products;
-  bool isDepthwise = call.has("groups") && call.integer("groups") == call.inputs[0].shape[1];
-  double rate = isDepthwise                              ? depthwiseProducts
-                : call.inputs[0].type == ElementType::U8 ? byteProducts
-                                                         : floatProducts;
-  arithmetic = products > 0
-                   ? products / rate + call.outputs[0].elements() / finishedResults
-                   : elements / (call.kernel == kernels::map.name && isCopy(call) ? copiedElements
-                                                                                  : otherElements);
-  if (call.has("winograd"))
+  const Contract contract = inferResults(call);
+  const double finishing = call.outputs[0].elements() / finishedResults;
+  switch (contract.work) {
+  case Work::Elements:
+    arithmetic = elements / otherElements;
+    break;
+  case Work::Copy:
+    arithmetic = elements / copiedElements;
+    break;
+  case Work::FloatProducts:
+    arithmetic = contract.products / floatProducts + finishing;
+    break;
+  case Work::ByteProducts:
+    arithmetic = contract.products / byteProducts + finishing;
+    break;
+  case Work::DepthwiseProducts:
+    arithmetic = contract.products / depthwiseProducts + finishing;
+    break;
+  case Work::WinogradProducts:
     adaptToWinograd(*this, call.inputs[0], call.outputs[0]);
+    break;
+  }
+}
+
+double predictOnReference(const Call &call) {
+  constexpr double elementsEachMicrosecond = 60, productsEachMicrosecond = 700;
+  int64_t elements = call.outputs[0].elements();
+  if (elements == 0)
+    return 0;
+  elements = std::max(elements, call.inputs[0].elements());
+  return elements / elementsEachMicrosecond + inferResults(call).products / productsEachMicrosecond;
 }
 
 } // namespace nncc

@@ -64,6 +64,9 @@ int64_t distinctBytes(const Layout &operand);
 /// weight.
 int64_t trafficOfRereading(const Call &call, size_t input);
 
+/// On the reference kernel, which uses one core and no vectors.
+double predictOnReference(const Call &call);
+
 /// On two cores, for decisions that should not depend on the number of threads.
 inline double predictMicroseconds(const Call &call) { return Cost(call).microseconds(2); }
 

@@ -47,7 +47,7 @@ private:
     std::erase_if(order, [&](int64_t axis) { return result.shape[axis] == 1; });
     if (order.empty() || call.outputs.size() > 1)
       return std::nullopt;
-    if (!writesSlices(call))
+    if (!findKernel(call.kernel).writesSlices)
       return order[0];
     for (int64_t axis : order)
       if (Reaches reaches = reachesOf(call, axis))

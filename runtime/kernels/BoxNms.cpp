@@ -74,17 +74,17 @@ static void runBoxNms(const Call &call, const Buffers &buffers) {
 }
 
 static Reaches reachBoxNms(const Call &call, size_t axis) {
-  return axis == 0 ? reachAlike(call, axis) : std::nullopt;
+  return axis == 0 ? reachByBroadcasting(call, axis) : std::nullopt;
 }
 
-constexpr Kernel kernels::boxNms = {"box_nms",
-                                    1,
-                                    1,
-                                    {"overlap_threshold", "score_threshold", "limit", "box_column",
-                                     "score_column", "class_column", "background_class", "centred",
-                                     "across_classes"},
-                                    checkBoxNms,
-                                    runBoxNms,
-                                    reachBoxNms};
+constexpr Kernel kernels::boxNms = {
+    .name = "box_nms",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"overlap_threshold", "score_threshold", "limit", "box_column", "score_column", "class_column", "background_class", "centred", "across_classes"},
+    .check = checkBoxNms,
+    .reference = runBoxNms,
+    .reach = reachBoxNms,
+};
 
 } // namespace nncc

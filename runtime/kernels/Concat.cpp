@@ -34,7 +34,14 @@ static void runConcat(const Call &call, const Buffers &buffers) {
   }
 }
 
-constexpr Kernel kernels::concat = {"concat",    1,         anyInputCount, {"axis"},
-                                    checkConcat, runConcat, reachAlike};
+constexpr Kernel kernels::concat = {
+    .name = "concat",
+    .minInputs = 1,
+    .maxInputs = anyInputCount,
+    .attributes = {"axis"},
+    .check = checkConcat,
+    .reference = runConcat,
+    .reach = reachBesideAxis,
+};
 
 } // namespace nncc

@@ -29,7 +29,13 @@ static void runDropout(const Call &call, const Buffers &buffers) {
   });
 }
 
-constexpr Kernel kernels::dropout = {"dropout",    2,         2, {"probability", "stream"},
-                                     checkDropout, runDropout};
+constexpr Kernel kernels::dropout = {
+    .name = "dropout",
+    .minInputs = 2,
+    .maxInputs = 2,
+    .attributes = {"probability", "stream"},
+    .check = checkDropout,
+    .reference = runDropout,
+};
 
 } // namespace nncc

@@ -67,9 +67,23 @@ static Reaches reachScatter(const Call &call, size_t axis) {
   return axis == call.axis() ? Reaches() : std::vector<Reach>{{axis}, {}, {axis}};
 }
 
-constexpr Kernel kernels::gather = {"gather",    2,         2,          {"axis", "from_start"},
-                                    checkGather, runGather, reachGather};
-constexpr Kernel kernels::scatter = {"scatter",    3,          3,           {"axis", "combiner"},
-                                     checkScatter, runScatter, reachScatter};
+constexpr Kernel kernels::gather = {
+    .name = "gather",
+    .minInputs = 2,
+    .maxInputs = 2,
+    .attributes = {"axis", "from_start"},
+    .check = checkGather,
+    .reference = runGather,
+    .reach = reachGather,
+};
+constexpr Kernel kernels::scatter = {
+    .name = "scatter",
+    .minInputs = 3,
+    .maxInputs = 3,
+    .attributes = {"axis", "combiner"},
+    .check = checkScatter,
+    .reference = runScatter,
+    .reach = reachScatter,
+};
 
 } // namespace nncc

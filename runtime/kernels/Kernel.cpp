@@ -35,8 +35,6 @@ uint32_t formatVersionFor(const Call &call) {
   return version;
 }
 
-bool writesSlices(const Call &call) { return call.kernel == kernels::map.name; }
-
 /// Whether each axis steps over all that the inner ones cover.
 static bool isSlice(const Layout &layout) {
   Shape order = layout.order();
@@ -57,8 +55,10 @@ Contract inferResults(const Call &call) {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const Layout &input = call.inputs[i];
     int64_t elements = input.elements();
-    require(!input.packing || (kernel.takesPackedWeight && i == 1 &&
-                               elementCount(input.packing->shape) == elements),
+    if (!input.packing)
+      continue;
+    bool isWeight = kernel.takesPackedWeight && i == 1;
+    require(isWeight && elementCount(input.packing->shape) == elements,
             "input {} of '{}' cannot be packed in this way", i, kernel.name);
   }
   Contract contract = kernel.check(call);
@@ -74,8 +74,9 @@ Contract verify(const Call &call) {
   for (size_t i = 0; i < call.outputs.size(); ++i) {
     requireType(call.outputs[i], contract.results[i].type, "result");
     requireShape(call.outputs[i], contract.results[i].shape, "result");
-    require(call.outputs[i].isDense() || (writesSlices(call) && isSlice(call.outputs[i])),
-            "a result must be dense");
+    if (!call.outputs[i].isDense())
+      require(findKernel(call.kernel).writesSlices && isSlice(call.outputs[i]),
+              "a result must be dense");
   }
   const Layout &output = call.outputs[0];
   std::erase_if(contract.overwritable, [&](size_t index) {

@@ -4,6 +4,16 @@
 
 namespace nncc {
 
+/// The kind of work that bounds a call's speed. A cost model has a rate for each.
+enum class Work : uint8_t {
+  Elements,
+  Copy,
+  FloatProducts,
+  ByteProducts,
+  DepthwiseProducts,
+  WinogradProducts,
+};
+
 /// What a well-formed call produces and needs. It reads all its inputs and writes all its outputs.
 struct Contract {
   struct Result {
@@ -15,8 +25,11 @@ struct Contract {
   std::vector<size_t> overwritable = {};
   /// The reference kernel's. A backend's own kernel may ask for another amount.
   int64_t scratchBytes = 0;
-  /// The multiplications behind its sums of products, for cost models.
+  Work work = Work::Elements;
+  /// The multiplications behind its sums of products.
   double products = 0;
+  /// Whether fast kernels rearrange its inputs on every call, so that reading one again is dear.
+  bool rearrangesInputs = false;
 };
 
 /// A name as plans spell it, and the first format version that has it.
@@ -39,8 +52,12 @@ struct Kernel {
   void (*reference)(const Call &, const Buffers &);
   /// How results along an axis depend on the inputs. Without it, a call is never cut into parts.
   Reaches (*reach)(const Call &, size_t axis) = nullptr;
+  /// Fits the attributes to a part whose first input reads only `sources` along the axis.
+  void (*narrowAttributes)(Call &, size_t axis, Range sources) = nullptr;
   /// Whether the second input may be packed.
   bool takesPackedWeight = false;
+  /// Whether its result may be a slice of a larger tensor. Any other kernel's is dense.
+  bool writesSlices = false;
   /// The first format version that has it.
   uint32_t since = 1;
 };
@@ -54,9 +71,6 @@ const Kernel &findKernel(std::string_view name);
 /// The lowest format version that can express a call. Throws, naming it, if the call has an
 /// attribute that its kernel does not list.
 uint32_t formatVersionFor(const Call &call);
-
-/// Whether its result may be a slice of a larger tensor. Any other kernel's is dense.
-bool writesSlices(const Call &call);
 
 /// Runs the kernel's `check` on a call whose outputs need not have shapes yet.
 Contract inferResults(const Call &call);

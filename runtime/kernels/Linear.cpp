@@ -84,6 +84,14 @@ static void checkIntegerTypes(const Call &call, const LinearLayer &layer) {
     requireType(call.inputs[Residual], call.outputs[0].type, "residual");
 }
 
+static Work workOf(const Call &call, const LinearLayer &layer) {
+  if (call.has("winograd") && layer.suitsWinograd())
+    return Work::WinogradProducts;
+  if (layer.groups > 1 && call.inputs[LinearLayer::Weight].shape[1] == 1)
+    return Work::DepthwiseProducts;
+  return layer.isInteger ? Work::ByteProducts : Work::FloatProducts;
+}
+
 static Contract checkLinear(const Call &call) {
   LinearLayer layer(call);
   if (layer.isInteger)
@@ -100,7 +108,8 @@ static Contract checkLinear(const Call &call) {
   const Shape &weight = call.inputs[LinearLayer::Weight].shape;
   Shape positions = layer.kind == LinearLayer::Transposed ? call.inputs[LinearLayer::Data].shape
                                                           : layer.outputShape;
-  (layer.kind == LinearLayer::Dense ? positions.back() : positions[1]) = 1;
+  positions[layer.kind == LinearLayer::Dense ? positions.size() - 1 : 1] = 1;
+  contract.work = workOf(call, layer);
   contract.products = static_cast<double>(elementCount(positions)) * elementCount(weight);
   if (layer.hasResidual)
     contract.overwritable = {LinearLayer::Residual};
@@ -181,34 +190,36 @@ static Reaches reachLinear(const Call &call, size_t axis) {
   return reaches;
 }
 
-constexpr Kernel kernels::conv = {"conv",
-                                  3,
-                                  4,
-                                  {"strides", "dilations", "pads", "groups", "winograd",
-                                   "activation", "output_scale", "output_zero", "pad_value",
-                                   "residual_scale", "narrow_weight"},
-                                  checkLinear,
-                                  runLinear,
-                                  reachLinear,
-                                  true};
+constexpr Kernel kernels::conv = {
+    .name = "conv",
+    .minInputs = 3,
+    .maxInputs = 4,
+    .attributes = {"strides", "dilations", "pads", "groups", "winograd", "activation", "output_scale", "output_zero", "pad_value", "residual_scale", "narrow_weight"},
+    .check = checkLinear,
+    .reference = runLinear,
+    .reach = reachLinear,
+    .narrowAttributes = narrowPadding,
+    .takesPackedWeight = true,
+};
 constexpr Kernel kernels::convTranspose = {
-    "conv_transpose",
-    3,
-    4,
-    {"strides", "dilations", "pads", "groups", "output_padding", "activation", "output_scale",
-     "output_zero", "pad_value", "residual_scale", "narrow_weight"},
-    checkLinear,
-    runLinear,
-    reachLinear,
-    true};
+    .name = "conv_transpose",
+    .minInputs = 3,
+    .maxInputs = 4,
+    .attributes = {"strides", "dilations", "pads", "groups", "output_padding", "activation", "output_scale", "output_zero", "pad_value", "residual_scale", "narrow_weight"},
+    .check = checkLinear,
+    .reference = runLinear,
+    .reach = reachLinear,
+    .takesPackedWeight = true,
+};
 constexpr Kernel kernels::dense = {
-    "dense",
-    3,
-    4,
-    {"activation", "output_scale", "output_zero", "pad_value", "residual_scale", "narrow_weight"},
-    checkLinear,
-    runLinear,
-    reachLinear,
-    true};
+    .name = "dense",
+    .minInputs = 3,
+    .maxInputs = 4,
+    .attributes = {"activation", "output_scale", "output_zero", "pad_value", "residual_scale", "narrow_weight"},
+    .check = checkLinear,
+    .reference = runLinear,
+    .reach = reachLinear,
+    .takesPackedWeight = true,
+};
 
 } // namespace nncc

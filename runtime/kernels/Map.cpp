@@ -111,6 +111,7 @@ static Contract checkMap(const Call &call) {
   Contract contract{{{call.outputs[0].type, mapShape(call)}}};
   for (size_t i = call.has("pieces") ? pieceCount(call) : 0; i < call.inputs.size(); ++i)
     contract.overwritable.push_back(i);
+  contract.work = isCopy(call) ? Work::Copy : Work::Elements;
   return contract;
 }
 
@@ -136,6 +137,12 @@ static void runMap(const Call &call, const Buffers &buffers) {
     mapAs<float>(call, buffers);
   else
     mapAs<int64_t>(call, buffers);
+}
+
+static Reaches reachMap(const Call &call, size_t axis) {
+  if (call.has("pieces") && axis == call.axis("piece_axis"))
+    return std::nullopt;
+  return reachByBroadcasting(call, axis);
 }
 
 static Contract checkMapSum(const Call &call) {
@@ -173,9 +180,22 @@ static void runMapSum(const Call &call, const Buffers &buffers) {
 }
 
 constexpr Kernel kernels::map = {
-    "map", 1, anyInputCount, {"program", "pieces", "piece_axis"}, checkMap, runMap, reachAlike};
+    .name = "map",
+    .minInputs = 1,
+    .maxInputs = anyInputCount,
+    .attributes = {"program", "pieces", "piece_axis"},
+    .check = checkMap,
+    .reference = runMap,
+    .reach = reachMap,
+    .writesSlices = true,
+};
 constexpr Kernel kernels::mapSum = {
-    "map_sum",   1,        anyInputCount, {"program", "pieces", "piece_axis", "axes", "sums"},
-    checkMapSum, runMapSum};
+    .name = "map_sum",
+    .minInputs = 1,
+    .maxInputs = anyInputCount,
+    .attributes = {"program", "pieces", "piece_axis", "axes", "sums"},
+    .check = checkMapSum,
+    .reference = runMapSum,
+};
 
 } // namespace nncc

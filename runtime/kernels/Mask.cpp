@@ -54,9 +54,21 @@ static void runApplyMask(const Call &call, const Buffers &buffers) {
   });
 }
 
-constexpr Kernel kernels::packMask = {"pack_mask",   1,          1, {"axis", "low", "high"},
-                                      checkPackMask, runPackMask};
-constexpr Kernel kernels::applyMask = {"apply_mask",   2,           2, {"axis", "slope"},
-                                       checkApplyMask, runApplyMask};
+constexpr Kernel kernels::packMask = {
+    .name = "pack_mask",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"axis", "low", "high"},
+    .check = checkPackMask,
+    .reference = runPackMask,
+};
+constexpr Kernel kernels::applyMask = {
+    .name = "apply_mask",
+    .minInputs = 2,
+    .maxInputs = 2,
+    .attributes = {"axis", "slope"},
+    .check = checkApplyMask,
+    .reference = runApplyMask,
+};
 
 } // namespace nncc

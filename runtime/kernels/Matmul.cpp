@@ -21,7 +21,9 @@ static Contract checkMatmul(const Call &call) {
   Shape shape = a;
   shape.back() = b.back();
   return {.results = {{ElementType::F32, shape}},
-          .products = static_cast<double>(elementCount(shape)) * a.back()};
+          .work = isInteger ? Work::ByteProducts : Work::FloatProducts,
+          .products = static_cast<double>(elementCount(shape)) * a.back(),
+          .rearrangesInputs = true};
 }
 
 static void runMatmul(const Call &call, const Buffers &buffers) {
@@ -45,6 +47,13 @@ static Reaches reachMatmul(const Call &call, size_t axis) {
 }
 
 constexpr Kernel kernels::matmul = {
-    "matmul", 2, 2, {"input_zero", "output_scale"}, checkMatmul, runMatmul, reachMatmul};
+    .name = "matmul",
+    .minInputs = 2,
+    .maxInputs = 2,
+    .attributes = {"input_zero", "output_scale"},
+    .check = checkMatmul,
+    .reference = runMatmul,
+    .reach = reachMatmul,
+};
 
 } // namespace nncc

@@ -64,15 +64,35 @@ static Reaches reachPool(const Call &call, size_t axis) {
   return reach ? Reaches({*reach}) : std::nullopt;
 }
 
+static void narrowAverage(Call &call, size_t axis, Range sources) {
+  narrowPadding(call, axis, sources);
+  if (axis < 2)
+    return;
+  const Shape &pads = call.integers("pads");
+  Shape &counted = call.attributes.at("counted_pads").integers;
+  for (size_t side : {axis - 2, axis - 2 + pads.size() / 2})
+    counted[side] = std::min(counted[side], pads[side]);
+}
+
 constexpr Kernel kernels::maxPool = {
-    "max_pool", 1, 1, {"kernel", "strides", "dilations", "pads"}, checkPool, runPool, reachPool};
-constexpr Kernel kernels::avgPool = {"avg_pool",
-                                     1,
-                                     1,
-                                     {"kernel", "strides", "dilations", "pads", "counted_pads",
-                                      "input_zero", "output_scale", "output_zero"},
-                                     checkPool,
-                                     runPool,
-                                     reachPool};
+    .name = "max_pool",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"kernel", "strides", "dilations", "pads"},
+    .check = checkPool,
+    .reference = runPool,
+    .reach = reachPool,
+    .narrowAttributes = narrowPadding,
+};
+constexpr Kernel kernels::avgPool = {
+    .name = "avg_pool",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"kernel", "strides", "dilations", "pads", "counted_pads", "input_zero", "output_scale", "output_zero"},
+    .check = checkPool,
+    .reference = runPool,
+    .reach = reachPool,
+    .narrowAttributes = narrowAverage,
+};
 
 } // namespace nncc

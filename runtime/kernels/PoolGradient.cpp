@@ -71,20 +71,28 @@ static void runPoolGradient(const Call &call, const Buffers &buffers) {
 }
 
 constexpr Kernel kernels::argMaxPool = {
-    "arg_max_pool", 1, 1, {"kernel", "strides", "dilations", "pads"}, checkArgMaxPool,
-    runArgMaxPool};
-constexpr Kernel kernels::maxPoolGradient = {"max_pool_gradient",
-                                             2,
-                                             2,
-                                             {"kernel", "strides", "dilations", "pads", "sizes"},
-                                             checkPoolGradient,
-                                             runPoolGradient};
+    .name = "arg_max_pool",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"kernel", "strides", "dilations", "pads"},
+    .check = checkArgMaxPool,
+    .reference = runArgMaxPool,
+};
+constexpr Kernel kernels::maxPoolGradient = {
+    .name = "max_pool_gradient",
+    .minInputs = 2,
+    .maxInputs = 2,
+    .attributes = {"kernel", "strides", "dilations", "pads", "sizes"},
+    .check = checkPoolGradient,
+    .reference = runPoolGradient,
+};
 constexpr Kernel kernels::avgPoolGradient = {
-    "avg_pool_gradient",
-    1,
-    1,
-    {"kernel", "strides", "dilations", "pads", "counted_pads", "sizes"},
-    checkPoolGradient,
-    runPoolGradient};
+    .name = "avg_pool_gradient",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"kernel", "strides", "dilations", "pads", "counted_pads", "sizes"},
+    .check = checkPoolGradient,
+    .reference = runPoolGradient,
+};
 
 } // namespace nncc

@@ -27,7 +27,12 @@ Reaches reachesOf(const Call &call, size_t axis);
 /// The call that computes only `results` along that axis. Its operands are slices of the whole's.
 Call narrow(Call call, size_t axis, Range results);
 
-/// The rule of a kernel whose inputs broadcast to its results, except along the axes that it names.
-Reaches reachAlike(const Call &call, size_t axis);
+// Rules that several kernels share.
+/// For inputs that broadcast to the results.
+Reaches reachByBroadcasting(const Call &call, size_t axis);
+/// The same, for a kernel that mixes the elements along its attribute `axis`.
+Reaches reachBesideAxis(const Call &call, size_t axis);
+/// The same, for the attribute `axes`.
+Reaches reachBesideAxes(const Call &call, size_t axis);
 
 } // namespace nncc

@@ -112,12 +112,40 @@ static void runNormalize(const Call &call, const Buffers &buffers) {
 }
 
 constexpr Kernel kernels::reduce = {
-    "reduce", 1, 1, {"axes", "combiner", "average"}, checkReduce, runReduce, reachAlike};
-constexpr Kernel kernels::softmax = {"softmax",    1,          1,         {"axes", "log"},
-                                     checkSoftmax, runSoftmax, reachAlike};
-constexpr Kernel kernels::moments = {"moments",    1,          1,         {"axes"},
-                                     checkMoments, runMoments, reachAlike};
+    .name = "reduce",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"axes", "combiner", "average"},
+    .check = checkReduce,
+    .reference = runReduce,
+    .reach = reachBesideAxes,
+};
+constexpr Kernel kernels::softmax = {
+    .name = "softmax",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"axes", "log"},
+    .check = checkSoftmax,
+    .reference = runSoftmax,
+    .reach = reachBesideAxes,
+};
+constexpr Kernel kernels::moments = {
+    .name = "moments",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"axes"},
+    .check = checkMoments,
+    .reference = runMoments,
+    .reach = reachBesideAxes,
+};
 constexpr Kernel kernels::normalize = {
-    "normalize", 1, 1, {"axes", "epsilon"}, checkNormalize, runNormalize, reachAlike};
+    .name = "normalize",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"axes", "epsilon"},
+    .check = checkNormalize,
+    .reference = runNormalize,
+    .reach = reachBesideAxes,
+};
 
 } // namespace nncc

@@ -34,7 +34,13 @@ static void runResample(const Call &call, const Buffers &buffers) {
 }
 
 constexpr Kernel kernels::resample = {
-    "resample",    1,           1,         {"axis", "taps", "sources", "weights"},
-    checkResample, runResample, reachAlike};
+    .name = "resample",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"axis", "taps", "sources", "weights"},
+    .check = checkResample,
+    .reference = runResample,
+    .reach = reachBesideAxis,
+};
 
 } // namespace nncc

@@ -93,7 +93,12 @@ static void runRoiAlign(const Call &call, const Buffers &buffers) {
 }
 
 constexpr Kernel kernels::roiAlign = {
-    "roi_align",   3,          3, {"bins", "scale", "samples", "aligned", "largest"},
-    checkRoiAlign, runRoiAlign};
+    .name = "roi_align",
+    .minInputs = 3,
+    .maxInputs = 3,
+    .attributes = {"bins", "scale", "samples", "aligned", "largest"},
+    .check = checkRoiAlign,
+    .reference = runRoiAlign,
+};
 
 } // namespace nncc

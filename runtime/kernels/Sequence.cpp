@@ -76,9 +76,23 @@ static void runScan(const Call &call, const Buffers &buffers) {
   });
 }
 
-constexpr Kernel kernels::topK = {"top_k",   1,       1,         {"axis", "count", "smallest"},
-                                  checkTopK, runTopK, reachAlike};
-constexpr Kernel kernels::scan = {"scan",    1,       1,         {"axis", "combiner"},
-                                  checkScan, runScan, reachAlike};
+constexpr Kernel kernels::topK = {
+    .name = "top_k",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"axis", "count", "smallest"},
+    .check = checkTopK,
+    .reference = runTopK,
+    .reach = reachBesideAxis,
+};
+constexpr Kernel kernels::scan = {
+    .name = "scan",
+    .minInputs = 1,
+    .maxInputs = 1,
+    .attributes = {"axis", "combiner"},
+    .check = checkScan,
+    .reference = runScan,
+    .reach = reachBesideAxis,
+};
 
 } // namespace nncc

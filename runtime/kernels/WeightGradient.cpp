@@ -32,10 +32,14 @@ WeightGradient::WeightGradient(const Call &call)
 static Contract checkWeightGradient(const Call &call) {
   for (const Layout &input : call.inputs)
     requireType(input, ElementType::F32, "tensor");
-  Shape shape = WeightGradient(call).weightShape;
+  const WeightGradient layer(call);
+  const Shape &shape = layer.weightShape;
+  bool isDepthwise = layer.groups > 1 && shape[1] == 1;
   double products =
       static_cast<double>(call.inputs[Gradient].elements()) * elementCount(Dims(shape).subspan(1));
-  return {.results = {{ElementType::F32, shape}}, .products = products};
+  return {.results = {{ElementType::F32, shape}},
+ .work = isDepthwise ? Work::DepthwiseProducts : Work::FloatProducts,
+ .products = products};
 }
 
 static void runWeightGradient(const Call &call, const Buffers &buffers) {
@@ -63,11 +67,12 @@ static void runWeightGradient(const Call &call, const Buffers &buffers) {
 }
 
 constexpr Kernel kernels::convWeightGradient = {
-    "conv_weight_gradient",
-    2,
-    2,
-    {"kernel", "strides", "dilations", "pads", "groups"},
-    checkWeightGradient,
-    runWeightGradient};
+    .name = "conv_weight_gradient",
+    .minInputs = 2,
+    .maxInputs = 2,
+    .attributes = {"kernel", "strides", "dilations", "pads", "groups"},
+    .check = checkWeightGradient,
+    .reference = runWeightGradient,
+};
 
 } // namespace nncc

@@ -2,6 +2,15 @@
 
 namespace nncc {
 
+void narrowPadding(Call &call, size_t imageAxis, Range sources) {
+  if (imageAxis < 2)
+    return;
+  Shape &pads = call.attributes.at("pads").integers;
+  size_t before = imageAxis - 2, after = before + pads.size() / 2;
+  pads[before] = std::max<int64_t>(-sources.begin, 0);
+  pads[after] = std::max<int64_t>(sources.end - call.inputs[0].shape[imageAxis], 0);
+}
+
 size_t spatialRank(const Call &call) {
   const Layout &input = call.inputs[0];
   if (input.rank() < 3 || input.rank() > 5)

@@ -31,6 +31,9 @@ struct Window {
   Shape slideOver(Dims input) const;
 };
 
+/// Leaves a call only the `pads` that `sources` covers, along one axis of its image.
+void narrowPadding(Call &call, size_t imageAxis, Range sources);
+
 /// Throws unless the first input is a batch of images with 1 to 3 spatial axes. Returns how many.
 size_t spatialRank(const Call &call);
 
