@@ -11,8 +11,10 @@ dependencies:
   - libprotobuf=7.35.1
   - onnx=1.22.0
   - libhwy=1.4.0
-  - libzip=1.12.1
+  - miniz=3.1.1
   - zlib=1.3.2
+  - fmt=12.2.0
+  - utfcpp=4.09
   - xxhash=0.8.3
   - cli11=2.7.2
   - nlohmann_json=3.12.0

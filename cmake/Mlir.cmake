@@ -39,9 +39,15 @@ function(nncc_tablegen input)
   add_dependencies(nncc-generated ${name})
 endfunction()
 
-# nncc_mlir_library(NAME DEPENDENCY...): the sources in this folder and in those directly below it.
+# nncc_mlir_library(NAME DEPENDENCY...): the sources in this folder and in those directly below it
+# that are no library of their own.
 function(nncc_mlir_library name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
+  get_directory_property(other_libraries SUBDIRECTORIES)
+  foreach(folder ${other_libraries})
+    file(GLOB theirs ${folder}/*.cpp)
+    list(REMOVE_ITEM sources ${theirs})
+  endforeach()
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC nncc_mlir ${ARGN})
   target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/dialects/Precompiled.h)

@@ -5,7 +5,7 @@
 #include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
 #include "runtime/backends/cpu/Isa.h"
-#include "runtime/io/OutputFile.h"
+#include "compiler/io/OutputFile.h"
 
 namespace nncc {
 

@@ -21,7 +21,7 @@ public:
 
 private:
   struct Weight {
-    io::Array array;
+    Array array;
     std::optional<Packing> packing;
   };
 

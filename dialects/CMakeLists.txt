@@ -8,4 +8,4 @@ nncc_tablegen(plan/Ops.td
   plan/Types.h.inc -gen-typedef-decls      plan/Types.cpp.inc -gen-typedef-defs
   plan/Ops.h.inc -gen-op-decls             plan/Ops.cpp.inc -gen-op-defs)
 
-nncc_mlir_library(nncc_dialects nncc_io nncc_kernels MLIRFuncDialect MLIRQuantDialect)
+nncc_mlir_library(nncc_dialects nncc_kernels MLIRFuncDialect MLIRQuantDialect)

@@ -12,6 +12,7 @@ set(NNCC_CUDA AUTO CACHE STRING "Whether to build the CUDA library: ON, OFF, or 
 
 find_program(FLATC flatc REQUIRED)
 find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/base.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -20,7 +21,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp)
 add_library(nncc_core STATIC ${core_sources})
-target_include_directories(nncc_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_include_directories(nncc_core SYSTEM PUBLIC ${FMT_INCLUDE_DIR} PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_features(nncc_core PUBLIC cxx_std_20)
 target_include_directories(nncc_core PUBLIC .. ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
@@ -74,24 +75,14 @@ include(cmake/Package.cmake)
 
 if(NNCC_CUDA STREQUAL AUTO)
   find_package(CUDAToolkit 12 QUIET)
-  include(cuda/FindCudnn.cmake)
+  include(backends/cuda/driver/FindCudnn.cmake)
   if(NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
     set(NNCC_CUDA OFF)
   endif()
 endif()
 if(NNCC_CUDA)
-  add_subdirectory(cuda)
+  add_subdirectory(backends/cuda/driver)
   if(NNCC_BUNDLE_FROM)
     target_link_options(nncc_cuda PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
   endif()
-endif()
-
-# Files for the tools. The library above does not use them.
-if(NOT PROJECT_NAME STREQUAL nncc_runtime)
-  find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
-  find_library(ZIP_LIBRARY zip REQUIRED)
-  file(GLOB io_sources CONFIGURE_DEPENDS io/*.cpp)
-  add_library(nncc_io STATIC ${io_sources})
-  target_link_libraries(nncc_io PUBLIC nncc_core PRIVATE ${ZIP_LIBRARY})
-  target_include_directories(nncc_io SYSTEM PRIVATE ${ZIP_INCLUDE_DIR})
 endif()

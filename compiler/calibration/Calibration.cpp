@@ -2,7 +2,7 @@
 
 #include "compiler/calibration/Histogram.h"
 #include "runtime/backends/cpu/Isa.h"
-#include "runtime/io/Progress.h"
+#include "compiler/io/Progress.h"
 #include "runtime/kernels/Kernel.h"
 #include "runtime/kernels/Linear.h"
 
@@ -194,8 +194,7 @@ std::string Calibration::report(mlir::ModuleOp module, const Target &target) {
   (*std::next(entries.begin(), entry)).walk([&](plan::CallOp call) {
     if (call.isGroup())
       return;
-    if (findKernel(call.getKernel()).takesPackedWeight ||
-        call.getKernel() == kernels::matmul.name) {
+    if (inferResults(call.getCall()).products > 0) {
       ++total;
       quantized += plan::layoutOf(call.getInputs()[0]).type == ElementType::U8;
     }

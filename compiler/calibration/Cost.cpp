@@ -2,7 +2,7 @@
 
 #include "passes/quantize/Selection.h"
 #include "runtime/core/Copy.h"
-#include "runtime/io/Progress.h"
+#include "compiler/io/Progress.h"
 #include "runtime/kernels/Kernel.h"
 
 #include <chrono>
@@ -14,7 +14,7 @@ struct Difference {
   double squaredError = 0, squaredSignal = 0, largest = 0;
   bool hasNan = false;
 
-  void add(const io::Array &actual, const io::Array &expected, double weight = 1) {
+  void add(const Array &actual, const Array &expected, double weight = 1) {
     for (int64_t i = 0, count = expected.elements(); i < count; ++i) {
       auto wanted = load<double>(expected.type, expected.data, i);
       double error = std::abs(load<double>(actual.type, actual.data, i) - wanted);
@@ -33,8 +33,8 @@ struct Difference {
 };
 
 io::Batch copyOf(io::Batch arrays) {
-  for (io::Array &array : arrays)
-    array = io::Array::decode(io::StoredType::of(array.type), array.shape, array.bytes(),
+  for (Array &array : arrays)
+    array = Array::decode(StoredType::of(array.type), array.shape, array.bytes(),
                               /*owner=*/nullptr);
   return arrays;
 }

@@ -14,7 +14,7 @@ Runner::Runner(mlir::ModuleOp lowered, const Target &target, size_t entry)
     : entryNumber(entry), plan(serialize(lowered, target)), executable(plan),
       instance(executable, /*threads=*/0) {
   for (const TensorInfo &output : this->entry().outputs) {
-    auto [array, data] = io::Array::allocate(output.type, output.shape);
+    auto [array, data] = Array::allocate(output.type, output.shape);
     instance.bindOutput(entry, outputs.size(),
                         {static_cast<std::byte *>(data), array.bytes().size()});
     outputs.push_back(array);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/PlanWriter.h"
-#include "runtime/io/DataSet.h"
+#include "compiler/io/DataSet.h"
 #include "runtime/loader/Instance.h"
 
 namespace nncc {

@@ -4,7 +4,7 @@
 #include "compiler/mxnet/Importer.h"
 #include "compiler/onnx/Importer.h"
 #include "runtime/core/MappedFile.h"
-#include "runtime/io/NumPy.h"
+#include "compiler/io/NumPy.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
@@ -34,7 +34,7 @@ Value Network::addInput(const std::string &name, ElementType type, const Shape &
                                           locate(name));
 }
 
-Value Network::addWeight(const std::string &name, const io::Array &array,
+Value Network::addWeight(const std::string &name, const Array &array,
                          const training::WeightHints &hints) {
   Value weight = nn::Builder(ops, locate(name)).constant(array);
   if (mode.hasVariables)
@@ -109,7 +109,7 @@ void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
     check("--constant", name);
 }
 
-ElementType computedType(mlir::MLIRContext *context, io::StoredType stored) {
+ElementType computedType(mlir::MLIRContext *context, StoredType stored) {
   if (stored.isConvertedFloat())
     mlir::emitRemark(
         mlir::UnknownLoc::get(context),
@@ -117,11 +117,11 @@ ElementType computedType(mlir::MLIRContext *context, io::StoredType stored) {
   return stored.computedAs();
 }
 
-Value castAs(nn::Builder &b, Value input, io::StoredType stored) {
+Value castAs(nn::Builder &b, Value input, StoredType stored) {
   Value result = b.cast(input, computedType(b.ops.getContext(), stored));
   if (!stored.isConvertedFloat() || stored.bytes != 2)
     return result;
-  return b.map(stored.kind == io::StoredType::BFloat ? Function::RoundToBfloat
+  return b.map(stored.kind == StoredType::BFloat ? Function::RoundToBfloat
                                                      : Function::RoundToHalf,
                result);
 }

@@ -23,7 +23,7 @@ struct ImportOptions {
   /// One for each entry point.
   std::vector<InputShapes> shapes = {{}};
   /// Inputs whose values are fixed.
-  std::map<std::string, io::Array> constants;
+  std::map<std::string, Array> constants;
   /// Where to cut the graph. Without any, the model's own outputs are kept.
   std::vector<std::string> outputs;
   bool randomWeights = false;
@@ -58,7 +58,7 @@ public:
 
   /// Inputs are ordered by `position`, whatever the order in which they are added.
   Value addInput(const std::string &name, ElementType type, const Shape &shape, size_t position);
-  Value addWeight(const std::string &name, const io::Array &array,
+  Value addWeight(const std::string &name, const Array &array,
                   const training::WeightHints &hints = {});
   void addOutput(const std::string &name, Value value);
   mlir::OwningOpRef<mlir::func::FuncOp> finish();
@@ -103,10 +103,10 @@ void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
                         ArrayRef<std::string> inputs);
 
 /// The type that `stored` is computed in. Tells the user if that makes a float another width.
-ElementType computedType(mlir::MLIRContext *context, io::StoredType stored);
+ElementType computedType(mlir::MLIRContext *context, StoredType stored);
 
 /// Casts to the type that `stored` is computed in, and rounds as a 16-bit float would.
-Value castAs(nn::Builder &b, Value input, io::StoredType stored);
+Value castAs(nn::Builder &b, Value input, StoredType stored);
 
 /// The manual's page on which operators can be imported.
 std::string describeOperators();

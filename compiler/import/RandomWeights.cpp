@@ -6,11 +6,11 @@
 
 namespace nncc {
 
-io::Array randomWeight(std::string_view name, const Shape &shape, WeightRole role) {
+Array randomWeight(std::string_view name, const Shape &shape, WeightRole role) {
   require(elementCount(shape) <= limits::computedElements,
           "a made-up weight of shape {} is over the limit of {} elements", formatShape(shape),
           limits::computedElements);
-  auto [array, data] = io::Array::allocate(ElementType::F32, shape);
+  auto [array, data] = Array::allocate(ElementType::F32, shape);
   int64_t count = array.elements();
   float centre = 0, spread = 0.1f;
   if (role == WeightRole::Scale)

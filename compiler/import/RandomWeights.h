@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/io/Array.h"
+#include "runtime/core/Array.h"
 
 #include <string_view>
 
@@ -15,6 +15,6 @@ enum class WeightRole : uint8_t {
 };
 
 /// Values that keep a deep network's activations moderate. They depend only on the arguments.
-io::Array randomWeight(std::string_view name, const Shape &shape, WeightRole role);
+Array randomWeight(std::string_view name, const Shape &shape, WeightRole role);
 
 } // namespace nncc

@@ -11,7 +11,7 @@ namespace nncc {
 namespace {
 
 /// Whether `part` holds the elements of `whole` that have the lowest indices.
-bool isCornerOf(const io::Array &part, const io::Array &whole) {
+bool isCornerOf(const Array &part, const Array &whole) {
   if (part.type != whole.type)
     return false;
   if (part.elements() == whole.elements())

@@ -182,7 +182,7 @@ Value spaceToDepth(Builder &b, Value input, int64_t block) {
 }
 
 Value range(Builder &b, double start, double step, int64_t count, ElementType type) {
-  auto [array, data] = io::Array::allocate(type, {std::max<int64_t>(count, 0)});
+  auto [array, data] = Array::allocate(type, {std::max<int64_t>(count, 0)});
   for (int64_t i = 0; i < count; ++i)
     store(type, data, i, start + i * step);
   return b.constant(array);

@@ -5,12 +5,12 @@
 namespace nncc::mxnet {
 
 using llvm::StringRef;
-using enum io::StoredType::Kind;
-static constexpr io::StoredType typesByFlag[] = {
+using enum StoredType::Kind;
+static constexpr StoredType typesByFlag[] = {
     {Float, 4}, {Float, 8},  {Float, 2},    {Unsigned, 1}, {Signed, 4},   {Signed, 1}, {Signed, 8},
     {Bool, 1},  {Signed, 2}, {Unsigned, 2}, {Unsigned, 4}, {Unsigned, 8}, {BFloat, 2}};
 
-io::StoredType storedTypeOf(int64_t flag) {
+StoredType storedTypeOf(int64_t flag) {
   require(flag >= 0 && flag < std::ssize(typesByFlag), "unknown element type {}", flag);
   return typesByFlag[flag];
 }
@@ -107,9 +107,9 @@ Shape Attributes::perAxis(const std::string &name, size_t count, int64_t fallbac
   return values;
 }
 
-io::StoredType Attributes::storedType(const std::string &name) {
+StoredType Attributes::storedType(const std::string &name) {
   std::string value = string(name);
-  for (io::StoredType type : typesByFlag)
+  for (StoredType type : typesByFlag)
     if (type.name() == value)
       return type;
   reject(name, value, "a type such as float32");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/io/Array.h"
+#include "runtime/core/Array.h"
 
 #include <map>
 #include <set>
@@ -35,7 +35,7 @@ public:
   /// A tuple with one entry for each of `count` axes.
   Shape perAxis(const std::string &name, size_t count, int64_t fallback);
 
-  io::StoredType storedType(const std::string &name);
+  StoredType storedType(const std::string &name);
   /// A type's name, as the type that it is computed in.
   ElementType type(const std::string &name, Fallback<ElementType> fallback = {});
 
@@ -56,6 +56,6 @@ private:
 };
 
 /// The type that one of MXNet's numeric type flags stands for. Throws if there is none.
-io::StoredType storedTypeOf(int64_t flag);
+StoredType storedTypeOf(int64_t flag);
 
 } // namespace nncc::mxnet

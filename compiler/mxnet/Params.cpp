@@ -2,7 +2,7 @@
 
 #include "compiler/mxnet/Attributes.h"
 #include "runtime/core/MappedFile.h"
-#include "runtime/io/NumPy.h"
+#include "compiler/io/NumPy.h"
 
 #include "llvm/ADT/StringRef.h"
 
@@ -46,7 +46,7 @@ private:
 };
 
 struct Record {
-  io::StoredType type;
+  StoredType type;
   Shape shape;
   std::span<const std::byte> bytes;
 };
@@ -63,7 +63,7 @@ std::optional<Record> readRecord(Cursor &cursor) {
   if (magic == magicV3 ? rank < 0 || std::ranges::count(shape, -1) > 0 : rank <= 0)
     return std::nullopt;
   cursor.read<uint64_t>(); // The device's type and number.
-  io::StoredType type = storedTypeOf(cursor.read<int32_t>());
+  StoredType type = storedTypeOf(cursor.read<int32_t>());
   return Record{type, shape, cursor.take(elementCount(shape) * type.bytes)};
 }
 
@@ -93,7 +93,7 @@ Params readList(const std::shared_ptr<MappedFile> &file) {
       params.convertedType = record->type;
     params.arrays[withoutPrefix({reinterpret_cast<const char *>(name.data()), name.size()})] =
         [file, record] {
-          return io::Array::decode(record->type, record->shape, record->bytes,
+          return Array::decode(record->type, record->shape, record->bytes,
                                    MappedFile::hold(file, record->bytes));
         };
   }
@@ -110,7 +110,7 @@ Params Params::read(const std::string &path) {
     Params params;
     auto archive = std::make_shared<io::NpzReader>(path);
     for (const std::string &name : archive->names()) {
-      if (io::StoredType type = archive->open(name).header.type; type.isConvertedFloat())
+      if (StoredType type = archive->open(name).header.type; type.isConvertedFloat())
         params.convertedType = type;
       params.arrays[withoutPrefix(name)] = [archive, name] { return archive->read(name); };
     }

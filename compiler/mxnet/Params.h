@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/io/Array.h"
+#include "runtime/core/Array.h"
 
 #include <functional>
 #include <map>
@@ -10,9 +10,9 @@ namespace nncc::mxnet {
 /// The arrays of a .params or .npz file, by name and without `arg:` or `aux:` prefixes.
 struct Params {
   /// An array is decoded when it is asked for, and holds memory only while the result lives.
-  std::map<std::string, std::function<io::Array()>> arrays;
+  std::map<std::string, std::function<Array()>> arrays;
   /// A float type other than float32 in which some are stored, if there is one.
-  std::optional<io::StoredType> convertedType;
+  std::optional<StoredType> convertedType;
 
   /// Throws, naming the file.
   static Params read(const std::string &path);

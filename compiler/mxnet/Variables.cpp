@@ -15,13 +15,13 @@ Variables::Variables(const Symbol &symbol, const Params &params, const std::stri
 
 Value Variables::addInput(size_t node, const Shape &shape) {
   const SymbolNode &variable = symbol.nodes[node];
-  io::StoredType type =
+  StoredType type =
       storedTypeOf(std::max<int64_t>(Attributes(variable.attributes).integer("__dtype__", 0), 0));
   return values[variable.name] = network.addInput(
              variable.name, computedType(network.builder.ops.getContext(), type), shape, node);
 }
 
-Value Variables::addWeight(size_t node, const io::Array &array) {
+Value Variables::addWeight(size_t node, const Array &array) {
   const SymbolNode &variable = symbol.nodes[node];
   training::WeightHints hints;
   if (Attributes attributes(variable.attributes); network.mode.hasVariables) {

@@ -23,7 +23,7 @@ public:
 private:
   Value findGiven(size_t node);
   Value addInput(size_t node, const Shape &shape);
-  Value addWeight(size_t node, const io::Array &array);
+  Value addWeight(size_t node, const Array &array);
   std::optional<Shape> declaredShape(size_t node) const;
   void requireRandomWeights(const std::string &name) const;
 

@@ -171,7 +171,7 @@ void addElementwiseOperators(OperatorTable &table) {
   });
   table.add("CastLike", [](Node &node, Builder &b) {
     node.ignore({"saturate", "round_mode"});
-    io::StoredType computed = io::StoredType::of(typeOf(node.input(1)));
+    StoredType computed = StoredType::of(typeOf(node.input(1)));
     return castAs(b, node.input(0), node.arguments[1].floatType.value_or(computed));
   });
 }

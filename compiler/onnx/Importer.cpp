@@ -3,7 +3,7 @@
 #include "compiler/onnx/LayerOperators.h"
 #include "compiler/onnx/Scope.h"
 #include "runtime/core/MappedFile.h"
-#include "runtime/io/NumPy.h"
+#include "compiler/io/NumPy.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -182,7 +182,7 @@ private:
     for (const std::string &name : archive.names()) {
       if (!initializers.contains(name))
         continue;
-      io::Array array = archive.read(name);
+      Array array = archive.read(name);
       Shape shape(initializers[name]->dims().begin(), initializers[name]->dims().end());
       require(array.shape == shape, "--params: '{}' has shape {}, but the model's has {}", name,
               formatShape(array.shape), formatShape(shape));
@@ -233,7 +233,7 @@ private:
         continue;
       network.atNode(name, "input", [&] {
         require(input.type().has_tensor_type(), "an input must be a tensor");
-        io::StoredType stored = storedTypeOf(input.type().tensor_type().elem_type());
+        StoredType stored = storedTypeOf(input.type().tensor_type().elem_type());
         ElementType type = computedType(network.builder.ops.getContext(), stored);
         if (isFixed)
           requireDeclaredShape(input, options.constants.at(name).shape);
@@ -249,7 +249,7 @@ private:
     Datum weight;
     if (initializers.contains(name))
       network.atNode(name, "weight", [&] {
-        io::StoredType stored = storedTypeOf(initializers[name]->data_type());
+        StoredType stored = storedTypeOf(initializers[name]->data_type());
         computedType(network.builder.ops.getContext(), stored);
         if (!weights.contains(name))
           weights[name] = tensors.take(*initializers[name]);
@@ -271,7 +271,7 @@ private:
   TensorReader tensors;
   std::map<std::string, ::onnx::TensorProto *> initializers;
   /// The initializers read so far, which the entry points share.
-  std::map<std::string, io::Array> weights;
+  std::map<std::string, Array> weights;
   /// Those that --params leaves out.
   std::vector<std::string> notGiven;
   std::vector<std::string> outputs;

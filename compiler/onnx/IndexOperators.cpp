@@ -65,7 +65,7 @@ static Value triangle(Node &node, Builder &b) {
 }
 
 static Value nonZero(Node &node, Builder &b) {
-  io::Array array = requireConstant(node.input(), "the shape of its result");
+  Array array = requireConstant(node.input(), "the shape of its result");
   Shape coordinates;
   int64_t position = 0, count = 0;
   forEachIndex(array.shape, [&](Dims index) {

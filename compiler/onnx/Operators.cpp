@@ -23,7 +23,7 @@ const OperatorTable &OperatorTable::get() {
   return table;
 }
 
-io::Array requireConstant(Value value, const std::string &role) {
+Array requireConstant(Value value, const std::string &role) {
   std::string names, options;
   for (Value source : nn::variableSources(value)) {
     names += text("{}'{}'", names.empty() ? "" : ", ", nodeLabel(source.getLoc()));
@@ -60,7 +60,7 @@ const SmallVector<Value> &Node::sequence(size_t index) const {
   return *arguments[index].sequence;
 }
 
-io::Array Node::constantInput(size_t index) const {
+Array Node::constantInput(size_t index) const {
   return requireConstant(input(index), text("input {}", index));
 }
 
@@ -113,7 +113,7 @@ ElementType Node::type(const std::string &name, Fallback<ElementType> fallback) 
   return computedType(location.getContext(), storedTypeOf(integer(name)));
 }
 
-io::Array Node::tensor(const std::string &name) {
+Array Node::tensor(const std::string &name) {
   const Attribute &attribute = *find(name, true);
   require(attribute.tensor != nullptr, "the attribute '{}' must be a dense tensor", name);
   return attribute.tensor();

@@ -15,7 +15,7 @@ struct Datum {
     return datum;
   }
 
-  static Datum storedAs(io::StoredType type, Value tensor) {
+  static Datum storedAs(StoredType type, Value tensor) {
     Datum datum(tensor);
     if (type.computedAs() == ElementType::F32)
       datum.floatType = type;
@@ -25,7 +25,7 @@ struct Datum {
   Value tensor;
   std::optional<SmallVector<Value>> sequence;
   /// Of floats: the type that the model gives them, though all are computed as float32.
-  std::optional<io::StoredType> floatType;
+  std::optional<StoredType> floatType;
 };
 
 /// The outputs of one node.
@@ -45,7 +45,7 @@ public:
     Shape integers;
     std::vector<float> floats;
     std::vector<std::string> strings;
-    std::function<io::Array()> tensor;
+    std::function<Array()> tensor;
     /// Converts a subgraph with the given arguments, in the node's scope.
     std::function<Data(const Data &)> graph;
     bool wasRead = false;
@@ -60,7 +60,7 @@ public:
   SmallVector<Value> inputs() const;
   const SmallVector<Value> &sequence(size_t index = 0) const;
   /// The value of an input that decides a shape. Throws, with the remedy, if it is not constant.
-  io::Array constantInput(size_t index) const;
+  Array constantInput(size_t index) const;
   /// The same, for one number.
   template <typename T>
   T constantScalar(size_t index) const {
@@ -81,7 +81,7 @@ public:
   std::string choice(const std::string &name, std::initializer_list<std::string_view> allowed);
   /// A type's number, as the type that it is computed in.
   ElementType type(const std::string &name, Fallback<ElementType> fallback = {});
-  io::Array tensor(const std::string &name);
+  Array tensor(const std::string &name);
   Data convertGraph(const std::string &name, const Data &arguments);
 
   // Lists are empty if absent.
@@ -110,7 +110,7 @@ private:
 };
 
 /// Computes `value` now. Throws, naming it as `role` and giving the remedy, if it is not constant.
-io::Array requireConstant(Value value, const std::string &role);
+Array requireConstant(Value value, const std::string &role);
 
 class OperatorTable {
 public:

@@ -72,7 +72,7 @@ Value resizeAxis(Builder &b, Value input, AxisResize resize, Method method) {
   Value result = compose::interpolate(b, input, resize.axis, coordinates, method.interpolation);
   if (!llvm::is_contained(isOutside, 1))
     return result;
-  Value mask = b.constant(io::Array::of(ElementType::Bool, {resize.to}, isOutside));
+  Value mask = b.constant(Array::of(ElementType::Bool, {resize.to}, isOutside));
   return b.select(b.alongAxis(mask, resize.axis, rankOf(input)), method.outsideValue, result);
 }
 

@@ -196,7 +196,7 @@ Data Scope::convertSubgraph(const GraphProto &graph, const Data &arguments) {
 }
 
 /// The type that the model gives a node's float results: that of an attribute, or of an input.
-static std::optional<io::StoredType> floatTypeOf(const NodeProto &node, const Data &arguments) {
+static std::optional<StoredType> floatTypeOf(const NodeProto &node, const Data &arguments) {
   if (node.op_type() == "CastLike")
     return arguments[1].floatType;
   for (const AttributeProto &attribute : node.attribute()) {

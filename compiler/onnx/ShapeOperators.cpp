@@ -15,7 +15,7 @@ static Value constant(Node &node, Builder &b) {
   if (node.has("value_float"))
     return b.scalar(node.real("value_float"));
   if (std::vector<float> values = node.reals("value_floats"); node.has("value_floats"))
-    return b.constant(io::Array::of(ElementType::F32, {std::ssize(values)}, values));
+    return b.constant(Array::of(ElementType::F32, {std::ssize(values)}, values));
   return b.constant(node.tensor("value"));
 }
 

@@ -12,8 +12,8 @@ using onnx::TensorProto;
 namespace nncc::onnx {
 
 namespace fs = std::filesystem;
-using enum io::StoredType::Kind;
-static constexpr std::pair<int, io::StoredType> types[] = {
+using enum StoredType::Kind;
+static constexpr std::pair<int, StoredType> types[] = {
     {TensorProto::FLOAT, {Float, 4}},   {TensorProto::DOUBLE, {Float, 8}},
     {TensorProto::FLOAT16, {Float, 2}}, {TensorProto::BFLOAT16, {BFloat, 2}},
     {TensorProto::INT8, {Signed, 1}},   {TensorProto::UINT8, {Unsigned, 1}},
@@ -22,7 +22,7 @@ static constexpr std::pair<int, io::StoredType> types[] = {
     {TensorProto::INT64, {Signed, 8}},  {TensorProto::BOOL, {Bool, 1}},
 };
 
-io::StoredType storedTypeOf(int64_t dataType) {
+StoredType storedTypeOf(int64_t dataType) {
   for (auto [number, type] : types)
     if (number == dataType)
       return type;
@@ -32,7 +32,7 @@ io::StoredType storedTypeOf(int64_t dataType) {
 }
 
 int dataTypeOf(ElementType type) {
-  return llvm::find_if(types, [&](auto entry) { return entry.second == io::StoredType::of(type); })
+  return llvm::find_if(types, [&](auto entry) { return entry.second == StoredType::of(type); })
       ->first;
 }
 
@@ -48,12 +48,12 @@ static void appendLowBytes(const Field &field, size_t width, std::vector<std::by
         bytes, std::as_bytes(std::span(&element, 1)).first(std::min(width, sizeof element)));
 }
 
-io::Array TensorReader::read(const TensorProto &tensor) {
-  io::StoredType type = storedTypeOf(tensor.data_type());
+Array TensorReader::read(const TensorProto &tensor) {
+  StoredType type = storedTypeOf(tensor.data_type());
   if (tensor.data_location() == TensorProto::EXTERNAL)
     return readExternal(tensor);
   if (tensor.has_raw_data())
-    return io::Array::decode(type, dimensionsOf(tensor),
+    return Array::decode(type, dimensionsOf(tensor),
                              std::as_bytes(std::span(tensor.raw_data())), nullptr);
   std::vector<std::byte> bytes;
   appendLowBytes(tensor.float_data(), type.bytes, bytes);
@@ -61,15 +61,15 @@ io::Array TensorReader::read(const TensorProto &tensor) {
   appendLowBytes(tensor.int32_data(), type.bytes, bytes);
   appendLowBytes(tensor.int64_data(), type.bytes, bytes);
   appendLowBytes(tensor.uint64_data(), type.bytes, bytes);
-  return io::Array::decode(type, dimensionsOf(tensor), bytes, nullptr);
+  return Array::decode(type, dimensionsOf(tensor), bytes, nullptr);
 }
 
-io::Array TensorReader::take(TensorProto &tensor) {
+Array TensorReader::take(TensorProto &tensor) {
   if (!tensor.has_raw_data() || tensor.data_location() == TensorProto::EXTERNAL)
     return read(tensor);
-  io::StoredType type = storedTypeOf(tensor.data_type());
+  StoredType type = storedTypeOf(tensor.data_type());
   std::shared_ptr<std::string> bytes(tensor.release_raw_data());
-  return io::Array::decode(type, dimensionsOf(tensor), std::as_bytes(std::span(*bytes)), bytes);
+  return Array::decode(type, dimensionsOf(tensor), std::as_bytes(std::span(*bytes)), bytes);
 }
 
 /// With all links followed.
@@ -77,7 +77,7 @@ static bool liesBelow(const fs::path &file, const fs::path &folder) {
   return *fs::canonical(file).lexically_relative(fs::canonical(folder)).begin() != "..";
 }
 
-io::Array TensorReader::readExternal(const TensorProto &tensor) {
+Array TensorReader::readExternal(const TensorProto &tensor) {
   std::map<std::string, std::string> fields = {{"offset", "0"}};
   for (const auto &entry : tensor.external_data())
     fields[entry.key()] = entry.value();
@@ -86,7 +86,7 @@ io::Array TensorReader::readExternal(const TensorProto &tensor) {
           "its data file '{}' must lie in the model's folder", fields["location"]);
   std::string path = fs::path(options.model).parent_path() / location;
 
-  io::StoredType type = storedTypeOf(tensor.data_type());
+  StoredType type = storedTypeOf(tensor.data_type());
   Shape shape = dimensionsOf(tensor);
   if (std::error_code ignored; !fs::exists(path, ignored)) {
     require(options.randomWeights && type.computedAs() == ElementType::F32,
@@ -111,7 +111,7 @@ io::Array TensorReader::readExternal(const TensorProto &tensor) {
           "it takes {} bytes, but the model says that '{}' holds {} for it; export it again",
           length, path, fields.contains("length") ? fields["length"] : "");
   std::span<const std::byte> bytes = file->bytes().subspan(offset, length);
-  return io::Array::decode(type, shape, bytes, MappedFile::hold(file, bytes));
+  return Array::decode(type, shape, bytes, MappedFile::hold(file, bytes));
 }
 
 } // namespace nncc::onnx

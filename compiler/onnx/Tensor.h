@@ -13,7 +13,7 @@ class MappedFile;
 namespace nncc::onnx {
 
 /// The type that one of ONNX's `TensorProto::DataType` numbers stands for. Throws if there is none.
-io::StoredType storedTypeOf(int64_t dataType);
+StoredType storedTypeOf(int64_t dataType);
 int dataTypeOf(ElementType type);
 
 /// Turns the tensors of one model into arrays.
@@ -21,12 +21,12 @@ class TensorReader {
 public:
   explicit TensorReader(const ImportOptions &options) : options(options) {}
 
-  io::Array read(const ::onnx::TensorProto &tensor);
+  Array read(const ::onnx::TensorProto &tensor);
   /// The same, but takes the tensor's memory instead of copying it.
-  io::Array take(::onnx::TensorProto &tensor);
+  Array take(::onnx::TensorProto &tensor);
 
 private:
-  io::Array readExternal(const ::onnx::TensorProto &tensor);
+  Array readExternal(const ::onnx::TensorProto &tensor);
 
   const ImportOptions &options;
   std::map<std::string, std::shared_ptr<MappedFile>> files;

@@ -33,13 +33,13 @@ static mlir::Type withShape(Value tensor, const Shape &shape) {
   return cast<mlir::RankedTensorType>(tensor.getType()).clone(shape);
 }
 
-Value Builder::constant(const io::Array &array) {
+Value Builder::constant(const Array &array) {
   mlir::ElementsAttr value = toAttribute(ops.getContext(), array);
   return ops.create<ConstantOp>(location, value.getType(), value);
 }
 
 Value Builder::scalar(double value, ElementType type) {
-  return constant(io::Array::of<double>(type, {}, {value}));
+  return constant(Array::of<double>(type, {}, {value}));
 }
 
 Value Builder::full(const Shape &shape, double value, ElementType type) {
@@ -47,7 +47,7 @@ Value Builder::full(const Shape &shape, double value, ElementType type) {
 }
 
 Value Builder::integers(const Shape &values) {
-  return constant(io::Array::of(ElementType::I64, {std::ssize(values)}, values));
+  return constant(Array::of(ElementType::I64, {std::ssize(values)}, values));
 }
 
 Value Builder::parameter(StringRef name, mlir::Type type) {

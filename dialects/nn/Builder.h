@@ -23,7 +23,7 @@ public:
 
   Builder(mlir::OpBuilder &builder, Location location) : ops(builder), location(location) {}
 
-  Value constant(const io::Array &array);
+  Value constant(const Array &array);
   Value scalar(double value, ElementType type = ElementType::F32);
   Value full(const Shape &shape, double value, ElementType type = ElementType::F32);
   /// A constant of rank 1.

@@ -15,14 +15,14 @@ using mlir::DenseResourceElementsAttr;
 
 namespace nncc::nn {
 
-mlir::ElementsAttr toAttribute(mlir::MLIRContext *context, const io::Array &array) {
+mlir::ElementsAttr toAttribute(mlir::MLIRContext *context, const Array &array) {
   constexpr int64_t largestInline = 16;
   mlir::RankedTensorType type = tensorType(context, array.type, array.shape);
   ArrayRef<char> bytes(static_cast<const char *>(array.data), array.bytes().size());
   if (array.elements() > largestInline) {
     // Each entry point makes the same weights again.
     auto *dialect = context->getLoadedDialect<NNDialect>();
-    io::Array shared = dialect->arrays.share(array);
+    Array shared = dialect->arrays.share(array);
     mlir::AsmResourceBlob blob(
         {static_cast<const char *>(shared.data), bytes.size()}, sizeOf(array.type),
         [owner = shared.owner](void *, size_t, size_t) {}, /*dataIsMutable=*/false);
@@ -34,7 +34,7 @@ mlir::ElementsAttr toAttribute(mlir::MLIRContext *context, const io::Array &arra
   return DenseElementsAttr::getFromRawBuffer(type, bytes);
 }
 
-io::Array toArray(mlir::ElementsAttr attribute) {
+Array toArray(mlir::ElementsAttr attribute) {
   ElementType type = *toElementType(attribute.getElementType());
   Shape shape = attribute.getShapedType().getShape();
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(attribute))
@@ -43,9 +43,9 @@ io::Array toArray(mlir::ElementsAttr attribute) {
   auto dense = cast<DenseElementsAttr>(attribute);
   if (type == ElementType::Bool) {
     auto bits = dense.getValues<bool>();
-    return io::Array::of(type, shape, std::vector<uint8_t>(bits.begin(), bits.end()));
+    return Array::of(type, shape, std::vector<uint8_t>(bits.begin(), bits.end()));
   }
-  auto [array, data] = io::Array::allocate(type, shape);
+  auto [array, data] = Array::allocate(type, shape);
   Layout layout = Layout::rowMajor(type, shape);
   copyElements(dense.getRawData().data(),
                dense.isSplat() ? Layout::rowMajor(type, {}).broadcastTo(shape) : layout, data,
@@ -100,19 +100,19 @@ std::optional<float> getScalar(Value value) {
 }
 
 /// Always a copy, since the operand's memory may be released once it has been folded away.
-static io::Array evaluateView(ViewOp op, ArrayView operand) {
+static Array evaluateView(ViewOp op, ArrayView operand) {
   Value result = op->getResult(0);
   if (!isa<ReshapeOp>(op))
     operand.layout = *op.getView(operand.layout);
-  auto [array, data] = io::Array::allocate(typeOf(result), shapeOf(result));
+  auto [array, data] = Array::allocate(typeOf(result), shapeOf(result));
   copyElements(operand.firstElement(), operand.layout, data,
                Layout::rowMajor(array.type, operand.layout.shape));
   return array;
 }
 
-static io::Array evaluateDequantize(DequantizeOp op, const ArrayView &operand) {
+static Array evaluateDequantize(DequantizeOp op, const ArrayView &operand) {
   Grids grids = gridsOf(op.getInput());
-  auto [array, data] = io::Array::allocate(ElementType::F32, shapeOf(op));
+  auto [array, data] = Array::allocate(ElementType::F32, shapeOf(op));
   auto *out = static_cast<float *>(data);
   forEachIndex(array.shape, [&](Dims index) {
     const Grid &grid = grids.each[grids.axis ? index[*grids.axis] : 0];
@@ -124,7 +124,7 @@ static io::Array evaluateDequantize(DequantizeOp op, const ArrayView &operand) {
   return array;
 }
 
-std::vector<io::Array> evaluate(Operation *op, ArrayRef<ArrayView> operands) {
+std::vector<Array> evaluate(Operation *op, ArrayRef<ArrayView> operands) {
   int64_t most = isa<BroadcastOp>(op) ? limits::repeatedElements : limits::computedElements;
   for (Value result : op->getResults())
     require(elementCount(shapeOf(result)) <= most,
@@ -141,10 +141,10 @@ std::vector<io::Array> evaluate(Operation *op, ArrayRef<ArrayView> operands) {
     layout = operand.layout;
     inputs.push_back(operand.firstElement());
   }
-  std::vector<io::Array> results;
+  std::vector<Array> results;
   std::vector<void *> outputs;
   for (const Layout &layout : call.outputs) {
-    auto [array, data] = io::Array::allocate(layout.type, layout.shape);
+    auto [array, data] = Array::allocate(layout.type, layout.shape);
     results.push_back(array);
     outputs.push_back(data);
   }
@@ -153,8 +153,8 @@ std::vector<io::Array> evaluate(Operation *op, ArrayRef<ArrayView> operands) {
   return results;
 }
 
-io::Array evaluate(Value value) {
-  llvm::DenseMap<Value, io::Array> known;
+Array evaluate(Value value) {
+  llvm::DenseMap<Value, Array> known;
   for (SmallVector<Operation *> pending = {value.getDefiningOp()}; !pending.empty();) {
     Operation *op = pending.back();
     auto missing = llvm::find_if(op->getOperands(), [&](Value x) { return !known.contains(x); });

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dialects/Bridge.h"
-#include "runtime/io/Array.h"
+#include "runtime/core/Array.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -9,9 +9,9 @@
 namespace nncc::nn {
 
 /// A large array becomes a resource blob that shares its memory.
-mlir::ElementsAttr toAttribute(mlir::MLIRContext *context, const io::Array &array);
+mlir::ElementsAttr toAttribute(mlir::MLIRContext *context, const Array &array);
 /// The result may borrow the attribute's memory.
-io::Array toArray(mlir::ElementsAttr attribute);
+Array toArray(mlir::ElementsAttr attribute);
 /// Whether `toArray` can read it. A blob may have been left out of a file.
 bool hasAllElements(mlir::ElementsAttr attribute);
 
@@ -24,10 +24,10 @@ std::optional<float> getScalar(Value value);
 
 /// An array and a way to look at it.
 struct ArrayView {
-  io::Array array;
+  Array array;
   Layout layout;
 
-  explicit ArrayView(io::Array array)
+  explicit ArrayView(Array array)
       : array(std::move(array)), layout(Layout::rowMajor(this->array.type, this->array.shape)) {}
   const void *firstElement() const {
     return array.bytes().data() + layout.offset * sizeOf(layout.type);
@@ -35,10 +35,10 @@ struct ArrayView {
 };
 
 /// Computes a view or a kernel op with the reference kernels. Throws if they reject the values.
-std::vector<io::Array> evaluate(Operation *op, ArrayRef<ArrayView> operands);
+std::vector<Array> evaluate(Operation *op, ArrayRef<ArrayView> operands);
 
 /// Computes a value that `dependsOnlyOnConstants`, leaving the IR as it is. The result may borrow a
 /// constant's memory.
-io::Array evaluate(Value value);
+Array evaluate(Value value);
 
 } // namespace nncc::nn

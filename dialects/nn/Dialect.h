@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dialects/Bridge.h"
-#include "runtime/io/ArrayPool.h"
+#include "dialects/nn/ArrayPool.h"
 #include "runtime/kernels/Linear.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"

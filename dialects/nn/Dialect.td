@@ -34,7 +34,7 @@ def NN_Dialect : Dialect {
     std::string nextBlobName() { return "blob" + std::to_string(blobCount++); }
 
     /// The memory of the blobs that are in use.
-    io::ArrayPool arrays;
+    ArrayPool arrays;
 
   private:
     std::atomic<unsigned> blobCount = 0;

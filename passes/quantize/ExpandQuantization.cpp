@@ -11,7 +11,7 @@ namespace nncc {
 using enum Function;
 
 static Value floats(nn::Builder &b, const std::vector<float> &values) {
-  return b.constant(io::Array::of(ElementType::F32, {std::ssize(values)}, values));
+  return b.constant(Array::of(ElementType::F32, {std::ssize(values)}, values));
 }
 
 static Value expand(nn::QuantizeOp op, nn::Builder &b) {
@@ -82,7 +82,7 @@ static void expand(nn::LinearOp layer, nn::Builder &b) {
     output = {1, 0};
   }
 
-  io::Array integers = nn::evaluate(weight);
+  Array integers = nn::evaluate(weight);
   nn::Grids grids = nn::gridsOf(weight);
   std::span rest(static_cast<const int8_t *>(integers.data), integers.elements());
   std::vector<float> multipliers, shifts;

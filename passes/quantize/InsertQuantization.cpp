@@ -36,9 +36,9 @@ void roundChannel(std::span<float> steps, size_t kernelSize, int limit) {
   balance(steps, exact, limit, calls);
 }
 
-Value quantizeWeight(mlir::OpBuilder &ops, Location location, const io::Array &weight,
+Value quantizeWeight(mlir::OpBuilder &ops, Location location, const Array &weight,
                      const nn::Grids &grids, int limit) {
-  auto [integers, data] = io::Array::allocate(ElementType::I8, weight.shape);
+  auto [integers, data] = Array::allocate(ElementType::I8, weight.shape);
   const auto *in = static_cast<const float *>(weight.data);
   auto *out = static_cast<int8_t *>(data);
   std::vector<float> steps(weight.elements() / weight.shape[0]);
@@ -136,7 +136,7 @@ private:
   Value roundedWeight(Value weight) {
     Value &known = made[{weight, nullptr}];
     if (!known) {
-      io::Array array = nn::evaluate(weight);
+      Array array = nn::evaluate(weight);
       nn::Grids grids{{}, 0};
       size_t length = array.elements() / array.shape[0];
       for (int64_t row = 0; row < array.shape[0]; ++row)

@@ -73,7 +73,7 @@ static Value findIntegerWeight(nn::LinearOp layer, PatternRewriter &rewriter) {
     return source.getInput();
 
   // Whatever views lie between, it is enough that the values fall on these grids.
-  io::Array weight = nn::evaluate(layer.getWeight());
+  Array weight = nn::evaluate(layer.getWeight());
   for (int64_t row = 0; row < shape[0]; ++row) {
     float scale = grids.each.emplace_back(given.each[row % given.each.size()].scale, 0).scale;
     for (float value : std::span(static_cast<const float *>(weight.data) + row * length, length))

@@ -39,7 +39,7 @@ void roundChannel(std::span<float> steps, size_t kernelSize, int limit);
 
 /// Makes a quantized constant of a weight, with one grid for each output channel. Without a `limit`
 /// the weight must lie on those already.
-Value quantizeWeight(mlir::OpBuilder &ops, Location location, const io::Array &weight,
+Value quantizeWeight(mlir::OpBuilder &ops, Location location, const Array &weight,
                      const nn::Grids &grids, int limit = 128);
 
 } // namespace nncc::int8

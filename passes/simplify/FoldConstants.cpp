@@ -90,7 +90,7 @@ class FoldConstantsPass : public impl::FoldConstantsPassBase<FoldConstantsPass> 
       nn::ArrayView &view = operands.emplace_back(nn::toArray(sourceOf(operand).getValue()));
       view.layout = view.layout.broadcastTo(shapeOf(operand));
     }
-    auto values = llvm::map_to_vector(nn::evaluate(op, operands), [&](const io::Array &array) {
+    auto values = llvm::map_to_vector(nn::evaluate(op, operands), [&](const Array &array) {
       return nn::toAttribute(&getContext(), array);
     });
     for (Operation *twin : findTwins(op))

@@ -21,7 +21,7 @@ static bool repeatsAlong(Value operand, size_t axis, int64_t batch) {
     return true;
   if (!weight || layout.packing)
     return false;
-  io::Array values = nn::toArray(weight.getValue());
+  Array values = nn::toArray(weight.getValue());
   int64_t size = sizeOf(layout.type), each = layout.shape[axis] / batch;
   Shape later = layout.shape;
   later[axis] -= each;

@@ -4,11 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#if __has_include(<format>)
-#include <format>
-#else
-#include <sstream>
-#endif
+#include <fmt/base.h>
 
 namespace nncc {
 
@@ -25,29 +21,16 @@ public:
   using Error::Error;
 };
 
-#if __has_include(<format>)
 template <typename... Args>
-using Pattern = std::format_string<const Args &...>;
+using Pattern = fmt::format_string<const Args &...>;
 
-/// Out of line, so that `std::format` is instantiated once.
-std::string formatArguments(std::string_view pattern, std::format_args arguments);
-
-template <typename... Args>
-std::string text(Pattern<Args...> pattern, const Args &...arguments) {
-  return formatArguments(pattern.get(), std::make_format_args(arguments...));
-}
-#else
-// The runtime alone also builds with GCC 12, which lacks <format>. It uses only `{}` and `{0}`.
-template <typename... Args>
-using Pattern = std::string_view;
-
-std::string formatArguments(std::string_view pattern, std::initializer_list<std::string> arguments);
+/// Out of line, so that only one file compiles the formatter.
+std::string formatArguments(fmt::string_view pattern, fmt::format_args arguments);
 
 template <typename... Args>
 std::string text(Pattern<Args...> pattern, const Args &...arguments) {
-  return formatArguments(pattern, {(std::ostringstream() << arguments).str()...});
+  return formatArguments(pattern, fmt::make_format_args(arguments...));
 }
-#endif
 
 template <typename... Args>
 [[noreturn]] void fail(Pattern<Args...> pattern, const Args &...arguments) {

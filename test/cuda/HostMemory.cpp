@@ -2,7 +2,7 @@
 
 #include "test/cuda/HostMemory.h"
 
-#include "runtime/cuda/Driver.h"
+#include "runtime/backends/cuda/driver/Driver.h"
 #include "test/cuda/HostStream.h"
 
 #include <cstdio>

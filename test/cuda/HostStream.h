@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/cuda/Driver.h"
+#include "runtime/backends/cuda/driver/Driver.h"
 
 #include <functional>
 

@@ -1,6 +1,6 @@
 // A .npy or a .npz file, read whole and in parts.
 
-#include "runtime/io/ArrayFile.h"
+#include "compiler/io/ArrayFile.h"
 #include "test/fuzz/Fuzzer.h"
 
 using namespace nncc;

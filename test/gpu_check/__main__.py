@@ -147,6 +147,7 @@ def main(build: Path, python_version: str = "3.12") -> None:
         (models := bundle / "models").mkdir(parents=True)
         copy_programs(build, bundle)
         shutil.copytree(PROJECT_ROOT / "runtime", bundle / "runtime", ignore=_SKIPPED)
+        shutil.copytree(Path(sys.prefix, "include/fmt"), bundle / "include/fmt")
         for script in ("check.py", "measure.py", "scaling.py"):
             shutil.copy(Path(__file__).with_name(script), bundle)
         (models / "large.json").write_text(json.dumps(add_models(models)))

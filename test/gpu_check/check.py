@@ -24,10 +24,11 @@ def build_library() -> Path:
     build, nvcc = BUNDLE / "build", shutil.which("nvcc")
     options = [
         "-DCMAKE_BUILD_TYPE=Release",
+        f"-DFMT_INCLUDE_DIR={BUNDLE / 'include'}",
         *find_cudnn(),
         *([f"-DCMAKE_CUDA_COMPILER={nvcc}"] if nvcc else []),
     ]
-    subprocess.run(["cmake", "-S", BUNDLE / "runtime/cuda", "-B", build, *options], check=True)
+    subprocess.run(["cmake", "-S", BUNDLE / "runtime/backends/cuda/driver", "-B", build, *options], check=True)
     subprocess.run(["cmake", "--build", build, "--parallel"], check=True)
     return build / "libnncc_cuda.so"
 

@@ -1,6 +1,6 @@
 // Shows where a plan's memory goes.
 
-#include "runtime/io/OutputFile.h"
+#include "compiler/io/OutputFile.h"
 #include "runtime/kernels/Kernel.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "passes/memory/search/Packing.h"
-#include "runtime/io/Csv.h"
+#include "compiler/io/Csv.h"
 
 namespace nncc::memory {
 

@@ -38,7 +38,7 @@ std::optional<Accuracy> Accuracy::of(const Entry &forward, const Entry &evaluate
   return first;
 }
 
-void Accuracy::add(const io::Array &scores, const io::Array &labels, double share) {
+void Accuracy::add(const Array &scores, const Array &labels, double share) {
   for (int64_t i = 0, count = std::llround(share * labels.elements()); i < count; ++i) {
     auto wanted = load<double>(labels.type, labels.data, i);
     if (wanted < 0 || wanted >= classes.length || wanted != std::floor(wanted))

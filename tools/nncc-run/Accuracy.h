@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/io/Array.h"
+#include "runtime/core/Array.h"
 #include "runtime/loader/Plan.h"
 
 namespace nncc {
@@ -12,7 +12,7 @@ struct Accuracy {
   static std::optional<Accuracy> of(const Entry &forward, const Entry &evaluate);
 
   /// Counts the first `share` of a batch. Labels that are no class, such as -1, are left out.
-  void add(const io::Array &scores, const io::Array &labels, double share);
+  void add(const Array &scores, const Array &labels, double share);
 
   TensorInfo label;
   size_t output;

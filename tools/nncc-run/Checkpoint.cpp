@@ -1,6 +1,6 @@
 #include "tools/nncc-run/Checkpoint.h"
 
-#include "runtime/io/MxnetParams.h"
+#include "compiler/io/MxnetParams.h"
 
 #include <set>
 #include <utility>
@@ -33,7 +33,7 @@ void saveWeights(Session &session, const std::string &path) {
 void saveState(Session &session, const History &history, const std::string &path) {
   NamedArrays arrays = session.variables(&Variable::isMutable);
   auto add = [&](const char *key, int64_t value) {
-    arrays.push_back({key, io::Array::of(ElementType::I64, {}, std::vector{value})});
+    arrays.push_back({key, Array::of(ElementType::I64, {}, std::vector{value})});
   };
   add(versionKey, stateVersion);
   add(epochsKey, history.epochs);
@@ -55,7 +55,7 @@ History resumeState(Session &session, const std::string &path) {
   auto read = [&](const TensorInfo &wanted) {
     require(unread.erase(wanted.name) > 0, "'{}' does not suit the plan: it lacks '{}'; {}", path,
             wanted.name, remedy);
-    io::Array array = archive.read(wanted.name);
+    Array array = archive.read(wanted.name);
     require(array.type == wanted.type && array.shape == wanted.shape,
             "'{}' does not suit the plan: its '{}' is {} {}, but the plan's is {} {}; {}", path,
             wanted.name, nameOf(array.type), formatShape(array.shape), nameOf(wanted.type),

@@ -1,6 +1,6 @@
 #include "tools/nncc-run/Epochs.h"
 
-#include "runtime/io/Progress.h"
+#include "compiler/io/Progress.h"
 #include "tools/nncc-run/Measure.h"
 
 namespace nncc {

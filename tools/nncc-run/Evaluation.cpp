@@ -1,6 +1,6 @@
 #include "tools/nncc-run/Evaluation.h"
 
-#include "runtime/io/Progress.h"
+#include "compiler/io/Progress.h"
 #include "tools/nncc-run/Accuracy.h"
 
 namespace nncc {
@@ -18,13 +18,13 @@ public:
   }
 
   /// Leaves out the results of the repeats that fill the last batch.
-  void append(const io::Array &batch) {
+  void append(const Array &batch) {
     elements.reserve(info.bytes());
     auto real = batch.bytes().first(std::min(batch.bytes().size(), info.bytes() - elements.size()));
     elements.insert(elements.end(), real.begin(), real.end());
   }
 
-  io::NamedArray view() const { return {info.name, {info.type, info.shape, elements.data(), {}}}; }
+  NamedArray view() const { return {info.name, {info.type, info.shape, elements.data(), {}}}; }
 
   TensorInfo info;
 

@@ -1,6 +1,6 @@
 #include "tools/nncc-run/Inputs.h"
 
-#include "runtime/io/NumPy.h"
+#include "compiler/io/NumPy.h"
 #include "runtime/loader/Selection.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
@@ -9,7 +9,7 @@
 
 namespace nncc {
 
-using Given = std::map<std::string, io::Array>;
+using Given = std::map<std::string, Array>;
 
 void requireKnownInputs(const io::DataFiles &files, const std::vector<TensorInfo> &known) {
   for (const auto &[name, path] : files) {
@@ -23,7 +23,7 @@ void requireKnownInputs(const io::DataFiles &files, const std::vector<TensorInfo
 static Given readFiles(const Entry &entry, const std::vector<TensorInfo> &known,
                        const std::vector<std::string> &arguments) {
   Given given;
-  auto add = [&](const std::string &name, io::Array array) {
+  auto add = [&](const std::string &name, Array array) {
     requireKnownInput(name, known);
     if (!given.emplace(name, std::move(array)).second)
       throw UsageError(text("the input '{}' is given twice", name));
@@ -45,8 +45,8 @@ static Given readFiles(const Entry &entry, const std::vector<TensorInfo> &known,
 }
 
 /// Floats in [0, 1), and ones for the rest: valid as an index, a length or a mask.
-static io::Array invent(const TensorInfo &input) {
-  auto [array, data] = io::Array::allocate(input.type, input.shape);
+static Array invent(const TensorInfo &input) {
+  auto [array, data] = Array::allocate(input.type, input.shape);
   std::minstd_rand generator;
   std::uniform_real_distribution<float> uniform;
   for (int64_t i = 0, count = array.elements(); i < count; ++i)

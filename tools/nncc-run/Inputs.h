@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/io/DataSet.h"
+#include "compiler/io/DataSet.h"
 #include "runtime/loader/Plan.h"
 
 namespace nncc {

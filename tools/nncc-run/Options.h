@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/io/DataSet.h"
+#include "compiler/io/DataSet.h"
 #include "tools/common/Training.h"
 
 namespace CLI {

@@ -3,7 +3,7 @@
 namespace nncc {
 
 /// The row-major positions and the values of an output's largest few elements.
-static Json largestElements(const io::Array &array) {
+static Json largestElements(const Array &array) {
   constexpr size_t shown = 5;
   std::vector<std::pair<double, int64_t>> best;
   for (int64_t i = 0, count = array.elements(); i < count; ++i) {

@@ -2,7 +2,7 @@
 
 namespace nncc {
 
-void Session::bindInputs(size_t entry, std::span<const io::Array> inputs) {
+void Session::bindInputs(size_t entry, std::span<const Array> inputs) {
   require(plan.entries[entry].inputs.size() <= inputs.size(),
           "the plan's '{}' takes unknown inputs; compile it again", plan.entries[entry].name);
   for (size_t i = 0; i < plan.entries[entry].inputs.size(); ++i)
@@ -14,7 +14,7 @@ NamedArrays Session::bindOutputs(size_t entry) {
   int64_t batch = plan.entries[entry].batch, samples = instance.boundSamples(entry);
   for (const TensorInfo &whole : plan.entries[entry].outputs) {
     TensorInfo output = whole.narrowed(samples, batch);
-    auto [array, data] = io::Array::allocate(output.type, output.shape);
+    auto [array, data] = Array::allocate(output.type, output.shape);
     instance.bindOutput(entry, outputs.size(),
                         {static_cast<std::byte *>(data), array.bytes().size()});
     outputs.push_back({output.name, array});
@@ -28,10 +28,10 @@ NamedArrays Session::variables(const std::function<bool(const Variable &)> &isWa
     const Variable &variable = plan.variables[i];
     if (!isWanted(variable))
       continue;
-    io::Array array{variable.type, variable.shape, instance.variable(i).data(), {}};
+    Array array{variable.type, variable.shape, instance.variable(i).data(), {}};
     if (plan.backend == Backend::Cuda) {
       void *data = nullptr;
-      std::tie(array, data) = io::Array::allocate(variable.type, variable.shape);
+      std::tie(array, data) = Array::allocate(variable.type, variable.shape);
       instance.readVariable(i, {static_cast<std::byte *>(data), array.bytes().size()});
     }
     views.push_back({variable.name, array});

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "runtime/io/DataSet.h"
+#include "compiler/io/DataSet.h"
 #include "runtime/loader/Instance.h"
 
 #include <list>
 
 namespace nncc {
 
-using NamedArrays = std::vector<io::NamedArray>;
+using NamedArrays = std::vector<NamedArray>;
 
 /// A plan that is ready to run, and the files that the run has written so far.
 class Session {
@@ -16,7 +16,7 @@ public:
       : plan(plan), executable(plan), instance(executable, threads) {}
 
   /// Borrows as many of the first `inputs` as the entry point takes.
-  void bindInputs(size_t entry, std::span<const io::Array> inputs);
+  void bindInputs(size_t entry, std::span<const Array> inputs);
   /// Allocates the outputs for the bound inputs' samples, which each run then overwrites.
   NamedArrays bindOutputs(size_t entry);
   /// Views of some variables where they lie, or copies of them from a GPU.

@@ -21,7 +21,7 @@ double Trainer::addGradients(const io::Batch &batch) {
 void Trainer::update(float learningRate, float gradientScale) {
   updateInputs.clear();
   for (float value : {learningRate, gradientScale})
-    updateInputs.push_back(io::Array::of(ElementType::F32, {}, std::vector{value}));
+    updateInputs.push_back(Array::of(ElementType::F32, {}, std::vector{value}));
   session.bindInputs(*entries.update, updateInputs);
   session.instance.run(*entries.update);
 }

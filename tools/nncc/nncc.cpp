@@ -3,7 +3,7 @@
 #include "compiler/Compiler.h"
 #include "passes/Passes.h"
 #include "runtime/backends/cpu/Isa.h"
-#include "runtime/io/NumPy.h"
+#include "compiler/io/NumPy.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
 #include "tools/nncc/Values.h"

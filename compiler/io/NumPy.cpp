@@ -1,8 +1,8 @@
-#include "runtime/io/NumPy.h"
+#include "compiler/io/NumPy.h"
 
 #include "runtime/core/Copy.h"
 #include "runtime/core/MappedFile.h"
-#include "runtime/io/ZipWriter.h"
+#include "compiler/io/ZipWriter.h"
 
 #include <charconv>
 

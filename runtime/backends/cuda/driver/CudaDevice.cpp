@@ -1,6 +1,6 @@
 // The CUDA library's entry point, and how it chooses algorithms.
 
-#include "runtime/cuda/Driver.h"
+#include "runtime/backends/cuda/driver/Driver.h"
 
 namespace nncc::cuda {
 namespace {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "runtime/io/Array.h"
+#include "runtime/core/Array.h"
 
 #include <mutex>
 #include <unordered_map>
 
-namespace nncc::io {
+namespace nncc::nn {
 
 /// Lets arrays with the same bytes share their memory. It keeps none of them alive.
 class ArrayPool {
@@ -23,4 +23,4 @@ private:
   std::unordered_multimap<uint64_t, Known> byHash;
 };
 
-} // namespace nncc::io
+} // namespace nncc::nn

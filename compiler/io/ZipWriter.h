@@ -1,13 +1,13 @@
 #pragma once
 
-#include "runtime/io/OutputFile.h"
+#include "compiler/io/OutputFile.h"
 
 #include <set>
 #include <vector>
 
 namespace nncc::io {
 
-/// Writes a ZIP64 archive from front to back, which libzip does only by way of a copy in memory.
+/// Writes a ZIP64 archive from front to back, so that it may go to a pipe.
 /// Members are not compressed and have a fixed date, so that files reproduce.
 class ZipWriter {
 public:

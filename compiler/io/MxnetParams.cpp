@@ -1,4 +1,4 @@
-#include "runtime/io/MxnetParams.h"
+#include "compiler/io/MxnetParams.h"
 
 namespace nncc::io::mxnet {
 

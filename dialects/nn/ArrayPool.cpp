@@ -1,10 +1,10 @@
-#include "runtime/io/ArrayPool.h"
+#include "dialects/nn/ArrayPool.h"
 
 #include "runtime/core/Checksum.h"
 
 #include <cstring>
 
-namespace nncc::io {
+namespace nncc::nn {
 
 Array ArrayPool::share(Array array) {
   if (!array.owner)
@@ -33,4 +33,4 @@ Array ArrayPool::share(Array array) {
   return array;
 }
 
-} // namespace nncc::io
+} // namespace nncc::nn

@@ -1,4 +1,4 @@
-#include "runtime/io/Csv.h"
+#include "compiler/io/Csv.h"
 
 #include "runtime/core/Error.h"
 
@@ -8,32 +8,20 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <utf8.h>
 
 namespace nncc::csv {
 
-static void appendUtf8(std::string &out, char32_t code) {
-  int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  char32_t lead = tail == 0 ? 0 : 0xff80 >> tail;
-  out += static_cast<char>(lead | (code >> (6 * tail)));
-  while (tail-- > 0)
-    out += static_cast<char>(0x80 | ((code >> (6 * tail)) & 0x3f));
-}
-
-static std::string fromUtf16(std::string_view bytes, bool bigEndian) {
-  auto unit = [&](size_t at) -> char32_t {
-    return static_cast<uint8_t>(bytes[at + !bigEndian]) << 8 |
-           static_cast<uint8_t>(bytes[at + bigEndian]);
-  };
-  std::string out;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xfc00) == 0xd800 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10) + (unit(at) & 0x3ff);
-    }
-    appendUtf8(out, code);
-  }
-  return out;
+static std::string fromUtf16(std::string_view bytes, bool isBigEndian) {
+  std::u16string units;
+  for (size_t at = 0; at + 1 < bytes.size(); at += 2)
+    units += static_cast<uint8_t>(bytes[at + !isBigEndian]) << 8 |
+             static_cast<uint8_t>(bytes[at + isBigEndian]);
+  std::string converted;
+  // A final line feed completes any half of a pair that the file was cut off in.
+  units += u'\n';
+  utf8::unchecked::utf16to8(units.begin(), units.end(), std::back_inserter(converted));
+  return converted;
 }
 
 std::string normalize(std::string_view bytes) {

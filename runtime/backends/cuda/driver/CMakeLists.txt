@@ -1,5 +1,5 @@
-# libnncc_cuda.so, which the runtime loads for cuda plans. It needs only nvcc and cuDNN, and builds
-# alone with `cmake -S runtime/cuda`.
+# libnncc_cuda.so, which the runtime loads for cuda plans. It needs only nvcc, cuDNN and the
+# headers of {fmt}, and builds alone with `cmake -S runtime/backends/cuda/driver`.
 if(NOT DEFINED PROJECT_NAME)
   cmake_minimum_required(VERSION 3.24)
   project(nncc_cuda LANGUAGES CXX)
@@ -23,10 +23,13 @@ if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
   message(FATAL_ERROR "cuDNN 9 was not found; set CUDNN_ROOT to the folder with its include and lib")
 endif()
 
+find_path(FMT_INCLUDE_DIR fmt/base.h REQUIRED)
+
 # All but the calls that need a GPU, for which the tests have a stand-in.
 add_library(nncc_cuda_logic OBJECT CudaDevice.cpp Descriptors.cpp)
-target_include_directories(nncc_cuda_logic PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/../..)
-target_include_directories(nncc_cuda_logic SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(nncc_cuda_logic PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/../../../..)
+target_include_directories(nncc_cuda_logic SYSTEM PUBLIC
+  ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS} ${FMT_INCLUDE_DIR})
 target_compile_options(nncc_cuda_logic PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-Wno-deprecated-declarations>)
 target_link_libraries(nncc_cuda_logic PUBLIC ${CUDNN_LIBRARY} CUDA::cublasLt)
 

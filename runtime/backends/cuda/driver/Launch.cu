@@ -1,6 +1,6 @@
 // The only device code: one kernel for each kind of work.
 
-#include "runtime/cuda/Launch.h"
+#include "runtime/backends/cuda/driver/Launch.h"
 
 namespace nncc::cuda {
 

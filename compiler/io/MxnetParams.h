@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/io/Array.h"
-#include "runtime/io/OutputFile.h"
+#include "runtime/core/Array.h"
+#include "compiler/io/OutputFile.h"
 
 namespace nncc::io::mxnet {
 

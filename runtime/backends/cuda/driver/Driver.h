@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/backends/cuda/Device.h"
-#include "runtime/cuda/Descriptors.h"
+#include "runtime/backends/cuda/driver/Descriptors.h"
 
 /// Every call that needs a GPU, and no logic. The tests link a stand-in that runs on the host.
 /// Failures throw, unless a status is returned.

@@ -1,11 +1,11 @@
-#include "runtime/io/Array.h"
+#include "runtime/core/Array.h"
 
 #include "runtime/core/AlignedBuffer.h"
 
 #include <bit>
 #include <cstring>
 
-namespace nncc::io {
+namespace nncc {
 
 StoredType StoredType::of(ElementType type) {
   return visitType(type, []<typename T>(T) {
@@ -93,4 +93,4 @@ Array Array::as(ElementType target) const {
   return array;
 }
 
-} // namespace nncc::io
+} // namespace nncc

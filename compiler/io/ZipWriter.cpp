@@ -1,12 +1,11 @@
 // The records are those of PKWARE's APPNOTE.TXT.
 
-#include "runtime/io/ZipWriter.h"
+#include "compiler/io/ZipWriter.h"
 
 #include "runtime/core/Error.h"
 
-#include <array>
-#include <bit>
-#include <cstring>
+#include <utf8.h>
+#include <zlib.h>
 
 namespace nncc::io {
 
@@ -18,51 +17,11 @@ static constexpr uint16_t zip64Version = 45, zip64Tag = 1;
 static constexpr uint16_t elsewhere16 = UINT16_MAX;
 static constexpr uint32_t elsewhere32 = UINT32_MAX;
 
-/// Row k has the CRC-32 remainder of each byte when k more bytes follow it.
-static constexpr auto crcTable = [] {
-  constexpr uint32_t polynomial = 0xEDB88320;
-  std::array<std::array<uint32_t, 256>, 8> table{};
-  for (uint32_t byte = 0; byte < 256; ++byte) {
-    uint32_t remainder = byte;
-    for (auto &row : table) {
-      for (int bit = 0; bit < 8; ++bit)
-        remainder = (remainder >> 1) ^ (remainder & 1 ? polynomial : 0);
-      row[byte] = remainder;
-    }
-  }
-  return table;
-}();
-
-static uint32_t extendCrc(uint32_t crc, std::span<const std::byte> bytes) {
-  crc = ~crc;
-  for (uint64_t word = 0; bytes.size() >= sizeof word; bytes = bytes.subspan(sizeof word)) {
-    std::memcpy(&word, bytes.data(), sizeof word);
-    word ^= crc;
-    crc = 0;
-    for (size_t i = 0; i < sizeof word; ++i)
-      crc ^= crcTable[sizeof word - 1 - i][static_cast<uint8_t>(word >> (8 * i))];
-  }
-  for (std::byte byte : bytes)
-    crc = (crc >> 8) ^ crcTable[0][static_cast<uint8_t>(crc) ^ static_cast<uint8_t>(byte)];
-  return ~crc;
-}
-
-static bool looksLikeUtf8(std::string_view name) {
-  int expected = 0;
-  for (uint8_t byte : name) {
-    int ones = std::countl_one(byte);
-    if ((ones == 1) != (expected > 0) || ones > 4)
-      return false;
-    expected = ones > 1 ? ones - 1 : expected - ones;
-  }
-  return expected == 0;
-}
-
 /// The fields that a member's two headers share.
 void ZipWriter::writeDescription(const Member &member, uint16_t extraBytes) {
   constexpr uint16_t utf8Flag = 1 << 11, stored = 0, midnight = 0,
                      firstOfJanuary1980 = (1 << 5) | 1;
-  uint16_t flags = looksLikeUtf8(member.name) ? utf8Flag : 0;
+  uint16_t flags = utf8::is_valid(member.name) ? utf8Flag : 0;
   file.writeIntegers(zip64Version, flags, stored, midnight, firstOfJanuary1980, member.checksum,
                      elsewhere32, elsewhere32, static_cast<uint16_t>(member.name.size()),
                      extraBytes);
@@ -75,7 +34,9 @@ void ZipWriter::add(const std::string &name,
   Member &member = members.emplace_back(Member{name, file.size(), 0, 0});
   for (std::span<const std::byte> piece : pieces) {
     member.bytes += piece.size();
-    member.checksum = extendCrc(member.checksum, piece);
+    // Given no data, zlib would start afresh.
+    if (!piece.empty())
+      member.checksum = crc32_z(member.checksum, reinterpret_cast<const Bytef *>(piece.data()), piece.size());
   }
   constexpr uint16_t wideBytes = 2 * sizeof(uint64_t);
   file.writeIntegers(localHeader);

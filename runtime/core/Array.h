@@ -4,7 +4,7 @@
 
 #include <memory>
 
-namespace nncc::io {
+namespace nncc {
 
 /// The element types that files hold: the runtime's, and some that are converted to those.
 struct StoredType {
@@ -66,4 +66,4 @@ struct NamedArray {
   Array array;
 };
 
-} // namespace nncc::io
+} // namespace nncc

@@ -1,4 +1,4 @@
-#include "runtime/io/DataSet.h"
+#include "compiler/io/DataSet.h"
 
 #include "runtime/core/MappedFile.h"
 

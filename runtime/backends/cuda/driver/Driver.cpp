@@ -1,6 +1,6 @@
-#include "runtime/cuda/Driver.h"
+#include "runtime/backends/cuda/driver/Driver.h"
 
-#include "runtime/cuda/Launch.h"
+#include "runtime/backends/cuda/driver/Launch.h"
 
 namespace nncc::cuda::driver {
 

@@ -2,32 +2,33 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
-
-struct zip;
-struct zip_file;
 
 namespace nncc::io {
 
 /// Reads an archive's members a piece at a time. Failures throw `Error`.
 class ZipReader {
+  struct Archive;
+  struct Extraction;
+
 public:
-  /// Must not outlive its reader.
   class Stream {
   public:
-    Stream(zip_file *file, uint64_t bytes, bool isCompressed);
+    explicit Stream(std::shared_ptr<Extraction> extraction);
     /// Exactly the member's next `count` bytes.
     std::vector<std::byte> read(uint64_t count);
     /// Goes to `offset` from the member's start. In a compressed one, that must be where it is.
     void seek(uint64_t offset);
-    uint64_t remaining() const { return size - position; }
-    bool isCompressed() const { return compressed; }
+    uint64_t remaining() const;
+    bool isCompressed() const;
 
   private:
-    std::unique_ptr<zip_file, int (*)(zip_file *)> file;
-    uint64_t size, position = 0;
-    bool compressed;
+    std::shared_ptr<Extraction> extraction;
+    uint64_t position = 0;
+    /// Of all that was read, unless something was skipped.
+    std::optional<uint32_t> checksum = 0;
   };
 
   explicit ZipReader(const std::string &path);
@@ -36,8 +37,7 @@ public:
   Stream open(const std::string &name) const;
 
 private:
-  uint64_t bytes;
-  std::unique_ptr<zip, void (*)(zip *)> archive;
+  std::shared_ptr<Archive> archive;
 };
 
 } // namespace nncc::io

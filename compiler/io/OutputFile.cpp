@@ -1,4 +1,4 @@
-#include "runtime/io/OutputFile.h"
+#include "compiler/io/OutputFile.h"
 
 #include "runtime/core/Error.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/io/ArrayFile.h"
+#include "compiler/io/ArrayFile.h"
 
 #include "runtime/core/MappedFile.h"
 

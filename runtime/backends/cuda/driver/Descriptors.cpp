@@ -1,4 +1,4 @@
-#include "runtime/cuda/Descriptors.h"
+#include "runtime/backends/cuda/driver/Descriptors.h"
 
 #include <numeric>
 #include <utility>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/io/NumPy.h"
+#include "compiler/io/NumPy.h"
 
 #include <cstdio>
 
