@@ -141,7 +141,7 @@ private:
       return first;
     if (!fits(first, budget) || !fits(second, budget))
       return smallerOf(std::move(first), std::move(second));
-    const int threads = pipeline.options.target.threads;
+    const int threads = pipeline.options.target.workers;
     bool isFirst = predictMicroseconds(*first, threads) <= predictMicroseconds(*second, threads);
     return std::move(isFirst ? first : second);
   }
@@ -158,7 +158,7 @@ private:
 static Module fit(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
                   int64_t budget) {
   Module smallest;
-  for (int sizedFor : workerCounts(pipeline.options.target.threads)) {
+  for (int sizedFor : workerCounts(pipeline.options.target.workers)) {
     smallest = smallerOf(std::move(smallest),
                          Arranger(pipeline, lowered, sizedFor).fit(preference, budget));
     if (fits(smallest, budget))
@@ -212,7 +212,7 @@ struct Point {
 
 static Point measure(Pipeline &pipeline, mlir::ModuleOp lowered, int64_t budget) {
   Module trial = fit(pipeline, lowered, Preference::Speed, budget);
-  Point point{arenaBytes(*trial), 0, predictMicroseconds(*trial, pipeline.options.target.threads)};
+  Point point{arenaBytes(*trial), 0, predictMicroseconds(*trial, pipeline.options.target.workers)};
   FuncOp function = *trial->getOps<FuncOp>().begin();
   for (plan::CallOp call : function.getOps<plan::CallOp>())
     point.recomputed += call.getRecomputes();

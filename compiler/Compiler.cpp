@@ -1,10 +1,10 @@
 #include "compiler/Compiler.h"
 
 #include "compiler/Budget.h"
+#include "compiler/KernelReport.h"
 #include "compiler/PlanWriter.h"
 #include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
-#include "runtime/backends/cpu/Isa.h"
 #include "compiler/io/OutputFile.h"
 
 namespace nncc {
@@ -33,13 +33,12 @@ static std::string describeTraining(mlir::ModuleOp module) {
 Compilation compile(CompileOptions options) {
   using Emit = CompileOptions::Emit;
   Target &target = options.target;
-  if (!target.isa.empty())
-    cpu::limitIsa(target.isa);
-  target.isa = target.backend == Backend::Cpu ? cpu::currentIsa() : "";
-
-  const Target host{Backend::Cpu, cpu::currentIsa(), target.threads};
+  const Target host{Backend::Cpu, hostIsa(), target.workers};
+  const bool wantsOneDnn = target.oneDnn != OneDnnUse::Never;
+  if (target.isa != host.isa)
+    target.oneDnn = OneDnnUse::Never;
   if (target.backend == Backend::Cuda)
-    target.threads = 1;
+    target.workers = 1;
 
   if (options.training)
     options.import.mode = {true, true, options.training->loss.empty()};
@@ -54,7 +53,7 @@ Compilation compile(CompileOptions options) {
   pipeline.simplify(*module);
   std::optional<Calibration> calibration;
   if (options.int8)
-    calibration.emplace(pipeline, *module, host);
+    calibration.emplace(pipeline, *module, host.workers);
   pipeline.quantize(*module);
   if (options.emit != Emit::NN) {
     pipeline.lower(*module);
@@ -79,8 +78,10 @@ Compilation compile(CompileOptions options) {
 
   io::OutputFile file(options.output);
   if (options.emit == Emit::Binary) {
-    PlanWriter writer(*module, target);
+    PlanWriter writer(*module, target, options.allowsTf32);
     compilation.plan = std::make_unique<Plan>(writer.description());
+    compilation.report.insert(
+        0, reportKernels(*compilation.plan, target, wantsOneDnn, module->getContext()));
     writer.write([&](std::span<const std::byte> bytes) { file.write(bytes); });
   } else {
     writeMlir(*module, file);

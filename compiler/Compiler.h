@@ -5,14 +5,6 @@
 
 namespace nncc {
 
-struct Target {
-  Backend backend = Backend::Cpu;
-  /// Empty for the host's.
-  std::string isa;
-  int threads = 1;
-  bool allowsTf32 = false;
-};
-
 struct Int8Options {
   enum class Method : uint8_t { MinMax, Entropy, Percentile };
 
@@ -37,6 +29,7 @@ struct CompileOptions {
 
   ImportOptions import;
   Target target;
+  bool allowsTf32 = false;
   /// "-" is standard output, for MLIR. Empty for nothing but the report.
   std::string output;
   Emit emit = Emit::Binary;
@@ -54,7 +47,8 @@ std::vector<std::string> optionalPasses();
 struct Compilation {
   /// The description of a binary plan. Null for MLIR.
   std::unique_ptr<Plan> plan;
-  /// Lines that tell the user what trains, what int8 cost, and what memory costs.
+  /// Lines that tell the user what trains, which kernels run, what int8 cost, and what memory
+  /// costs.
   std::string report;
 };
 

@@ -88,8 +88,10 @@ void Pipeline::lower(mlir::ModuleOp module) {
 
 void Pipeline::schedule(mlir::ModuleOp module, const Target &target, int sizedFor,
                         std::optional<Tradeoff> tradeoff) {
+  const std::string isa = nameOf(target.isa);
+  const bool oneDnn = target.oneDnn != OneDnnUse::Never;
   auto chooseKernels = [&] {
-    return createChooseKernelsPass({target.backend, target.threads, sizedFor});
+    return createChooseKernelsPass({target.backend, target.workers, sizedFor, isa, oneDnn});
   };
   auto note = [](const char *stage) { return noteSaving(stage, Saving::Peak); };
   if (!tradeoff)
@@ -102,11 +104,11 @@ void Pipeline::schedule(mlir::ModuleOp module, const Target &target, int sizedFo
   // time adds its whole arena, so it has to gain more than a taller band does.
   constexpr double slackForSamples = 5;
   run(listOf(chooseKernels(), note("kernels' scratch"),
-             createSplitBatchPass({target.backend, target.threads, sizedFor, tradeoff->limit,
+             createSplitBatchPass({target.backend, target.workers, sizedFor, tradeoff->limit,
                                    slackForSamples * tradeoff->slack}),
              chooseKernels(), note("splitting the batch"), createOrderPass(), note("ordering"),
-             createTileBandsPass(
-                 {target.backend, target.threads, sizedFor, tradeoff->limit, tradeoff->slack}),
+             createTileBandsPass({target.backend, target.workers, sizedFor, isa, oneDnn,
+                                  tradeoff->limit, tradeoff->slack}),
              note("bands")),
       module);
 }

@@ -4,10 +4,10 @@
 #include "dialects/nn/Variables.h"
 #include "passes/cost/Cost.h"
 #include "passes/memory/Storage.h"
-#include "passes/tile/Groups.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/core/Checksum.h"
 #include "runtime/core/Copy.h"
+#include "runtime/core/Range.h"
 
 #include <cstring>
 
@@ -83,12 +83,12 @@ int64_t arenaBytes(mlir::ModuleOp module) {
   return bytes;
 }
 
-PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) {
+PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target, bool allowsTf32) {
   stored.format_version = 1;
   stored.backend = static_cast<uint8_t>(target.backend);
-  stored.isa = target.isa;
-  stored.threads = target.threads;
-  stored.allows_tf32 = target.allowsTf32;
+  stored.isa = target.backend == Backend::Cpu ? nameOf(target.isa) : "";
+  stored.threads = target.workers;
+  stored.allows_tf32 = allowsTf32;
   stored.arena_bytes = arenaBytes(module);
   for (FuncOp function : module.getOps<FuncOp>())
     addEntries(function);
@@ -147,7 +147,10 @@ void PlanWriter::addEntries(FuncOp function) {
   for (Operation &op : function.getOps()) {
     if (auto call = dyn_cast<plan::CallOp>(op)) {
       starts.push_back(entry->steps.size());
-      call.isGroup() ? addLoop(*entry, call) : addStep(*entry, call);
+      if (call.isGroup())
+        addLoop(*entry, call);
+      else
+        addStep(*entry, call);
     }
     if (auto pause = dyn_cast<plan::PauseOp>(op)) {
       finishEntry(std::exchange(name, pause.getNext()), pause.getInputs(), pause.getOutputs());
@@ -170,50 +173,40 @@ void PlanWriter::addStep(schema::EntryT &entry, plan::CallOp op) {
     step.outputs.push_back(describe(result, plan::layoutOf(result)));
 }
 
-/// The buffer outside a group that an operand of one of its calls is in.
-static Value outerBuffer(plan::CallOp group, plan::CallOp layer, const bands::Operand &operand) {
-  if (operand.kind == bands::Operand::Result) {
-    ValueRange yielded = group.getBody().front().getTerminator()->getOperands();
-    return group.getResult(llvm::find(yielded, layer.getResult(0)) - yielded.begin());
-  }
-  Value root = plan::rootOf(layer.getInputs()[operand.input]);
-  auto argument = dyn_cast<mlir::BlockArgument>(root);
-  return argument ? group.getInputs()[argument.getArgNumber()] : root;
-}
-
 void PlanWriter::addLoop(schema::EntryT &entry, plan::CallOp group) {
-  auto layers = llvm::to_vector(group.getBody().getOps<plan::CallOp>());
-  const int workers = group.getWorkersAmong(stored.threads);
-  bands::Schedule schedule(groupOf(group), static_cast<Backend>(stored.backend), workers);
-  require(std::cmp_less_equal(schedule.scratchBytes, group.getScratch()),
-          "a group has too little scratch for its bands");
+  auto bands = llvm::to_vector(group.getBody().getOps<plan::BandOp>());
+  const size_t lanes = bands.back().getLane() + 1;
   // Several lanes have one worker each, which needs no saying.
-  const int stepWorkers = schedule.lanes.size() > 1 ? stored.threads : workers;
+  const int workers = lanes > 1 ? stored.threads : group.getWorkersAmong(stored.threads);
   schema::LoopT &loop = append(entry.loops);
   loop.first_step = entry.steps.size();
-  for (const std::vector<bands::Step> &lane : schedule.lanes) {
-    for (const bands::Step &band : lane) {
-      schema::StepT &step = addCall(entry, band.call, labelOf(layers[band.layer]), stepWorkers);
-      step.scratch_offset = group.getScratchOffset() + band.scratchOffset;
-      step.scratch_bytes = band.scratchBytes;
-      step.recomputes = group.getRecomputes();
-      step.first_turn = band.turns.begin;
-      step.turns = band.turns.size();
-      step.microseconds *= step.turns;
-      for (auto [operand, layout] : llvm::zip(
-               band.operands, llvm::concat<const Layout>(band.call.inputs, band.call.outputs))) {
-        auto &list = step.inputs.size() < band.call.inputs.size() ? step.inputs : step.outputs;
-        if (operand.kind == bands::Operand::Scratch) {
-          list.push_back(describeOperand(layout, schema::Space::Arena));
-          list.back()->offset += group.getScratchOffset() / sizeOf(layout.type);
-        } else {
-          list.push_back(describe(outerBuffer(group, layers[band.layer], operand), layout));
-          list.back()->turn_stride = operand.turnStride;
-        }
-      }
-    }
-    loop.lane_ends.push_back(entry.steps.size());
+  loop.lane_ends.resize(lanes);
+  for (plan::BandOp band : bands) {
+    schema::StepT &step = addCall(entry, band.getCall(), labelOf(band), workers);
+    step.scratch_offset = group.getScratchOffset() + band.getScratchOffset();
+    step.scratch_bytes = band.getScratch();
+    step.recomputes = group.getRecomputes();
+    step.first_turn = band.getFirstTurn();
+    step.turns = band.getTurns();
+    step.microseconds *= step.turns;
+    const unsigned result = band.getBuffers().size() - 1;
+    for (unsigned input = 0; input < result; ++input)
+      step.inputs.push_back(describePart(band, input));
+    step.outputs.push_back(describePart(band, result));
+    loop.lane_ends[band.getLane()] = entry.steps.size();
   }
+}
+
+std::unique_ptr<schema::OperandT> PlanWriter::describePart(plan::BandOp band, unsigned buffer) {
+  plan::CallOp group = band.getParentOp();
+  Layout part = band.getPart(buffer);
+  if (band.getInScratch()[buffer]) {
+    part.offset += group.getScratchOffset() / sizeOf(part.type);
+    return describeOperand(part, schema::Space::Arena);
+  }
+  auto operand = describe(group.getOuterBuffer(band.getBuffers()[buffer]), part);
+  operand->turn_stride = band.getTurnStrides()[buffer];
+  return operand;
 }
 
 std::unique_ptr<schema::OperandT> PlanWriter::describe(Value value, Layout layout) {

@@ -12,7 +12,7 @@ int64_t arenaBytes(mlir::ModuleOp module);
 class PlanWriter {
 public:
   /// `module` must outlive the writer.
-  PlanWriter(mlir::ModuleOp module, const Target &target);
+  PlanWriter(mlir::ModuleOp module, const Target &target, bool allowsTf32 = false);
 
   const schema::PlanT &description() const { return stored; }
   int64_t fileBytes() const;
@@ -33,6 +33,7 @@ private:
   void addLoop(schema::EntryT &entry, plan::CallOp group);
   /// `layout` is of a view of the buffer that `value` is in.
   std::unique_ptr<schema::OperandT> describe(Value value, Layout layout);
+  std::unique_ptr<schema::OperandT> describePart(plan::BandOp band, unsigned buffer);
   uint32_t segmentFor(mlir::ElementsAttr value, const Layout &layout);
 
   schema::PlanT stored;

@@ -24,6 +24,14 @@ using mlir::func::FuncOp;
 /// The dialects that a model or a plan may use.
 void registerDialects(mlir::DialectRegistry &registry);
 
+/// What the `TargetOptions` of a pass describe. Throws if they name no instruction set.
+Target targetOf(const auto &pass) {
+  std::optional<Isa> isa = findIsa(pass.instructions);
+  require(isa.has_value(), "there is no instruction set '{}'", pass.instructions);
+  return {pass.backend, *isa, pass.threads,
+          pass.oneDnn ? OneDnnUse::WhereFaster : OneDnnUse::Never};
+}
+
 /// Whether a function holds both a forward and a backward pass.
 inline bool hasPause(FuncOp function) {
   return llvm::any_of(function.getOps(), llvm::IsaPred<nn::PauseOp, plan::PauseOp>);

@@ -6,14 +6,19 @@ include "mlir/Pass/PassBase.td"
 class FunctionPass<string name> : Pass<name, "::mlir::func::FuncOp">;
 class ModulePass<string name> : Pass<name, "::mlir::ModuleOp">;
 
-defvar TargetOptions = [
+defvar WorkerOptions = [
   Option<"backend", "backend", "::nncc::Backend", "::nncc::Backend::Cpu", "The backend", [{
-    ::llvm::cl::values(clEnumValN(::nncc::Backend::Cpu, "cpu", "oneDNN and vector kernels"),
+    ::llvm::cl::values(clEnumValN(::nncc::Backend::Cpu, "cpu", "Vector kernels"),
                        clEnumValN(::nncc::Backend::Cuda, "cuda", "cuDNN, cuBLASLt and CUDA kernels"),
                        clEnumValN(::nncc::Backend::Reference, "reference", "Plain kernels"))}]>,
   Option<"threads", "threads", "int", "1", "The most workers that the plan will use">,
   Option<"sizedFor", "sized-for", "int", "1024", "The most workers that get memory of their own">,
 ];
+
+defvar TargetOptions = !listconcat(WorkerOptions, [
+  Option<"instructions", "isa", "std::string", [{"avx2"}], "The instruction set, as `nncc --isa` names it">,
+  Option<"oneDnn", "onednn", "bool", "false", "Use oneDNN where it is faster; only for this machine">,
+]);
 
 //===----------------------------------------------------------------------===//
 // simplify/
@@ -205,7 +210,7 @@ def SplitBatchPass : ModulePass<"plan-split-batch"> {
     almost as fast as any, and followed by copies for fewer that compute what is left over. Scratch
     sizes must be chosen again afterwards.
   }];
-  let options = !listconcat(TargetOptions, [
+  let options = !listconcat(WorkerOptions, [
     Option<"limit", "limit", "int64_t", "-1", "The most live bytes, if more than one sample's">,
     Option<"slack", "slack", "double", "0", "The share of time that may be added to save memory">,
   ]);
@@ -217,7 +222,7 @@ def TileBandsPass : FunctionPass<"plan-tile-bands"> {
     Expects ordered calls with their kernels chosen. Of the cuts into groups whose predicted live
     bytes are within the limit, it takes the smallest that is almost as fast as any. A call that needs
     all rows of an input is never in a group with that input's producer. A call that stays whole may
-    lose workers, and their scratch.
+    lose workers, and their scratch. Each group's body ends with the steps of its loop, as `plan.band`.
   }];
   let options = !listconcat(TargetOptions, [
     Option<"limit", "limit", "int64_t", "-1", "The most live bytes; 0 asks for the least">,
@@ -264,7 +269,8 @@ def AssignBuffersPass : FunctionPass<"plan-assign-buffers"> {
 def VerifyMemoryPass : FunctionPass<"plan-verify-memory"> {
   let summary = "Prove that every value is intact when it is read";
   let description = [{
-    Replays the calls on the final offsets, and shares no logic with the passes that chose them.
+    Replays the calls on the final offsets, and each group's bands on its scratch. It shares no logic
+    with the passes that chose them, and the plan's writer only copies what it has seen.
   }];
 }
 

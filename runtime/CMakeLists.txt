@@ -8,6 +8,7 @@ if(NOT DEFINED PROJECT_NAME)
 endif()
 
 option(NNCC_ONLY_REFERENCE "Build only the reference backend, which needs no other library" OFF)
+option(NNCC_ONEDNN "Build the library through which the runtime loads oneDNN" ON)
 set(NNCC_CUDA AUTO CACHE STRING "Whether to build the CUDA library: ON, OFF, or AUTO if nvcc and cuDNN are found")
 
 find_program(FLATC flatc REQUIRED)
@@ -18,6 +19,8 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+# So that the linker can drop what nothing calls.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections;-fdata-sections>")
 
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp)
 add_library(nncc_core STATIC ${core_sources})
@@ -34,16 +37,21 @@ if(NNCC_ONLY_REFERENCE)
   add_library(nncc_backends STATIC ${backend_sources} backends/cuda/Device.cpp)
   target_compile_definitions(nncc_backends PRIVATE NNCC_ONLY_REFERENCE)
   set(NNCC_CUDA OFF)
+  set(NNCC_ONEDNN OFF)
 else()
-  find_package(dnnl 3.13 CONFIG REQUIRED)
-  find_package(hwy CONFIG REQUIRED)
-  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+  add_library(nncc_highway INTERFACE)
+  target_include_directories(nncc_highway SYSTEM INTERFACE ${HIGHWAY_INCLUDE_DIR})
   file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS backends/*.cpp)
+  list(FILTER backend_sources EXCLUDE REGEX "/backends/(cpu/onednn|cuda/driver)/")
   add_library(nncc_backends STATIC ${backend_sources})
-  target_link_libraries(nncc_backends PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
+  target_link_libraries(nncc_backends PRIVATE nncc_highway)
   # Allocating registers loop by loop, GCC spills the weights of some tiles, which halves their speed.
   set_source_files_properties(backends/cpu/conv/ByteProduct.cpp PROPERTIES
     COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fira-region=one>)
+  # Their loops are the compiler's to vectorize. The pragma needs no OpenMP library.
+  set_source_files_properties(backends/cpu/Dropout.cpp backends/cpu/Lines.cpp backends/cpu/TypedRows.cpp PROPERTIES
+    COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math")
 endif()
 find_package(Threads REQUIRED)
 target_link_libraries(nncc_backends PUBLIC nncc_kernels PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
@@ -72,6 +80,10 @@ target_link_options(nncc_runtime PRIVATE
   LINKER:--gc-sections LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(nncc_runtime PROPERTIES SOVERSION 1)
 include(cmake/Package.cmake)
+
+if(NNCC_ONEDNN)
+  add_subdirectory(backends/cpu/onednn)
+endif()
 
 if(NNCC_CUDA STREQUAL AUTO)
   find_package(CUDAToolkit 12 QUIET)

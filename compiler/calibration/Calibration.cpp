@@ -1,7 +1,6 @@
 #include "compiler/calibration/Calibration.h"
 
 #include "compiler/calibration/Histogram.h"
-#include "runtime/backends/cpu/Isa.h"
 #include "compiler/io/Progress.h"
 #include "runtime/kernels/Kernel.h"
 #include "runtime/kernels/Linear.h"
@@ -10,7 +9,7 @@ namespace nncc {
 
 LowerInt8PassOptions loweringOptions(const CompileOptions &options) {
   // Where products can saturate, narrow weights are exact at no cost.
-  bool isNarrow = options.target.backend == Backend::Cpu && !cpu::hasVnni(options.target.isa);
+  bool isNarrow = options.target.backend == Backend::Cpu && !hasVnni(options.target.isa);
   Int8Options settings = options.int8.value_or(Int8Options());
   return {settings.force, llvm::to_vector(settings.keepFloat),
           isNarrow ? LinearLayer::largestNarrowWeight : 127};
@@ -69,11 +68,12 @@ static mlir::OwningOpRef<mlir::ModuleOp> labelledCopy(mlir::ModuleOp original, F
   return module;
 }
 
-Calibration::Calibration(Pipeline &pipeline, mlir::ModuleOp module, Target host)
-    : options(pipeline.options), settings(*options.int8), host(std::move(host)) {
+Calibration::Calibration(Pipeline &pipeline, mlir::ModuleOp module, int workers)
+    : options(pipeline.options), settings(*options.int8),
+      baseline{Backend::Cpu, Isa::Baseline, workers} {
   std::vector<std::string> nodes;
   module.walk([&](Operation *op) {
-    if (isa<nn::LinearOp, nn::MatmulOp>(op))
+    if (nn::integerRoleOf(op) == nn::IntegerRole::Multiplies)
       llvm::append_range(nodes,
                          llvm::map_range(nodeNames(op->getLoc()), std::mem_fn(&StringRef::str)));
   });
@@ -116,15 +116,16 @@ void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
     mlir::OwningOpRef<mlir::ModuleOp> copy = labelledCopy(module, function);
     pipeline.quantize(*copy);
     pipeline.lower(*copy);
-    pipeline.schedule(*copy, host);
+    pipeline.schedule(*copy, baseline);
     pipeline.place(*copy, Pipeline::unlimited);
-    floatModel.emplace(*copy, host, 0);
+    floatModel.emplace(*copy, baseline, 0);
   }
   // With a table, the data serves only for the report.
   if (!settings.ranges.empty())
     return;
 
   std::vector<std::pair<std::string, Value>> tensors = nameTensors(function);
+  floatModel->runOn(baseline.isa);
   double share = 1;
   auto observeAll = [&](const char *label, const TensorObserver::See &see) {
     TensorObserver observer(floatModel->entry(), see);
@@ -178,11 +179,10 @@ void Calibration::listLayers(FuncOp function) {
       layers.push_back({result->first, int8::activationGrid(*int8::rangeOf(op->getOperand(0)))});
   }
   if (settings.force)
-    for (nn::ConvTransposeOp op : function.getOps<nn::ConvTransposeOp>())
-      if (std::optional<int8::Range> range = int8::rangeOf(op.getInput());
-          range && int8::activationGrid(*range).zero != 0)
-        mlir::emitRemark(op.getLoc(), "it stays float, since a transposed convolution in int8 "
-                                      "needs an input that is never negative");
+    for (nn::LinearOp op : function.getOps<nn::LinearOp>())
+      if (int8::hasUnwantedZeroPoint(op))
+        mlir::emitRemark(op.getLoc(),
+                         "it stays float, since in int8 it needs an input that is never negative");
   if (layers.empty() && !settings.force)
     mlir::emitRemark(function.getLoc(),
                      "no float layer would be faster in int8; --force-int8 quantizes them anyway");
@@ -203,6 +203,7 @@ std::string Calibration::report(mlir::ModuleOp module, const Target &target) {
   if (!samples)
     return summary + "; add --calibrate DATA to see what that costs\n";
   Runner int8Model(module, target, entry);
+  floatModel->runOn(hostIsa());
   return text("{}, on {} sample{}\n", summary, samples->sampleCount,
               samples->sampleCount == 1 ? "" : "s") +
          describeOutputErrors(*floatModel, int8Model, *samples) +

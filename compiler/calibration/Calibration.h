@@ -13,8 +13,8 @@ LowerInt8PassOptions loweringOptions(const CompileOptions &options);
 class Calibration {
 public:
   /// Puts a range on each tensor of the simplified `module` that may need one. The float model
-  /// runs on `host`.
-  Calibration(Pipeline &pipeline, mlir::ModuleOp module, Target host);
+  /// runs on so many `workers`.
+  Calibration(Pipeline &pipeline, mlir::ModuleOp module, int workers);
 
   /// For the user, once `module` has been quantized and placed for a `target` that can run here.
   std::string report(mlir::ModuleOp module, const Target &target);
@@ -28,7 +28,8 @@ private:
 
   const CompileOptions &options;
   const Int8Options &settings;
-  const Target host;
+  /// Every machine has this one, and rounds alike on it.
+  const Target baseline;
   RangeTable ranges;
   /// The entry point that the data is for.
   size_t entry = 0;

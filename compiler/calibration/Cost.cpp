@@ -1,8 +1,8 @@
 #include "compiler/calibration/Cost.h"
 
+#include "compiler/io/Progress.h"
 #include "passes/quantize/Selection.h"
 #include "runtime/core/Copy.h"
-#include "compiler/io/Progress.h"
 #include "runtime/kernels/Kernel.h"
 
 #include <chrono>
@@ -35,7 +35,7 @@ struct Difference {
 io::Batch copyOf(io::Batch arrays) {
   for (Array &array : arrays)
     array = Array::decode(StoredType::of(array.type), array.shape, array.bytes(),
-                              /*owner=*/nullptr);
+                          /*owner=*/nullptr);
   return arrays;
 }
 

@@ -1,8 +1,8 @@
 #include "compiler/calibration/RangeTable.h"
 
-#include "runtime/core/Error.h"
 #include "compiler/io/Csv.h"
 #include "compiler/io/OutputFile.h"
+#include "runtime/core/Error.h"
 
 #include <charconv>
 #include <cmath>

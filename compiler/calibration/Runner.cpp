@@ -11,20 +11,26 @@ std::span<const std::byte> Runner::serialize(mlir::ModuleOp lowered, const Targe
 }
 
 Runner::Runner(mlir::ModuleOp lowered, const Target &target, size_t entry)
-    : entryNumber(entry), plan(serialize(lowered, target)), executable(plan),
-      instance(executable, /*threads=*/0) {
-  for (const TensorInfo &output : this->entry().outputs) {
-    auto [array, data] = Array::allocate(output.type, output.shape);
-    instance.bindOutput(entry, outputs.size(),
-                        {static_cast<std::byte *>(data), array.bytes().size()});
-    outputs.push_back(array);
-  }
+    : entryNumber(entry), plan(serialize(lowered, target)) {
+  for (const TensorInfo &output : this->entry().outputs)
+    outputs.push_back(Array::allocate(output.type, output.shape).first);
+}
+
+void Runner::runOn(Isa isa) {
+  instance.reset();
+  executable.emplace(plan, isa);
+  instance.emplace(*executable, /*threads=*/0);
 }
 
 const io::Batch &Runner::run(const io::Batch &inputs, Instance::Observer *observer) {
+  if (!instance)
+    runOn(hostIsa());
   for (auto [index, input] : llvm::enumerate(inputs))
-    instance.bindInput(entryNumber, index, input.bytes());
-  instance.run(entryNumber, observer);
+    instance->bindInput(entryNumber, index, input.bytes());
+  for (auto [index, output] : llvm::enumerate(outputs))
+    instance->bindOutput(entryNumber, index,
+                         {const_cast<std::byte *>(output.bytes().data()), output.bytes().size()});
+  instance->run(entryNumber, observer);
   return outputs;
 }
 

@@ -11,6 +11,8 @@ class Runner {
 public:
   Runner(mlir::ModuleOp lowered, const Target &target, size_t entry);
 
+  /// Chooses the kernels for later runs, which are otherwise this machine's best.
+  void runOn(Isa isa);
   /// The results are overwritten by the next run.
   const io::Batch &run(const io::Batch &inputs, Instance::Observer *observer = nullptr);
 
@@ -24,8 +26,8 @@ private:
   size_t entryNumber;
   AlignedBuffer bytes;
   Plan plan;
-  Executable executable;
-  Instance instance;
+  std::optional<Executable> executable;
+  std::optional<Instance> instance;
   io::Batch outputs;
 };
 

@@ -1,10 +1,10 @@
 #include "compiler/import/Importer.h"
 
 #include "compiler/import/SmallerBatch.h"
+#include "compiler/io/NumPy.h"
 #include "compiler/mxnet/Importer.h"
 #include "compiler/onnx/Importer.h"
 #include "runtime/core/MappedFile.h"
-#include "compiler/io/NumPy.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
@@ -121,8 +121,7 @@ Value castAs(nn::Builder &b, Value input, StoredType stored) {
   Value result = b.cast(input, computedType(b.ops.getContext(), stored));
   if (!stored.isConvertedFloat() || stored.bytes != 2)
     return result;
-  return b.map(stored.kind == StoredType::BFloat ? Function::RoundToBfloat
-                                                     : Function::RoundToHalf,
+  return b.map(stored.kind == StoredType::BFloat ? Function::RoundToBfloat : Function::RoundToHalf,
                result);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/core/TensorInfo.h"
 #include "compiler/io/ArrayFile.h"
+#include "runtime/core/TensorInfo.h"
 
 #include <functional>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/core/Array.h"
 #include "compiler/io/OutputFile.h"
+#include "runtime/core/Array.h"
 
 namespace nncc::io::mxnet {
 

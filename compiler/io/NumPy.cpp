@@ -1,8 +1,8 @@
 #include "compiler/io/NumPy.h"
 
+#include "compiler/io/ZipWriter.h"
 #include "runtime/core/Copy.h"
 #include "runtime/core/MappedFile.h"
-#include "compiler/io/ZipWriter.h"
 
 #include <charconv>
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "runtime/core/Array.h"
 #include "compiler/io/OutputFile.h"
 #include "compiler/io/Zip.h"
+#include "runtime/core/Array.h"
 
 /// NumPy's .npy and .npz files. Failures throw `Error`, naming the file.
 namespace nncc::io {

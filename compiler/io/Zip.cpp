@@ -83,8 +83,8 @@ ZipReader::Stream ZipReader::open(const std::string &name) const {
       mz_zip_reader_extract_file_iter_new(archive.get(), name.c_str(), MZ_ZIP_FLAG_CASE_SENSITIVE);
   if (!state)
     fail("{}; {}", mz_zip_get_error_string(mz_zip_get_last_error(archive.get())), remedy);
-  Stream stream(std::make_shared<Extraction>(
-      Extraction{archive, {state, mz_zip_reader_extract_iter_free}}));
+  Stream stream(
+      std::make_shared<Extraction>(Extraction{archive, {state, mz_zip_reader_extract_iter_free}}));
   // Readers make room for a member before they read it, so its size must be credible.
   constexpr uint64_t bestDeflation = 1032;
   const uint64_t storedBytes = state->file_stat.m_comp_size;

@@ -36,7 +36,8 @@ void ZipWriter::add(const std::string &name,
     member.bytes += piece.size();
     // Given no data, zlib would start afresh.
     if (!piece.empty())
-      member.checksum = crc32_z(member.checksum, reinterpret_cast<const Bytef *>(piece.data()), piece.size());
+      member.checksum =
+          crc32_z(member.checksum, reinterpret_cast<const Bytef *>(piece.data()), piece.size());
   }
   constexpr uint16_t wideBytes = 2 * sizeof(uint64_t);
   file.writeIntegers(localHeader);

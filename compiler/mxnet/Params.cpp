@@ -1,8 +1,8 @@
 #include "compiler/mxnet/Params.h"
 
+#include "compiler/io/NumPy.h"
 #include "compiler/mxnet/Attributes.h"
 #include "runtime/core/MappedFile.h"
-#include "compiler/io/NumPy.h"
 
 #include "llvm/ADT/StringRef.h"
 
@@ -94,7 +94,7 @@ Params readList(const std::shared_ptr<MappedFile> &file) {
     params.arrays[withoutPrefix({reinterpret_cast<const char *>(name.data()), name.size()})] =
         [file, record] {
           return Array::decode(record->type, record->shape, record->bytes,
-                                   MappedFile::hold(file, record->bytes));
+                               MappedFile::hold(file, record->bytes));
         };
   }
   return params;

@@ -1,9 +1,9 @@
 #include "compiler/onnx/Importer.h"
 
+#include "compiler/io/NumPy.h"
 #include "compiler/onnx/LayerOperators.h"
 #include "compiler/onnx/Scope.h"
 #include "runtime/core/MappedFile.h"
-#include "compiler/io/NumPy.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -53,8 +53,8 @@ Array TensorReader::read(const TensorProto &tensor) {
   if (tensor.data_location() == TensorProto::EXTERNAL)
     return readExternal(tensor);
   if (tensor.has_raw_data())
-    return Array::decode(type, dimensionsOf(tensor),
-                             std::as_bytes(std::span(tensor.raw_data())), nullptr);
+    return Array::decode(type, dimensionsOf(tensor), std::as_bytes(std::span(tensor.raw_data())),
+                         nullptr);
   std::vector<std::byte> bytes;
   appendLowBytes(tensor.float_data(), type.bytes, bytes);
   appendLowBytes(tensor.double_data(), type.bytes, bytes);

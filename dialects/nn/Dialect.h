@@ -2,6 +2,7 @@
 
 #include "dialects/Bridge.h"
 #include "dialects/nn/ArrayPool.h"
+#include "dialects/nn/LayoutRules.h"
 #include "runtime/kernels/Linear.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -16,6 +17,27 @@
 namespace nncc::nn {
 
 class Backward;
+class Builder;
+
+enum class IntegerRole : uint8_t {
+  /// This op, with its attributes, needs floats.
+  None,
+  /// Between floats and integers.
+  Converts,
+  /// Sums the products of its first two operands.
+  Multiplies,
+  /// Shows every element of its operand once, elsewhere.
+  Rearranges,
+  /// Each result is one of its operand's elements, chosen by their order.
+  Selects,
+  /// Puts its operands side by side, so they need one grid.
+  Joins,
+  /// Takes means, which it rounds to a grid of their own.
+  Averages,
+};
+
+/// The result of a copy of `op` on other operands, with the elements of `like`.
+Value cloneOn(Operation *op, Builder &builder, ValueRange operands, Value like);
 
 /// The call that a kernel op stands for, on row-major operands.
 Call getCall(Operation *op);

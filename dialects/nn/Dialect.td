@@ -105,6 +105,27 @@ def NN_DifferentiableOp : OpInterface<"DifferentiableOp"> {
 }
 defvar NN_Differentiable = DeclareOpInterfaceMethods<NN_DifferentiableOp>;
 
+def NN_IntegerOp : OpInterface<"IntegerOp"> {
+  let cppNamespace = "::nncc::nn";
+  let description = "An op that can work on quantized tensors, or that converts them.";
+  let methods = [
+    InterfaceMethod<"What it does to the integers.", "::nncc::nn::IntegerRole", "getIntegerRole">,
+    InterfaceMethod<"Whether its first operand's grid may have a zero point.", "bool",
+      "takesZeroPoint", (ins), "", "return true;">,
+    InterfaceMethod<"Its result on other operands, with the elements of `like`.", "::mlir::Value",
+      "buildOnIntegers", (ins "::nncc::nn::Builder &":$builder, "::mlir::ValueRange":$operands,
+                              "::mlir::Value":$like), "",
+      "return ::nncc::nn::cloneOn($_op, builder, operands, like);">,
+    InterfaceMethod<[{
+      Writes out the arithmetic that its quantized types stand for, or throws. Returns what replaces
+      it, if anything does.
+    }], "::mlir::Value", "expandQuantization", (ins "::nncc::nn::Builder &":$builder), "",
+      "return nullptr;">,
+  ];
+}
+/// `methods` are those that the op defines besides its role, in IntegerRules.cpp.
+class NN_Integers<list<string> methods = []> : DeclareOpInterfaceMethods<NN_IntegerOp, methods>;
+
 def NN_LinearOp : OpInterface<"LinearOp"> {
   let cppNamespace = "::nncc::nn";
   let description = [{

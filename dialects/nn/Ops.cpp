@@ -160,23 +160,6 @@ OpFoldResult BroadcastOp::fold(FoldAdaptor) { return foldView(*this, skipTwin(*t
 // Kernels
 //===----------------------------------------------------------------------===//
 
-bool ConvOp::canReadImage(const Layout &layout) {
-  // With few channels, the kernel gathers them as it pads the image.
-  constexpr int64_t fewChannels = 4;
-  bool gathersChannels = layout.rank() == 4 && layout.shape[1] <= fewChannels && getGroups() == 1 &&
-                         dependsOnlyOnConstants(getWeight());
-  return layout.isChannelsLast() ||
-         (layout.isRowMajor() && (gathersChannels || LinearLayer(getCall(*this)).suitsPlanes()));
-}
-
-bool ConvOp::canWriteImage(const Layout &layout, const Layout &input) {
-  if (input.isRowMajor() && LinearLayer(getCall(*this)).suitsPlanes())
-    return layout.isRowMajor();
-  // Floats from bytes are too large to transpose afterwards, so the kernel does it as it goes.
-  return layout.isChannelsLast() ||
-         (layout.isRowMajor() && layout.rank() == 4 && layout.type != input.type && !getResidual());
-}
-
 std::optional<Function> MapOp::getFunction() {
   const Program &program = getProgram().getValue();
   Function function = program.instructions.front().function;

@@ -20,8 +20,9 @@ class NN_Kernel<string mnemonic, code reads = "true", code writes = "true", list
   let extraClassDeclaration = layoutRules;
 }
 
-class NN_DifferentiableKernel<string mnemonic, code reads = "true", code writes = "true">
-    : NN_Kernel<mnemonic, reads, writes, [NN_Differentiable]>;
+class NN_DifferentiableKernel<string mnemonic, code reads = "true", code writes = "true",
+                              list<Trait> traits = []>
+    : NN_Kernel<mnemonic, reads, writes, !listconcat([NN_Differentiable], traits)>;
 
 def NN_ConstantOp : NN_Op<"constant", [AllTypesMatch<["value", "result"]>]> {
   let summary = "A tensor known at compile time";
@@ -35,19 +36,19 @@ def NN_ConstantOp : NN_Op<"constant", [AllTypesMatch<["value", "result"]>]> {
 // Views
 //===----------------------------------------------------------------------===//
 
-class NN_View<string mnemonic, dag attributes = (ins)>
-    : NN_Op<mnemonic, [SameOperandsAndResultElementType, DeclareOpInterfaceMethods<NN_ViewOp>,
-                       NN_Differentiable]> {
+class NN_View<string mnemonic, dag attributes = (ins), list<Trait> traits = []>
+    : NN_Op<mnemonic, !listconcat([SameOperandsAndResultElementType, NN_Differentiable,
+                                   DeclareOpInterfaceMethods<NN_ViewOp>], traits)> {
   let arguments = !con((ins NN_Tensor:$input), attributes);
   let hasVerifier = 1;
   let hasFolder = 1;
 }
 
-def NN_ReshapeOp : NN_View<"reshape"> {
+def NN_ReshapeOp : NN_View<"reshape", (ins), [NN_Integers<>]> {
   let summary = "The same elements, in row-major order, in another shape";
 }
 
-def NN_TransposeOp : NN_View<"transpose", (ins DenseI64ArrayAttr:$permutation)> {
+def NN_TransposeOp : NN_View<"transpose", (ins DenseI64ArrayAttr:$permutation), [NN_Integers<>]> {
   let summary = "Axis `i` of the result is axis `permutation[i]` of the input";
 }
 
@@ -70,10 +71,9 @@ defvar NN_OutputGrid = !con(NN_OutputScale, (ins OptionalAttr<F32Attr>:$output_z
 defvar NN_IntegerLayer = !con(NN_OutputGrid, (ins OptionalAttr<F32Attr>:$pad_value,
     OptionalAttr<F32Attr>:$residual_scale, UnitAttr:$narrow_weight));
 
-class NN_Linear<string mnemonic, code reads, code writes, dag attributes>
-    : NN_Kernel<mnemonic, "operand == 1 ? layout.type == ElementType::F32 || layout.isRowMajor() : " #
-                "operand == 2 ? layout.isRowMajor() : " # reads, writes,
-                [NN_LinearOp, NN_Differentiable]> {
+class NN_Linear<string mnemonic, code reads, code writes, dag attributes, list<string> methods = []>
+    : NN_DifferentiableKernel<mnemonic, "suitsParameter(operand, layout).value_or(" # reads # ")", writes,
+                              [NN_LinearOp, NN_Integers<!listconcat(["expandQuantization"], methods)>]> {
   let arguments = !con((ins NN_Tensor:$input, NN_Tensor:$weight, NN_Tensor:$bias,
                             Optional<NN_Tensor>:$residual, OptionalAttr<NN_ProgramAttr>:$activation),
                        attributes, NN_IntegerLayer);
@@ -83,21 +83,19 @@ class NN_Linear<string mnemonic, code reads, code writes, dag attributes>
 defvar NN_Window = (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
                         DenseI64ArrayAttr:$pads);
 
-def NN_ConvOp : NN_Linear<"conv", "canReadImage(layout)", "canWriteImage(layout, input)",
+def NN_ConvOp : NN_Linear<"conv", "convolvesImage(*this, layout)", "writesImage(*this, layout, input)",
                           !con(NN_Window, (ins I64Attr:$groups))> {
   let summary = "Convolution in 1 to 3 dimensions";
   let description = "The weight is out x (in / groups) x kernel. Sizes round down.";
   let extraClassDeclaration = layoutRules # [{
-    bool canReadImage(const Layout &layout);
-    bool canWriteImage(const Layout &layout, const Layout &input);
     int64_t getChannelAxis() { return 1; }
     bool appliesWholeWeight() { return llvm::all_of(getPads(), [](int64_t pad) { return !pad; }); }
   }];
 }
 
 def NN_ConvTransposeOp : NN_Linear<"conv_transpose",
-    "layout.isChannelsLast()", "layout.isChannelsLast()",
-    !con(NN_Window, (ins I64Attr:$groups, DenseI64ArrayAttr:$output_padding))> {
+    "convolvesImage(*this, layout)", "writesImage(*this, layout, input)",
+    !con(NN_Window, (ins I64Attr:$groups, DenseI64ArrayAttr:$output_padding)), ["takesZeroPoint"]> {
   let summary = "Transposed convolution in 1 to 3 dimensions";
   let description = [{
     The weight is out x (in / groups) x kernel, as a convolution's is. `pads` trims the result, and
@@ -117,7 +115,8 @@ def NN_DenseOp : NN_Linear<"dense", "layout.isRowMajor()", "layout.isRowMajor()"
   }];
 }
 
-def NN_MatmulOp : NN_DifferentiableKernel<"matmul", "layout.holdsMatrices()", "layout.holdsRows()"> {
+def NN_MatmulOp : NN_DifferentiableKernel<"matmul", "layout.holdsMatrices()", "layout.holdsRows()",
+                                          [NN_Integers<["expandQuantization"]>]> {
   let summary = "Products of the matrices in the last two axes, with equal batch axes before them";
   let description = "Transposes and broadcasts of its operands are views, and so cost nothing.";
   let arguments = !con((ins NN_Tensor:$lhs, NN_Tensor:$rhs), NN_InputZero, NN_OutputScale);
@@ -128,17 +127,17 @@ def NN_MatmulOp : NN_DifferentiableKernel<"matmul", "layout.holdsMatrices()", "l
 //===----------------------------------------------------------------------===//
 
 class NN_Pool<string mnemonic, dag attributes = (ins), list<Trait> traits = [NN_Differentiable]>
-    : NN_Kernel<mnemonic, "layout.strides[1] == 1 || layout.shape[1] == 1", "layout.isChannelsLast()",
-                traits> {
+    : NN_Kernel<mnemonic, "layout.isContiguousAlong(1)", "layout.isChannelsLast()", traits> {
   let arguments = !con((ins NN_Tensor:$input, DenseI64ArrayAttr:$kernel), NN_Window, attributes);
 }
 
-def NN_MaxPoolOp : NN_Pool<"max_pool"> {
+def NN_MaxPoolOp : NN_Pool<"max_pool", (ins), [NN_Differentiable, NN_Integers<>]> {
   let summary = "The largest element of each window, or the lowest float if it is all padding";
 }
 
 def NN_AvgPoolOp : NN_Pool<"avg_pool",
-    !con((ins DenseI64ArrayAttr:$counted_pads), NN_InputZero, NN_OutputGrid)> {
+    !con((ins DenseI64ArrayAttr:$counted_pads), NN_InputZero, NN_OutputGrid),
+    [NN_Differentiable, NN_Integers<["expandQuantization"]>]> {
   let summary = "The mean of each window; `counted_pads` is the padding that counts as zeros";
 }
 
@@ -152,7 +151,8 @@ class NN_AlongAxes<string mnemonic, dag attributes, list<Trait> traits = [NN_Dif
   let arguments = !con((ins NN_Tensor:$input, DenseI64ArrayAttr:$axes), attributes);
 }
 
-def NN_ReduceOp : NN_AlongAxes<"reduce", (ins NN_FunctionAttr:$combiner, UnitAttr:$average)> {
+def NN_ReduceOp : NN_AlongAxes<"reduce", (ins NN_FunctionAttr:$combiner, UnitAttr:$average),
+                               [NN_Differentiable, NN_Integers<["buildOnIntegers"]>]> {
   let summary = "Combines the elements along `axes`, which remain with size 1";
 }
 
@@ -171,9 +171,7 @@ def NN_NormalizeOp : NN_AlongAxes<"normalize", (ins F32Attr:$epsilon), []> {
 class NN_AlongAxis<string mnemonic, code reads = "layout.isDense()">
     : NN_DifferentiableKernel<mnemonic, "operand > 0 || " # reads, "layout.isDenseInOrderOf(input)">;
 
-/// These move whole runs of elements, and across an image the channels make the longest runs.
-class NN_MovesRows<string mnemonic> : NN_AlongAxis<mnemonic,
-    "(layout.rank() > 3 && getAxis() > 1 && layout.shape[1] > 15 ? layout.isChannelsLast() : layout.isDense())">;
+class NN_MovesRows<string mnemonic> : NN_AlongAxis<mnemonic, "makesLongRuns(layout, getAxis())">;
 
 def NN_TopKOp : NN_AlongAxis<"top_k"> {
   let summary = "The `count` largest or smallest elements along `axis`, and their positions";
@@ -228,7 +226,7 @@ def NN_MapOp : NN_DifferentiableKernel<"map"> {
   let hasFolder = 1;
 }
 
-def NN_ConcatOp : NN_DifferentiableKernel<"concat"> {
+def NN_ConcatOp : NN_DifferentiableKernel<"concat", "true", "true", [NN_Integers<>]> {
   let summary = "Joins its inputs along `axis`";
   let arguments = (ins Variadic<NN_Tensor>:$inputs, I64Attr:$axis);
   let hasFolder = 1;
@@ -258,7 +256,8 @@ class NN_Conversion<string mnemonic, dag attributes = (ins), list<Trait> traits 
   let hasVerifier = 1;
 }
 
-def NN_QuantizeOp : NN_Conversion<"quantize", (ins UnitAttr:$saturates)> {
+def NN_QuantizeOp : NN_Conversion<"quantize", (ins UnitAttr:$saturates),
+                                  [NN_Integers<["expandQuantization"]>]> {
   let summary = "Rounds floats to the nearest value of a quantized type";
   let description = [{
     `saturates` says that the model relies on the clipping, as ONNX files do in place of a ReLU. Then
@@ -267,7 +266,7 @@ def NN_QuantizeOp : NN_Conversion<"quantize", (ins UnitAttr:$saturates)> {
   let hasFolder = 1;
 }
 
-def NN_DequantizeOp : NN_Conversion<"dequantize"> {
+def NN_DequantizeOp : NN_Conversion<"dequantize", (ins), [NN_Integers<["expandQuantization"]>]> {
   let summary = "The floats that quantized values stand for";
 }
 

@@ -17,6 +17,11 @@ bool Grid::suits(ElementType storage) const {
          scale > 0 && zero >= lowestOf(storage) && zero <= highestOf(storage);
 }
 
+IntegerRole integerRoleOf(Operation *op) {
+  auto integerOp = llvm::dyn_cast_if_present<IntegerOp>(op);
+  return integerOp ? integerOp.getIntegerRole() : IntegerRole::None;
+}
+
 bool isQuantized(Value tensor) {
   return isa<UniformQuantizedType, UniformQuantizedPerAxisType>(getElementTypeOrSelf(tensor));
 }

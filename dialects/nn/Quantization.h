@@ -19,6 +19,9 @@ struct Grids {
   std::optional<int64_t> axis = {};
 };
 
+/// `op` may be null, or any op.
+IntegerRole integerRoleOf(Operation *op);
+
 bool isQuantized(Value tensor);
 Grids gridsOf(Value quantized);
 /// Of a tensor that has only one.

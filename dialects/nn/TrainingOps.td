@@ -95,7 +95,7 @@ def NN_ArgMaxPoolOp : NN_Pool<"arg_max_pool", (ins), []> {
   let results = (outs NN_Tensor:$values, NN_Tensor:$taps);
 }
 
-defvar NN_RunsAlongAxis = "layout.strides[getAxis()] == 1 || layout.shape[getAxis()] == 1";
+defvar NN_RunsAlongAxis = "layout.isContiguousAlong(getAxis())";
 
 def NN_PackMaskOp : NN_Kernel<"pack_mask", NN_RunsAlongAxis, "layout.isDense(input.order())"> {
   let summary = "One bit for each element, along `axis`: whether it lies between `low` and `high`";

@@ -21,7 +21,7 @@ namespace nncc::plan {
 
 void PlanDialect::initialize() {
   addTypes<BufferType>();
-  addOperations<CallOp, PauseOp, VariableOp, ViewOp, WeightOp, YieldOp>();
+  addOperations<BandOp, CallOp, PauseOp, VariableOp, ViewOp, WeightOp, YieldOp>();
 }
 
 const Layout &layoutOf(Value buffer) { return cast<BufferType>(buffer.getType()).getLayout(); }
@@ -140,6 +140,18 @@ Call CallOp::getCall() {
   return call;
 }
 
+Value CallOp::getOuterBuffer(Value inner) {
+  Value root = rootOf(inner);
+  if (auto argument = dyn_cast<mlir::BlockArgument>(root))
+    return getInputs()[argument.getArgNumber()];
+  if (root.getDefiningOp<WeightOp>())
+    return root;
+  ValueRange yielded = getBody().front().getTerminator()->getOperands();
+  auto found = llvm::find(yielded, root);
+  require(found != yielded.end(), "a result that the group does not yield lies in its scratch");
+  return getResult(found - yielded.begin());
+}
+
 std::vector<size_t> CallOp::getOverwritable() {
   return isGroup() ? std::vector<size_t>() : nncc::verify(getCall()).overwritable;
 }
@@ -188,6 +200,29 @@ LogicalResult CallOp::verify() {
     for (mlir::DenseI64ArrayAttr entries : {getOffsetsAttr(), getOutputsAttr()})
       require(!entries || entries.size() == getNumResults(), "expected one place for each result");
   });
+}
+
+const Layout &BandOp::getPart(unsigned buffer) {
+  return cast<BufferType>(cast<mlir::TypeAttr>(getParts()[buffer]).getValue()).getLayout();
+}
+
+Call BandOp::getCall() {
+  Call call = makeCall(getKernel(), getParameters().getValue());
+  const unsigned result = getBuffers().size() - 1;
+  for (unsigned input = 0; input < result; ++input)
+    call.inputs.push_back(getPart(input));
+  call.outputs = {getPart(result)};
+  return call;
+}
+
+LogicalResult BandOp::verify() {
+  const size_t count = getBuffers().size();
+  if (count == 0 || getParts().size() != count || getInScratch().size() != count ||
+      getTurnStrides().size() != count)
+    return emitOpError("expected a part, a place and a stride for each buffer");
+  if (!getBuffers().back().getDefiningOp<CallOp>())
+    return emitOpError("writes to a result of one of the group's calls");
+  return diagnoseErrors(getLoc(), [&] { nncc::verify(getCall()); });
 }
 
 } // namespace nncc::plan

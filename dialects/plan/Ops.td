@@ -83,9 +83,9 @@ def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
       whose buffer it lies. -1 marks whichever does not apply.
 
     A call of "bands" runs the calls in its body as one loop over bands of rows, and keeps what passes
-    between them in its scratch. Its parameters are the `rows` of a band of the last call's result,
-    the number of `lanes` that share the rows, the predicted `microseconds`, and each call's `axes`
-    and `scales` as `bands::Layer` describes them.
+    between them in its scratch. The calls say what is computed, and the `plan.band` ops after them
+    say how. Its parameters are the `rows` of a band of the last call's result, the number of `lanes`
+    that share the rows, and the predicted `microseconds`.
   }];
   let arguments = (ins StrAttr:$kernel, Variadic<Plan_BufferType>:$inputs,
                        DictionaryAttr:$parameters,
@@ -105,6 +105,9 @@ def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
     static constexpr llvm::StringLiteral bandsKernel = "bands";
     bool isGroup() { return !getBody().empty(); }
 
+    /// The buffer outside a group that one in its body is, or is a view of. A weight is its own.
+    Value getOuterBuffer(Value inner);
+
     Call getCall();
     int getWorkersAmong(int threads) { return std::min<int64_t>(getWorkers().value_or(threads), threads); }
     void setWorkersAmong(int workers, int threads) {
@@ -115,6 +118,28 @@ def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
     /// Where a result lies, once placed: an offset in the arena, or a function result's number.
     std::optional<int64_t> getArenaOffset(unsigned result);
     std::optional<int64_t> getOutputNumber(unsigned result);
+  }];
+}
+
+def Plan_BandOp : Op<Plan_Dialect, "band", [HasParent<"CallOp">]> {
+  let summary = "One step of a group's loop, on some rows of its buffers";
+  let description = [{
+    It runs on `lane` in `turns` consecutive turns from `first_turn`. Its last buffer is the result,
+    and each array has an entry for each buffer: the layout of the part that the first turn uses,
+    whether that counts from the start of the group's scratch rather than of the buffer, and by how
+    many elements each turn moves it. Its own scratch lies in the group's too.
+  }];
+  let arguments = (ins StrAttr:$kernel, Variadic<Plan_BufferType>:$buffers, DictionaryAttr:$parameters,
+                       TypedArrayAttrBase<TypeAttrOf<Plan_BufferType>, "buffer types">:$parts,
+                       DenseBoolArrayAttr:$in_scratch, DenseI64ArrayAttr:$turn_strides,
+                       I64Attr:$lane, I64Attr:$first_turn, I64Attr:$turns,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$scratch,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$scratch_offset);
+  let assemblyFormat = "$kernel $parameters `(` $buffers `)` attr-dict `:` qualified(type($buffers))";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    const Layout &getPart(unsigned buffer);
+    Call getCall();
   }];
 }
 

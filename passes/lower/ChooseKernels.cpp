@@ -1,6 +1,5 @@
 #include "passes/Passes.h"
 #include "passes/cost/Cost.h"
-#include "runtime/backends/Workers.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc {
@@ -22,6 +21,12 @@ static std::optional<double> gainOfWinograd(plan::CallOp op) {
   return predictMicroseconds(direct) - handicap * predictMicroseconds(winograd);
 }
 
+static void allowWinograd(plan::CallOp op) {
+  mlir::NamedAttrList parameters(op.getParameters());
+  parameters.set("winograd", mlir::UnitAttr::get(op.getContext()));
+  op.setParametersAttr(parameters.getDictionary(op.getContext()));
+}
+
 static void chooseAlgorithms(mlir::ModuleOp module) {
   struct Layer {
     SmallVector<plan::CallOp> calls;
@@ -36,11 +41,8 @@ static void chooseAlgorithms(mlir::ModuleOp module) {
     }
   });
   for (const Layer &layer : llvm::make_second_range(layers))
-    for (plan::CallOp op : layer.gain > 0 ? ArrayRef(layer.calls) : ArrayRef<plan::CallOp>()) {
-      mlir::NamedAttrList parameters(op.getParameters());
-      parameters.set("winograd", mlir::UnitAttr::get(op.getContext()));
-      op.setParametersAttr(parameters.getDictionary(op.getContext()));
-    }
+    if (layer.gain > 0)
+      llvm::for_each(layer.calls, allowWinograd);
 }
 
 static void packWeight(plan::CallOp op, const Packing &packing) {
@@ -51,18 +53,13 @@ static void packWeight(plan::CallOp op, const Packing &packing) {
   weight.getResult().setType(plan::BufferType::get(op.getContext(), layout));
 }
 
-static void chooseKernel(plan::CallOp op, const ChooseKernelsPassOptions &target) {
+static void chooseKernel(plan::CallOp op, const Target &target, int mostSizedFor) {
   auto select = [&](int workers) {
-    WorkerScope scope(workers);
-    return selectImplementation(target.backend, op.getCall());
+    return selectImplementation(target.withWorkers(workers), op.getCall());
   };
-  const int fastest = Cost(op.getCall()).fastestWorkers(target.threads);
-  const int sizedFor = std::min(fastest, target.sizedFor);
+  const int fastest = Cost(op.getCall()).fastestWorkers(target.workers);
+  const int sizedFor = std::min(fastest, mostSizedFor);
   std::unique_ptr<Implementation> chosen = select(sizedFor);
-  if (target.backend != Backend::Reference && chosen->name == nameOf(Backend::Reference) &&
-      findKernel(op.getKernel()).takesPackedWeight)
-    mlir::emitRemark(op.getLoc(),
-                     "the backend has no fast kernel for this layer, so it will be slow");
   if (chosen->scratchBytes > 0 || op.getScratch() > 0)
     op.setScratch(chosen->scratchBytes);
   if (chosen->repacking)
@@ -76,7 +73,7 @@ static void chooseKernel(plan::CallOp op, const ChooseKernelsPassOptions &target
   for (int count : workerCounts(fastest))
     if (count > workers && needsNoMore(count))
       workers = count;
-  op.setWorkersAmong(workers, target.threads);
+  op.setWorkersAmong(workers, target.workers);
 }
 
 namespace {
@@ -88,10 +85,12 @@ struct ChooseKernelsPass : impl::ChooseKernelsPassBase<ChooseKernelsPass> {
   using ChooseKernelsPassBase::ChooseKernelsPassBase;
 
   void runOnOperation() override {
-    const ChooseKernelsPassOptions target{backend, threads, sizedFor};
-    for (plan::CallOp op : getOperation().getOps<plan::CallOp>())
-      if (!op.isGroup() && failed(diagnoseErrors(op.getLoc(), [&] { chooseKernel(op, target); })))
+    const ChooseKernelsPassOptions options{backend, threads, sizedFor, instructions, oneDnn};
+    for (plan::CallOp op : getOperation().getOps<plan::CallOp>()) {
+      auto choose = [&] { chooseKernel(op, targetOf(options), sizedFor); };
+      if (!op.isGroup() && failed(diagnoseErrors(op.getLoc(), choose)))
         return signalPassFailure();
+    }
   }
 };
 } // namespace

@@ -30,27 +30,39 @@ static void setEntry(mlir::OpResult result, mlir::StringAttr list, int64_t value
   call->setAttr(list, mlir::DenseI64ArrayAttr::get(call->getContext(), entries));
 }
 
-void assignBuffers(FuncOp function) {
-  std::vector<Storage> storage = findStorage(function);
-  auto calls = llvm::to_vector(function.getOps<plan::CallOp>());
+/// Each piece of storage, and then each call's scratch.
+static std::vector<memory::Buffer> buffersOf(ArrayRef<Storage> storage,
+                                             ArrayRef<plan::CallOp> calls) {
   std::vector<memory::Buffer> buffers;
   buffers.reserve(storage.size() + calls.size());
   for (const Storage &piece : storage)
     buffers.push_back({piece.firstStep, piece.lastStep + 1, piece.output ? 0 : piece.bytes});
-  for (int64_t step = 0; step < std::ssize(calls); ++step)
-    buffers.push_back({step, step + 1, alignUp(calls[step].getScratch())});
+  int64_t step = 0;
+  for (plan::CallOp call : calls) {
+    buffers.push_back({step, step + 1, alignUp(call.getScratch())});
+    ++step;
+  }
+  return buffers;
+}
 
-  memory::Packing packing = memory::pack(buffers);
-  int64_t start = plan::stateBytes(function);
+static void place(const Storage &piece, int64_t offset) {
+  for (mlir::OpResult result : piece.results) {
+    auto call = cast<plan::CallOp>(result.getOwner());
+    if (piece.output)
+      setEntry(result, call.getOutputsAttrName(), *piece.output);
+    else
+      setEntry(result, call.getOffsetsAttrName(), offset);
+  }
+}
 
+void assignBuffers(FuncOp function) {
+  const std::vector<Storage> storage = findStorage(function);
+  auto calls = llvm::to_vector(function.getOps<plan::CallOp>());
+  const memory::Packing packing = memory::pack(buffersOf(storage, calls));
+  // Variables lie at the arena's start.
+  const int64_t start = plan::stateBytes(function);
   for (auto [piece, offset] : llvm::zip(storage, packing.offsets))
-    for (mlir::OpResult result : piece.results) {
-      auto call = cast<plan::CallOp>(result.getOwner());
-      if (piece.output)
-        setEntry(result, call.getOutputsAttrName(), *piece.output);
-      else
-        setEntry(result, call.getOffsetsAttrName(), start + offset);
-    }
+    place(piece, start + offset);
   for (auto [call, offset] : llvm::zip(calls, ArrayRef(packing.offsets).drop_front(storage.size())))
     if (call.getScratch() > 0)
       call.setScratchOffset(start + offset);

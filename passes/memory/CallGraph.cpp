@@ -34,9 +34,11 @@ void CallGraph::addCall(plan::CallOp call) {
   for (Value input : call.getInputs())
     if (auto found = buffers.find(plan::rootOf(input)); found != buffers.end())
       step.reads.push_back(found->second);
-  for (Value result : call.getResults())
-    step.writes.push_back(buffers[result] =
-                              addBuffer(isTransient(result) ? alignUp(plan::bytesOf(result)) : 0));
+  for (Value result : call.getResults()) {
+    const int64_t arenaBytes = isTransient(result) ? alignUp(plan::bytesOf(result)) : 0;
+    buffers[result] = addBuffer(arenaBytes);
+    step.writes.push_back(buffers[result]);
+  }
   if (isTransient(call.getResult(0)))
     for (unsigned input : overwritableInputs(call))
       step.mayOverwrite.push_back(buffers.at(plan::rootOf(call.getInputs()[input])));
@@ -44,7 +46,9 @@ void CallGraph::addCall(plan::CallOp call) {
 
 void CallGraph::order(int earlier, int later) {
   memory::Step &first = schedule.steps[earlier];
-  if (first.writes.empty() || schedule.sizes[first.writes.back()] > 0)
+  // An empty buffer that one writes and the other reads keeps them in order, at no cost.
+  bool writesEmptyBuffer = !first.writes.empty() && schedule.sizes[first.writes.back()] == 0;
+  if (!writesEmptyBuffer)
     first.writes.push_back(addBuffer(0));
   first.isRepeatable = false;
   schedule.steps[later].reads.push_back(first.writes.back());
@@ -64,10 +68,12 @@ void CallGraph::orderAssignments() {
     if (auto call = dyn_cast<plan::CallOp>(op); call && call.getAssigns())
       assigners[*call.getAssigns()] = step;
   for (int reader = 0; reader < std::ssize(ops); ++reader)
-    for (Value input : ops[reader]->getOperands())
-      if (auto variable = plan::rootOf(input).getDefiningOp<plan::VariableOp>())
-        if (int assigner = assigners.lookup_or(variable.getOffset(), reader); assigner != reader)
-          order(reader, assigner);
+    for (Value input : ops[reader]->getOperands()) {
+      auto variable = plan::rootOf(input).getDefiningOp<plan::VariableOp>();
+      auto assigner = variable ? assigners.find(variable.getOffset()) : assigners.end();
+      if (assigner != assigners.end() && assigner->second != reader)
+        order(reader, assigner->second);
+    }
 }
 
 void CallGraph::arrange(std::span<const int> sequence) const {

@@ -47,13 +47,15 @@ static std::vector<int> fitBudget(FuncOp function, const memory::Schedule &sched
   int64_t target = budget - plan::stateBytes(function);
   for (int attempt = 0; attempt < attempts && target > 0; ++attempt) {
     std::vector<int> sequence = search(schedule, target);
-    int64_t peak = memory::sequencePeak(schedule, sequence),
-            excess = arenaFor(function, sequence) - budget;
+    const int64_t peak = memory::sequencePeak(schedule, sequence);
+    const int64_t excess = arenaFor(function, sequence) - budget;
     if (excess <= 0)
       return sequence;
     if (peak > target)
       break;
-    target = std::min(target - std::max(excess, (target << attempt) / 256), peak - 1);
+    // The margin doubles each time, and the same sequence must not do again.
+    const int64_t margin = std::max(excess, (target << attempt) / 256);
+    target = std::min(target - margin, peak - 1);
   }
   // This does not depend on the budget, so the arena that a failure names is one that succeeds.
   return search(schedule, 0);

@@ -20,8 +20,9 @@ bool isTransient(Value root) {
 
 SmallVector<unsigned> overwritableInputs(plan::CallOp call) {
   // What is written before a pause cannot lie in a buffer that the caller gives after it.
-  if (call.getAssigns() ||
-      (returnedAs(call.getResult(0)) && hasPause(call->getParentOfType<FuncOp>())))
+  bool isOutputAfterPause =
+      returnedAs(call.getResult(0)) && hasPause(call->getParentOfType<FuncOp>());
+  if (call.getAssigns() || isOutputAfterPause)
     return {};
   std::vector<size_t> allowed = call.getOverwritable();
   SmallVector<unsigned> inputs;
@@ -46,7 +47,9 @@ std::vector<Storage> findStorage(FuncOp function) {
     for (Value input : call.getInputs())
       if (auto found = storageOf.find(plan::rootOf(input)); found != storageOf.end())
         storage[found->second].lastStep = step;
-    for (mlir::OpResult result : call.getResults().drop_front(call.getAssigns() ? 1 : 0)) {
+    for (mlir::OpResult result : call.getResults()) {
+      if (call.getAssigns())
+        continue;
       size_t index = storage.size();
       if (result.getResultNumber() == 0 && call.getOverwrites())
         index = storageOf.at(plan::rootOf(call.getInputs()[*call.getOverwrites()]));
@@ -89,6 +92,15 @@ std::string labelOf(Operation *op) {
   return label.empty() && place ? text("line {}", place.getLine()) : label;
 }
 
+/// The call that computes a result, which for a group's lies in its body.
+static Operation *writerOf(mlir::OpResult result) {
+  auto call = cast<plan::CallOp>(result.getOwner());
+  if (!call.isGroup())
+    return call;
+  Operation *yield = call.getBody().front().getTerminator();
+  return yield->getOperand(result.getResultNumber()).getDefiningOp();
+}
+
 std::vector<Allocation> findAllocations(FuncOp function) {
   std::vector<Allocation> allocations;
   llvm::DenseMap<Operation *, int64_t> stepOf;
@@ -100,20 +112,17 @@ std::vector<Allocation> findAllocations(FuncOp function) {
                            alignUp(call.getScratch()), step, step});
   }
   for (const Storage &storage : findStorage(function)) {
+    if (storage.output)
+      continue;
     // Shared storage goes by the name of whichever result it holds at the time.
-    for (size_t i = 0; i < storage.results.size() && !storage.output; ++i) {
-      auto call = cast<plan::CallOp>(storage.results[i].getOwner());
-      int64_t last = i + 1 < storage.results.size() ? stepOf[storage.results[i + 1].getOwner()] - 1
-                                                    : storage.lastStep;
-      Operation *writer = call.isGroup() ? call.getBody()
-                                               .front()
-                                               .getTerminator()
-                                               ->getOperand(storage.results[i].getResultNumber())
-                                               .getDefiningOp()
-                                         : call;
-      allocations.push_back({labelOf(writer),
-                             *call.getArenaOffset(storage.results[i].getResultNumber()),
-                             storage.bytes, stepOf[call], last});
+    for (auto [i, result] : llvm::enumerate(storage.results)) {
+      auto call = cast<plan::CallOp>(result.getOwner());
+      bool isOverwritten = i + 1 < storage.results.size();
+      int64_t lastStep =
+          isOverwritten ? stepOf[storage.results[i + 1].getOwner()] - 1 : storage.lastStep;
+      allocations.push_back({labelOf(writerOf(result)),
+                             *call.getArenaOffset(result.getResultNumber()), storage.bytes,
+                             stepOf[call], lastStep});
     }
   }
   std::erase_if(allocations, [](const Allocation &allocation) { return allocation.bytes == 0; });

@@ -1,6 +1,7 @@
 // Naive on purpose: no lifetimes, no notion of shared storage, only a replay of reads and writes.
 
 #include "passes/Passes.h"
+#include "passes/memory/VerifyBands.h"
 
 #include <map>
 
@@ -33,6 +34,8 @@ public:
   }
 
   void run(plan::CallOp call) {
+    if (call.isGroup())
+      verifyBands(call);
     llvm::for_each(call.getInputs(), [&](Value input) { requireIntact(input); });
     for (mlir::OpResult result : call.getResults())
       write(result, extentOf(result));

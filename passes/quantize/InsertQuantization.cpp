@@ -60,7 +60,7 @@ public:
   Inserter(FuncOp function, const LowerInt8PassOptions &options)
       : ops(function.getContext()), options(options) {}
 
-  void wrap(nn::LinearOp layer) {
+  void wrapLayer(nn::LinearOp layer) {
     if (!isInt8(layer.getInput()))
       layer.getInputMutable().assign(
           rounded(layer.getInput(), ElementType::U8, activationGrid(*rangeOf(layer.getInput()))));
@@ -70,23 +70,25 @@ public:
       roundForAllReaders(layer.getResult());
   }
 
-  void wrap(nn::MatmulOp op) {
-    auto [low, high] = *rangeOf(op.getRhs());
-    Value lhs = rounded(op.getLhs(), ElementType::U8, activationGrid(*rangeOf(op.getLhs())));
-    op->setOperands(
-        {lhs, rounded(op.getRhs(), ElementType::I8, symmetricGrid({{low, high}}, 127))});
+  /// Of two activations.
+  void wrapProduct(Operation *op) {
+    Value lhs = op->getOperand(0), rhs = op->getOperand(1);
+    auto [low, high] = *rangeOf(rhs);
+    op->setOperand(0, rounded(lhs, ElementType::U8, activationGrid(*rangeOf(lhs))));
+    op->setOperand(1, rounded(rhs, ElementType::I8, symmetricGrid({{low, high}}, 127)));
   }
 
-  void wrap(nn::ConcatOp op) {
-    if (rangeOf(op) && llvm::all_of(op.getInputs(), isInt8) && feedsLayer(op))
-      roundForAllReaders(op);
+  void wrapJoin(Operation *op) {
+    if (isRoundedWhole(op) && llvm::all_of(op->getOperands(), isInt8))
+      roundForAllReaders(op->getResult(0));
   }
 
   llvm::DenseSet<Operation *> chosen;
 
 private:
   static bool keepsGrid(Operation *op) {
-    return llvm::isa_and_present<nn::ViewOp, nn::MaxPoolOp>(op);
+    return llvm::isa_and_present<nn::ViewOp>(op) ||
+           nn::integerRoleOf(op) == nn::IntegerRole::Selects;
   }
 
   static bool isInt8(Value value) {
@@ -95,15 +97,17 @@ private:
     return value.getDefiningOp<nn::DequantizeOp>();
   }
 
-  bool feedsLayer(Operation *op) const {
-    return reaches(op, [&](Operation *reader) { return chosen.contains(reader); });
+  /// Whether `op` joins tensors for a layer that will read integers.
+  bool isRoundedWhole(Operation *op) const {
+    return nn::integerRoleOf(op) == nn::IntegerRole::Joins && rangeOf(op->getResult(0)) &&
+           reaches(op, [&](Operation *reader) { return chosen.contains(reader); });
   }
 
   /// A piece of a concatenation takes the whole one's range, and so needs no second rounding.
   Range rangeForReaders(Value value) const {
-    auto concat = value.hasOneUse() ? dyn_cast<nn::ConcatOp>(*value.user_begin()) : nullptr;
-    return concat && rangeOf(concat) && feedsLayer(concat) ? rangeForReaders(concat)
-                                                           : *rangeOf(value);
+    while (value.hasOneUse() && isRoundedWhole(*value.user_begin()))
+      value = value.user_begin()->getResult(0);
+    return *rangeOf(value);
   }
 
   Value dequantized(Value quantized) {
@@ -159,12 +163,12 @@ void insertQuantization(FuncOp function, const LowerInt8PassOptions &options) {
   Inserter inserter(function, options);
   inserter.chosen.insert_range(chooseLayers(function, options));
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(function.getOps()))) {
-    if (auto concat = dyn_cast<nn::ConcatOp>(op))
-      inserter.wrap(concat);
-    else if (auto layer = dyn_cast<nn::LinearOp>(op); layer && inserter.chosen.contains(op))
-      inserter.wrap(layer);
-    else if (inserter.chosen.contains(op))
-      inserter.wrap(cast<nn::MatmulOp>(op));
+    if (!inserter.chosen.contains(op))
+      inserter.wrapJoin(op);
+    else if (auto layer = dyn_cast<nn::LinearOp>(op))
+      inserter.wrapLayer(layer);
+    else
+      inserter.wrapProduct(op);
   }
 }
 

@@ -12,14 +12,13 @@ namespace nncc {
 #include "passes/Passes.h.inc"
 
 using enum ElementType;
-using nn::withElementsOf;
+using nn::IntegerRole, nn::withElementsOf;
 
-/// A copy of `op` on other operands, whose result has the elements of `like`.
 static Value cloneOn(Operation *op, ValueRange operands, Value like, PatternRewriter &rewriter) {
-  Operation *copy = rewriter.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(withElementsOf(op->getResult(0), like));
-  return copy->getResult(0);
+  nn::Builder builder(rewriter, op->getLoc());
+  if (auto integerOp = dyn_cast<nn::IntegerOp>(op))
+    return integerOp.buildOnIntegers(builder, operands, like);
+  return nn::cloneOn(op, builder, operands, like);
 }
 
 /// The integers that `value` is a view of the floats for, if they have one grid.
@@ -86,9 +85,13 @@ static Value findIntegerWeight(nn::LinearOp layer, PatternRewriter &rewriter) {
 /// Whether `value` is dequantized integers times one factor.
 static bool matchMeasured(Value value, Value &floats, Value &factor) {
   auto scaled = [&](Value x) {
-    return floats = x, findIntegers(x) && x.getType() == value.getType();
+    floats = x;
+    return findIntegers(x) && x.getType() == value.getType();
   };
-  auto single = [&](Value x) { return factor = x, elementCount(shapeOf(x)) == 1; };
+  auto single = [&](Value x) {
+    factor = x;
+    return elementCount(shapeOf(x)) == 1;
+  };
   return match::mul(scaled, single)(value);
 }
 
@@ -138,7 +141,7 @@ static LogicalResult lowerLayer(nn::LinearOp layer, PatternRewriter &rewriter) {
     return failure();
   nn::Grid grid = nn::gridOf(findIntegers(input));
   int64_t zero = grid.zero + (typeOf(findIntegers(input)) == I8 ? 128 : 0);
-  if (isa<nn::ConvTransposeOp>(layer) && zero != 0)
+  if (zero != 0 && !cast<nn::IntegerOp>(*layer).takesZeroPoint())
     return failure();
   Value weight =
       zeroPointWouldBlur(layer, grid.scale * zero) ? nullptr : findIntegerWeight(layer, rewriter);
@@ -157,13 +160,14 @@ static LogicalResult lowerLayer(nn::LinearOp layer, PatternRewriter &rewriter) {
   return success();
 }
 
-static LogicalResult lowerMatmul(nn::MatmulOp op, PatternRewriter &rewriter) {
-  Value lhs = findIntegers(op.getLhs()), rhs = findIntegers(op.getRhs());
-  if (!lhs || !rhs || typeOf(rhs) != I8 || nn::gridOf(rhs).zero != 0 ||
-      shapeOf(op.getLhs()).back() > LinearLayer::longestIntegerSum)
+/// Of two activations.
+static LogicalResult lowerProduct(Operation *op, PatternRewriter &rewriter) {
+  Value lhs = op->getOperand(0), rhs = op->getOperand(1), integers = findIntegers(rhs);
+  if (!findIntegers(lhs) || !integers || typeOf(integers) != I8 || nn::gridOf(integers).zero != 0 ||
+      shapeOf(lhs).back() > LinearLayer::longestIntegerSum)
     return failure();
-  lhs = viewAsUnsigned(op.getLhs(), rewriter);
-  rewriter.replaceOp(op, cloneOn(op, {lhs, viewIntegers(op.getRhs(), rewriter)}, op, rewriter));
+  Value operands[] = {viewAsUnsigned(lhs, rewriter), viewIntegers(rhs, rewriter)};
+  rewriter.replaceOp(op, cloneOn(op, operands, op->getResult(0), rewriter));
   return success();
 }
 
@@ -174,64 +178,60 @@ static bool takesIntegers(Operation *op) {
 }
 
 /// Rounding keeps order, so the largest integer stands for the largest value.
-static LogicalResult lowerMaxPool(nn::MaxPoolOp op, PatternRewriter &rewriter) {
-  if (!findIntegers(op.getInput()) || !int8::reaches(op, takesIntegers))
+static LogicalResult lowerSelection(Operation *op, PatternRewriter &rewriter) {
+  if (!findIntegers(op->getOperand(0)) || !int8::reaches(op, takesIntegers))
     return failure();
-  Value integers = viewAsUnsigned(op.getInput(), rewriter);
-  rewriter.replaceOpWithNewOp<nn::DequantizeOp>(op, op.getType(),
+  Value integers = viewAsUnsigned(op->getOperand(0), rewriter);
+  rewriter.replaceOpWithNewOp<nn::DequantizeOp>(op, op->getResult(0).getType(),
                                                 cloneOn(op, integers, integers, rewriter));
   return success();
 }
 
-/// An average pool with the whole image for its window.
-static Value meanAsPool(nn::ReduceOp op, Value input, Value like, PatternRewriter &rewriter) {
-  Shape shape = shapeOf(input), ones(shape.size() - 2, 1), zeros(2 * ones.size());
-  nn::Builder b(rewriter, op.getLoc());
-  Value pooled = b.kernel<nn::AvgPoolOp>(
-      input, {b.attribute("kernel", Shape(shape.begin() + 2, shape.end())),
-              b.attribute("strides", ones), b.attribute("dilations", ones),
-              b.attribute("pads", zeros), b.attribute("counted_pads", zeros)});
-  pooled.setType(withElementsOf(pooled, like));
-  return pooled;
+static Value quantizeInLayer(nn::LinearOp layer, nn::QuantizeOp op, PatternRewriter &rewriter) {
+  Value residual = layer.getResidual();
+  if (typeOf(op) != U8 || !nn::isQuantized(layer.getInput()) ||
+      (residual && !nn::isQuantized(residual)))
+    return nullptr;
+  Value result = cloneOn(layer, layer->getOperands(), op, rewriter);
+  if (op.getSaturates())
+    result.getDefiningOp()->setAttr(nn::NNDialect::saturatesAttribute, rewriter.getUnitAttr());
+  return result;
 }
 
-static bool isImageMean(Operation *op) {
-  auto mean = dyn_cast<nn::ReduceOp>(op);
-  return mean && mean.getAverage() && rankOf(mean) >= 3 && rankOf(mean) <= 5 &&
-         mean.getAxes() == ArrayRef(nn::axesFrom(2, rankOf(mean))) &&
-         elementCount(shapeOf(mean.getInput())) > 0;
+static Value quantizeOperands(Operation *producer, nn::QuantizeOp op, PatternRewriter &rewriter) {
+  auto quantize = [&](Value x) -> Value {
+    return rewriter.createOrFold<nn::QuantizeOp>(op.getLoc(), withElementsOf(x, op), x,
+                                                 op.getSaturates());
+  };
+  return cloneOn(producer, llvm::map_to_vector(producer->getOperands(), quantize), op, rewriter);
+}
+
+/// What `producer` gives once it has taken over the quantize `op` after it. Null if it cannot.
+static Value absorb(Operation *producer, nn::QuantizeOp op, PatternRewriter &rewriter) {
+  if (auto layer = dyn_cast<nn::LinearOp>(producer))
+    return quantizeInLayer(layer, op, rewriter);
+  switch (nn::integerRoleOf(producer)) {
+  case IntegerRole::Rearranges:
+    return quantizeOperands(producer, op, rewriter);
+  case IntegerRole::Joins:
+    if (llvm::none_of(producer->getOperands(), findIntegers))
+      return nullptr;
+    return quantizeOperands(producer, op, rewriter);
+  case IntegerRole::Averages:
+    if (typeOf(op) != U8 || !findIntegers(producer->getOperand(0)))
+      return nullptr;
+    return cloneOn(producer, viewAsUnsigned(producer->getOperand(0), rewriter), op, rewriter);
+  default:
+    return nullptr;
+  }
 }
 
 /// Moves a quantize into, or above, the op that only it reads.
 static LogicalResult absorbQuantize(nn::QuantizeOp op, PatternRewriter &rewriter) {
   Operation *producer = op.getInput().getDefiningOp();
-  if (!producer || !producer->hasOneUse())
+  Value result = producer && producer->hasOneUse() ? absorb(producer, op, rewriter) : nullptr;
+  if (!result)
     return failure();
-  auto quantize = [&](Value x) -> Value {
-    return rewriter.createOrFold<nn::QuantizeOp>(op.getLoc(), withElementsOf(x, op), x,
-                                                 op.getSaturates());
-  };
-  auto layer = dyn_cast<nn::LinearOp>(producer);
-  bool isUnsigned = typeOf(op) == U8;
-  Value result;
-  if (layer && isUnsigned &&
-      llvm::all_of(llvm::ArrayRef<Value>({layer.getInput(), layer.getResidual()}),
-                   [](Value x) { return !x || nn::isQuantized(x); })) {
-    result = cloneOn(layer, layer->getOperands(), op, rewriter);
-    if (op.getSaturates())
-      result.getDefiningOp()->setAttr(nn::NNDialect::saturatesAttribute, rewriter.getUnitAttr());
-  } else if (isa<nn::ReshapeOp, nn::TransposeOp>(producer) ||
-             (isa<nn::ConcatOp>(producer) && llvm::any_of(producer->getOperands(), findIntegers))) {
-    result =
-        cloneOn(producer, llvm::map_to_vector(producer->getOperands(), quantize), op, rewriter);
-  } else if ((isa<nn::AvgPoolOp>(producer) || isImageMean(producer)) && isUnsigned &&
-             findIntegers(producer->getOperand(0))) {
-    Value input = viewAsUnsigned(producer->getOperand(0), rewriter);
-    auto mean = dyn_cast<nn::ReduceOp>(producer);
-    result = mean ? meanAsPool(mean, input, op, rewriter) : cloneOn(producer, input, op, rewriter);
-  } else {
-    return failure();
-  }
   rewriter.replaceOp(op, result);
   rewriter.eraseOp(producer);
   return success();
@@ -239,10 +239,20 @@ static LogicalResult absorbQuantize(nn::QuantizeOp op, PatternRewriter &rewriter
 
 namespace {
 
-struct LowerLayerPattern : mlir::OpInterfaceRewritePattern<nn::LinearOp> {
+struct LowerToIntegers : mlir::OpInterfaceRewritePattern<nn::IntegerOp> {
   using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
-  LogicalResult matchAndRewrite(nn::LinearOp layer, PatternRewriter &rewriter) const override {
-    return lowerLayer(layer, rewriter);
+
+  LogicalResult matchAndRewrite(nn::IntegerOp op, PatternRewriter &rewriter) const override {
+    if (auto layer = dyn_cast<nn::LinearOp>(*op))
+      return lowerLayer(layer, rewriter);
+    switch (op.getIntegerRole()) {
+    case IntegerRole::Multiplies:
+      return lowerProduct(op, rewriter);
+    case IntegerRole::Selects:
+      return lowerSelection(op, rewriter);
+    default:
+      return failure();
+    }
   }
 };
 
@@ -259,11 +269,7 @@ struct LowerInt8Pass : impl::LowerInt8PassBase<LowerInt8Pass> {
       return signalPassFailure();
 
     mlir::RewritePatternSet patterns(&getContext());
-    patterns.add<LowerLayerPattern>(&getContext())
-        .add(lowerMatmul)
-        .add(lowerMaxPool)
-        .add(absorbQuantize)
-        .add(reshapeBeforeFactor);
+    patterns.add<LowerToIntegers>(&getContext()).add(absorbQuantize).add(reshapeBeforeFactor);
     applyPatterns(function, std::move(patterns));
     function.walk([](Operation *op) { op->removeAttr(nn::NNDialect::rangeAttribute); });
     for (unsigned argument = 0; argument < function.getNumArguments(); ++argument)

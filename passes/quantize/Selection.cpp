@@ -6,6 +6,8 @@
 
 namespace nncc::int8 {
 
+using nn::IntegerRole, nn::integerRoleOf;
+
 Value sourceOf(Value value) {
   while (auto view = value.getDefiningOp<nn::ViewOp>())
     value = view->getOperand(0);
@@ -44,7 +46,8 @@ static int64_t sumLength(Operation *op) {
 }
 
 static bool isCandidate(Operation *op) {
-  if (!isa<nn::LinearOp, nn::MatmulOp>(op) || typeOf(op->getOperand(0)) != ElementType::F32 ||
+  if (integerRoleOf(op) != IntegerRole::Multiplies ||
+      typeOf(op->getOperand(0)) != ElementType::F32 ||
       sumLength(op) > LinearLayer::longestIntegerSum ||
       sumLength(op) * elementCount(shapeOf(op->getResult(0))) == 0 ||
       nn::dependsOnlyOnConstants(op->getOperand(0)))
@@ -59,8 +62,9 @@ SmallVector<Value> tensorsToCalibrate(FuncOp function) {
     if (isCandidate(&op)) {
       tensors.insert(sourceOf(op.getOperand(0)));
       tensors.insert(isa<nn::LinearOp>(op) ? op.getResult(0) : sourceOf(op.getOperand(1)));
-    } else if (isa<nn::ConcatOp>(op) && typeOf(op.getResult(0)) == ElementType::F32 &&
-               !tensors.empty() && !nn::dependsOnlyOnConstants(op.getResult(0))) {
+    } else if (integerRoleOf(&op) == IntegerRole::Joins &&
+               typeOf(op.getResult(0)) == ElementType::F32 && !tensors.empty() &&
+               !nn::dependsOnlyOnConstants(op.getResult(0))) {
       tensors.insert(op.getResult(0));
     }
   }
@@ -81,10 +85,30 @@ static bool wouldBeFaster(Operation *op, const llvm::SetVector<Operation *> &cho
          sumLength(op) * elementCount(shapeOf(layer.getResult())) >= fewestProducts;
 }
 
+static bool passesIntegersOn(Operation *op) {
+  switch (integerRoleOf(op)) {
+  case IntegerRole::Rearranges:
+  case IntegerRole::Selects:
+  case IntegerRole::Joins:
+  case IntegerRole::Averages:
+    return true;
+  case IntegerRole::Converts:
+  case IntegerRole::Multiplies:
+  case IntegerRole::None:
+    break;
+  }
+  return isa<nn::ViewOp>(op);
+}
+
+bool hasUnwantedZeroPoint(Operation *op) {
+  std::optional<Range> input = rangeOf(op->getOperand(0));
+  return input && activationGrid(*input).zero != 0 && !cast<nn::IntegerOp>(op).takesZeroPoint();
+}
+
 bool reaches(Operation *op, llvm::function_ref<bool(Operation *)> isGoal) {
   llvm::SetVector<Operation *> readers(op->user_begin(), op->user_end());
   for (size_t i = 0; i < readers.size(); ++i)
-    if (isa<nn::ViewOp, nn::MaxPoolOp, nn::AvgPoolOp, nn::ReduceOp, nn::ConcatOp>(readers[i]))
+    if (passesIntegersOn(readers[i]))
       readers.insert_range(readers[i]->getUsers());
   return llvm::any_of(readers, isGoal);
 }
@@ -99,11 +123,8 @@ SmallVector<Operation *> chooseLayers(FuncOp function, const LowerInt8PassOption
   for (Operation &op : function.getOps()) {
     if (!isCandidate(&op) || isKeptFloat(&op, options))
       continue;
-    std::optional<Range> input = rangeOf(op.getOperand(0));
-    // A transposed convolution's outputs see different parts of its weight, so no shift for each
-    // channel could make up for a zero point.
-    if (!input || !rangeOf(isa<nn::LinearOp>(op) ? op.getResult(0) : op.getOperand(1)) ||
-        (isa<nn::ConvTransposeOp>(op) && activationGrid(*input).zero != 0))
+    Value other = isa<nn::LinearOp>(op) ? op.getResult(0) : op.getOperand(1);
+    if (!rangeOf(op.getOperand(0)) || !rangeOf(other) || hasUnwantedZeroPoint(&op))
       continue;
     if (options.force || wouldBeFaster(&op, chosen))
       chosen.insert(&op);

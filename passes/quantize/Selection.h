@@ -21,6 +21,8 @@ SmallVector<Operation *> chooseLayers(FuncOp function, const LowerInt8PassOption
 
 /// Whether `op`'s result gets to a reader that `isGoal`, through ops that can work on integers.
 bool reaches(Operation *op, llvm::function_ref<bool(Operation *)> isGoal);
+/// Whether an `nn::IntegerOp` cannot take the grid that its input's range needs.
+bool hasUnwantedZeroPoint(Operation *op);
 /// Whether the user asked for `op` to stay in float.
 bool isKeptFloat(Operation *op, const LowerInt8PassOptions &options);
 

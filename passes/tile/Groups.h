@@ -5,16 +5,13 @@
 
 namespace nncc {
 
-/// What a call of "bands" stands for, with a layer for each call in its body. Throws if its
-/// parameters are malformed.
-bands::Group groupOf(plan::CallOp op);
-
-/// The same, for consecutive calls that are not in a body yet.
+/// What consecutive calls would be as a group, with a layer for each.
 bands::Group groupOf(ArrayRef<plan::CallOp> calls, Dims axes, Dims scales, int64_t rows,
                      int64_t lanes);
 
-/// Moves those calls, with their weights and views, into the body of a new call of "bands".
+/// Moves those calls, with their weights and views, into the body of a new call of "bands", and
+/// writes the steps of `schedule` after them.
 plan::CallOp wrapInGroup(ArrayRef<plan::CallOp> calls, const bands::Group &group,
-                         float microseconds);
+                         const bands::Schedule &schedule, float microseconds);
 
 } // namespace nncc

@@ -1,7 +1,6 @@
 #include "passes/memory/Storage.h"
 #include "passes/tile/Groups.h"
 #include "passes/tile/bands/Grouping.h"
-#include "runtime/backends/Workers.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc {
@@ -14,9 +13,8 @@ namespace {
 /// A function's calls as the search for groups sees them.
 class Network {
 public:
-  Network(FuncOp function, Backend backend, int threads)
-      : calls(llvm::to_vector(function.getOps<plan::CallOp>())), backend(backend),
-        threads(threads) {
+  Network(FuncOp function, const Target &target)
+      : calls(llvm::to_vector(function.getOps<plan::CallOp>())), target(target) {
     llvm::for_each(calls, [&](plan::CallOp call) { add(call); });
   }
 
@@ -59,21 +57,19 @@ private:
 
   void describeBands(bands::Node &node, const Call &call, size_t axis) const {
     int64_t rows = call.outputs[0].shape[axis];
-    WorkerScope workers(1);
     auto chosen = selectImplementation(
-        backend, narrow(call, axis, {0, std::min(rows, bands::Node::sampledRows)}));
+        target.withWorkers(1), narrow(call, axis, {0, std::min(rows, bands::Node::sampledRows)}));
     node.rows = chosen->repacking ? 0 : rows;
     node.bandScratchBytes = chosen->scratchBytes;
   }
 
   /// The call's own, and those with fewer workers that need less scratch.
   std::vector<bands::Node::Staffing> staffingsOf(plan::CallOp op, const Call &call) const {
-    std::vector<int> counts = workerCounts(op.getWorkersAmong(threads));
+    std::vector<int> counts = workerCounts(op.getWorkersAmong(target.workers));
     std::vector<bands::Node::Staffing> staffings = {
         {counts[0], static_cast<int64_t>(op.getScratch())}};
     for (int count : llvm::drop_begin(counts)) {
-      WorkerScope workers(count);
-      auto chosen = selectImplementation(backend, call);
+      auto chosen = selectImplementation(target.withWorkers(count), call);
       if (!chosen->repacking && chosen->scratchBytes < staffings.back().scratchBytes)
         staffings.push_back({count, chosen->scratchBytes});
     }
@@ -121,8 +117,7 @@ private:
     axes.push_back(axis.value_or(0));
   }
 
-  Backend backend;
-  int threads;
+  Target target;
   llvm::DenseMap<Operation *, size_t> numbers;
 };
 
@@ -136,9 +131,13 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
       signalPassFailure();
   }
 
+  Target targetFor(int workers) const {
+    return targetOf(ChooseKernelsPassOptions{backend, workers, sizedFor, instructions, oneDnn});
+  }
+
   void tile(FuncOp function) const {
     const int workers = std::min<int>(threads, sizedFor);
-    Network network(function, backend, workers);
+    Network network(function, targetFor(workers));
     bands::Goal goal{workers, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack,
                      cost::launch(backend)};
     for (const bands::Choice &choice : bands::chooseGroups(network.nodes, goal)) {
@@ -162,18 +161,12 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
     bands::Group group =
         groupOf(calls, Dims(network.axes).subspan(choice.nodes.begin),
                 Dims(network.scales).subspan(choice.nodes.begin), choice.rows, choice.lanes);
-    if (std::optional<int64_t> scratch = scratchFor(group, choice.workers)) {
-      plan::CallOp wrapper = wrapInGroup(calls, group, choice.microseconds);
-      wrapper.setScratch(*scratch);
-      wrapper.setWorkersAmong(choice.workers, threads);
-    }
-  }
-
-  std::optional<int64_t> scratchFor(const bands::Group &group, int workers) const {
     try {
-      return bands::Schedule(group, backend, workers).scratchBytes;
+      bands::Schedule schedule(group, targetFor(choice.workers));
+      wrapInGroup(calls, group, schedule, choice.microseconds)
+          .setWorkersAmong(choice.workers, threads);
     } catch (const bands::NeedsRepacking &) {
-      return std::nullopt;
+      return; // The calls stay whole.
     }
   }
 };

@@ -1,5 +1,6 @@
 #include "runtime/backends/Backend.h"
 
+#include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cuda/Cuda.h"
 #include "runtime/kernels/Kernel.h"
@@ -28,9 +29,9 @@ private:
 
 } // namespace
 
-const char *nameOf(Backend backend) {
-  constexpr const char *names[] = {"reference", "cpu", "cuda"};
-  return names[static_cast<int>(backend)];
+void Implementation::execute(const Buffers &buffers) const {
+  TargetScope scope(target);
+  run(buffers);
 }
 
 #ifdef NNCC_ONLY_REFERENCE
@@ -39,7 +40,7 @@ bool isAvailable(Backend backend) { return backend == Backend::Reference; }
 bool isAvailable(Backend backend) { return backend <= Backend::Cuda; }
 #endif
 
-std::unique_ptr<Implementation> selectImplementation(Backend backend, const Call &call) {
+static std::unique_ptr<Implementation> selectOn(Backend backend, const Call &call) {
 #ifndef NNCC_ONLY_REFERENCE
   if (backend == Backend::Cuda)
     return cuda::select(call);
@@ -48,6 +49,13 @@ std::unique_ptr<Implementation> selectImplementation(Backend backend, const Call
       return fast;
 #endif
   return std::make_unique<Reference>(call);
+}
+
+std::unique_ptr<Implementation> selectImplementation(const Target &target, const Call &call) {
+  TargetScope scope(target);
+  std::unique_ptr<Implementation> chosen = selectOn(target.backend, call);
+  chosen->target = target;
+  return chosen;
 }
 
 } // namespace nncc

@@ -1,15 +1,12 @@
 #pragma once
 
+#include "runtime/backends/Target.h"
 #include "runtime/core/Call.h"
 
 #include <memory>
 
 namespace nncc {
 
-/// Plans hold these numbers: only append.
-enum class Backend : uint8_t { Reference, Cpu, Cuda };
-
-const char *nameOf(Backend backend);
 /// Whether this build of the runtime has it.
 bool isAvailable(Backend backend);
 
@@ -22,17 +19,21 @@ public:
   virtual void prepare() {}
   /// The same, for the cuda backend, which chooses its algorithms here.
   virtual void prepareOn(cuda::Device &device, bool allowsTf32) {}
-  /// May be called from several threads at once.
+  /// May be called from several threads at once, on a machine that has the target's instructions.
+  void execute(const Buffers &buffers) const;
+  /// The same, as a part of another implementation, whose target it shares.
   virtual void run(const Buffers &buffers) const = 0;
 
+  Target target;
   std::string name;
+  bool usesOneDnn = false;
   int64_t scratchBytes = 0;
   /// How `run` wants a constant weight packed, if not as the call has it.
   std::optional<Packing> repacking;
 };
 
-/// Chooses how to run a verified call with the current `WorkerScope`'s workers. If the weight is
-/// packed, it favours a way that reads it as it is.
-std::unique_ptr<Implementation> selectImplementation(Backend backend, const Call &call);
+/// Chooses how to run a verified call on `target`. If the weight is packed, it favours a way that
+/// reads it as it is.
+std::unique_ptr<Implementation> selectImplementation(const Target &target, const Call &call);
 
 } // namespace nncc

@@ -3,25 +3,31 @@
 
 #pragma once
 
+#include "runtime/backends/Target.h"
 #include "runtime/backends/threads/Crew.h"
 #include "runtime/core/Layout.h"
 
+#include <utility>
+
 namespace nncc {
 
-/// While it lives, kernels chosen or run on this thread cut their work for so many workers.
-class WorkerScope {
+/// Shows the kernels below it the target that they are being chosen for, or are running on.
+class TargetScope {
 public:
-  explicit WorkerScope(int workers);
-  WorkerScope(const WorkerScope &) = delete;
-  WorkerScope &operator=(const WorkerScope &) = delete;
-  ~WorkerScope();
+  explicit TargetScope(const Target &target) : saved(std::exchange(innermost, target)) {}
+  TargetScope(const TargetScope &) = delete;
+  TargetScope &operator=(const TargetScope &) = delete;
+  ~TargetScope() { innermost = saved; }
+
+  static const Target &current() { return innermost; }
 
 private:
-  int savedWorkers;
+  static inline thread_local constinit Target innermost;
+  Target saved;
 };
 
-/// The innermost scope's, or else 1.
-int workerCount();
+inline Isa targetIsa() { return TargetScope::current().isa; }
+inline int workerCount() { return TargetScope::current().workers; }
 
 /// A job that touches fewer elements stays on one thread.
 inline constexpr double worthWaking = 8192;
@@ -39,8 +45,8 @@ template <typename Body>
 void runTeams(int teams, const Body &body) {
   if (teams == 1)
     return body(0);
-  auto alone = [&](int team) {
-    WorkerScope workers(1);
+  auto alone = [&, target = TargetScope::current().withWorkers(1)](int team) {
+    TargetScope scope(target);
     body(team);
   };
   runTasks(teams, TaskRef(alone));

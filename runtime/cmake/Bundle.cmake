@@ -13,11 +13,6 @@ function(nncc_bundle built source_folder strip)
     cmake_path(GET library FILENAME name)
     if(is_ours)
       execute_process(COMMAND ${strip} ${library} -o ${prefix}/lib/nncc/${name} COMMAND_ERROR_IS_FATAL ANY)
-      if(name MATCHES "^libdnnl")
-        execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND ${source_folder}/../bin/python
-          ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/allow_older_libstdcxx.py
-          ${prefix}/lib/nncc/${name} ${prefix}/lib/nncc/${name})
-      endif()
     endif()
   endforeach()
 

@@ -5,15 +5,6 @@ if(NNCC_BUNDLE_FROM)
   # An application brings its own C++ library, which may be older than ours.
   target_link_options(nncc_runtime PRIVATE -static-libstdc++)
   set(own_cxx_library -l:libstdc++.a)
-  # Python loads the library from the build folder too, so that needs the oneDNN that is installed.
-  set(portable_dnnl ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/nncc/libdnnl.so.3)
-  add_custom_command(OUTPUT ${portable_dnnl}
-    COMMAND ${NNCC_BUNDLE_FROM}/../bin/python ${CMAKE_CURRENT_LIST_DIR}/allow_older_libstdcxx.py
-            ${NNCC_BUNDLE_FROM}/libdnnl.so.3 ${portable_dnnl}
-    DEPENDS ${CMAKE_CURRENT_LIST_DIR}/allow_older_libstdcxx.py VERBATIM)
-  add_custom_target(nncc_portable_dnnl DEPENDS ${portable_dnnl})
-  add_dependencies(nncc_runtime nncc_portable_dnnl)
-  target_link_options(nncc_runtime BEFORE PRIVATE LINKER:-rpath,$ORIGIN/nncc)
 endif()
 
 # One object in which only the C API is global, so that no name clashes with an application's.
@@ -45,12 +36,8 @@ function(nncc_install component)
 endfunction()
 
 # What a program that links the static library needs besides.
-if(NNCC_BUNDLE_FROM)
-  set(private_libraries -l:libdnnl.so.3 -l:libhwy.so.1 -l:libgomp.so.1)
-elseif(NNCC_ONLY_REFERENCE)
+if(NOT NNCC_BUNDLE_FROM)
   set(private_libraries -lstdc++)
-else()
-  set(private_libraries -ldnnl -lhwy -lgomp -lstdc++)
 endif()
 list(APPEND private_libraries -lm -ldl -lpthread)
 list(JOIN private_libraries " " private_flags)
@@ -61,7 +48,7 @@ configure_file(cmake/nnccConfig.cmake.in nnccConfig.cmake @ONLY)
 configure_file(cmake/nncc.pc.in nncc.pc @ONLY)
 
 nncc_install(runtime nncc_runtime)
-install(FILES ${static_library} DESTINATION lib COMPONENT runtime)
+install(FILES ${static_library} DESTINATION lib COMPONENT static)
 install(DIRECTORY licenses/ DESTINATION share/licenses/nncc COMPONENT runtime)
 install(DIRECTORY include/ DESTINATION include COMPONENT runtime)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/nncc.pc DESTINATION lib/pkgconfig COMPONENT runtime)

@@ -79,6 +79,16 @@ static void unifyAxes(std::vector<Shape> &a, std::vector<Shape> &b) {
   require(a.size() == b.size(), "a weight is packed for another shape");
 }
 
+bool arrangeAlike(const Packing &a, const Packing &b) {
+  if (a == b)
+    return true;
+  if (a.storedElements() != b.storedElements())
+    return false;
+  std::vector<Shape> ofA = offsetTables(a), ofB = offsetTables(b);
+  unifyAxes(ofA, ofB);
+  return ofA == ofB;
+}
+
 template <typename T>
 static void repackAxes(const T *source, std::span<const Shape> from, T *destination,
                        std::span<const Shape> to) {

@@ -29,7 +29,7 @@ std::string formatArguments(fmt::string_view pattern, fmt::format_args arguments
 
 template <typename... Args>
 std::string text(Pattern<Args...> pattern, const Args &...arguments) {
-  return formatArguments(pattern, fmt::make_format_args(arguments...));
+  return formatArguments(pattern.get(), fmt::make_format_args(arguments...));
 }
 
 template <typename... Args>

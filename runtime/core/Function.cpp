@@ -38,9 +38,7 @@ bool isDefinedOnFloats(Function function) {
   return function < Function::BitAnd || function > Function::ShiftRight;
 }
 
-bool isDefinedOnIntegers(Function function) {
-  return scalar::applyToIntegers(function, 1, 1, 1).has_value();
-}
+bool isDefinedOnIntegers(Function function) { return scalar::isDefinedOnIntegers(function); }
 
 bool isComparison(Function function) {
   return function >= Function::Equal && function <= Function::LessEqual;

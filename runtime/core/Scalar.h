@@ -7,7 +7,7 @@ namespace nncc::scalar {
 
 /// Turns a remainder with the dividend's sign into one with the divisor's.
 template <typename T>
-NNCC_PORTABLE T flooredRemainder(T remainder, T divisor) {
+NNCC_PORTABLE constexpr T flooredRemainder(T remainder, T divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
 }
 
@@ -22,7 +22,7 @@ NNCC_PORTABLE inline float roundToNarrowFloat(float value, int digits, int lowes
   return std::abs(rounded) > largest ? copysignf(INFINITY, value) : rounded;
 }
 
-NNCC_PORTABLE inline int64_t power(int64_t base, int64_t exponent) {
+NNCC_PORTABLE constexpr int64_t power(int64_t base, int64_t exponent) {
   if (exponent < 0 && base != 1 && base != -1)
     return 0;
   uint64_t result = 1;
@@ -32,8 +32,8 @@ NNCC_PORTABLE inline int64_t power(int64_t base, int64_t exponent) {
   return result;
 }
 
-NNCC_PORTABLE inline std::optional<int64_t> applyToIntegers(Function function, int64_t a, int64_t b,
-                                                            int64_t c) {
+NNCC_PORTABLE constexpr std::optional<int64_t> applyToIntegers(Function function, int64_t a,
+                                                               int64_t b, int64_t c) {
   uint64_t x = a, y = b; // Unsigned arithmetic wraps.
   switch (function) {
     // clang-format off
@@ -65,6 +65,10 @@ NNCC_PORTABLE inline std::optional<int64_t> applyToIntegers(Function function, i
   default:                   return std::nullopt;
     // clang-format on
   }
+}
+
+constexpr bool isDefinedOnIntegers(Function function) {
+  return applyToIntegers(function, 1, 1, 1).has_value();
 }
 
 NNCC_PORTABLE inline float apply(Function function, float a, float b, float c) {

@@ -37,11 +37,15 @@ static Shape transposedShape(const Call &call, Window &window) {
   return shape;
 }
 
+static LinearLayer::Kind kindOf(const Call &call) {
+  if (call.kernel == kernels::dense.name)
+    return LinearLayer::Dense;
+  return call.kernel == kernels::conv.name ? LinearLayer::Convolution : LinearLayer::Transposed;
+}
+
 LinearLayer::LinearLayer(const Call &call)
-    : kind(call.kernel == kernels::dense.name  ? Dense
-           : call.kernel == kernels::conv.name ? Convolution
-                                               : Transposed),
-      activation(readActivation(call)), hasResidual(call.inputs.size() > Residual),
+    : kind(kindOf(call)), activation(readActivation(call)),
+      hasResidual(call.inputs.size() > Residual),
       isInteger(call.inputs[Data].type == ElementType::U8),
       hasMultipliers(isInteger && call.inputs[Bias].rank() == 2),
       padValue(call.real("pad_value", 0)), residualScale(call.real("residual_scale", 1)),
@@ -69,6 +73,18 @@ LinearLayer::LinearLayer(const Call &call)
   requireShape(call.inputs[Bias], hasMultipliers ? Shape{2, channels} : Shape{channels}, "bias");
   if (hasResidual)
     requireShape(call.inputs[Residual], outputShape, "residual");
+}
+
+bool LinearLayer::suitsPlanes() const {
+  constexpr int64_t mostFloatFilters = 3, mostByteFilters = 8;
+  // Each phase of a transposed convolution has windows side by side, but many phases make short
+  // rows.
+  if (kind == Dense || window.strides.back() > (kind == Transposed ? 2 : 1))
+    return false;
+  if (!isInteger)
+    return outputShape[1] <= mostFloatFilters;
+  return kind == Convolution && window.rank() == 2 && groups == 1 && !hasResidual &&
+         outputShape[1] <= mostByteFilters;
 }
 
 static void checkIntegerTypes(const Call &call, const LinearLayer &layer) {
@@ -194,7 +210,8 @@ constexpr Kernel kernels::conv = {
     .name = "conv",
     .minInputs = 3,
     .maxInputs = 4,
-    .attributes = {"strides", "dilations", "pads", "groups", "winograd", "activation", "output_scale", "output_zero", "pad_value", "residual_scale", "narrow_weight"},
+    .attributes = {"strides", "dilations", "pads", "groups", "winograd", "activation",
+                   "output_scale", "output_zero", "pad_value", "residual_scale", "narrow_weight"},
     .check = checkLinear,
     .reference = runLinear,
     .reach = reachLinear,
@@ -205,7 +222,8 @@ constexpr Kernel kernels::convTranspose = {
     .name = "conv_transpose",
     .minInputs = 3,
     .maxInputs = 4,
-    .attributes = {"strides", "dilations", "pads", "groups", "output_padding", "activation", "output_scale", "output_zero", "pad_value", "residual_scale", "narrow_weight"},
+    .attributes = {"strides", "dilations", "pads", "groups", "output_padding", "activation",
+                   "output_scale", "output_zero", "pad_value", "residual_scale", "narrow_weight"},
     .check = checkLinear,
     .reference = runLinear,
     .reach = reachLinear,
@@ -215,7 +233,8 @@ constexpr Kernel kernels::dense = {
     .name = "dense",
     .minInputs = 3,
     .maxInputs = 4,
-    .attributes = {"activation", "output_scale", "output_zero", "pad_value", "residual_scale", "narrow_weight"},
+    .attributes = {"activation", "output_scale", "output_zero", "pad_value", "residual_scale",
+                   "narrow_weight"},
     .check = checkLinear,
     .reference = runLinear,
     .reach = reachLinear,

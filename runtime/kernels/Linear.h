@@ -24,13 +24,9 @@ struct LinearLayer {
   /// Throws unless the call's inputs and attributes are well formed.
   explicit LinearLayer(const Call &call);
 
-  /// Whether it is fastest on row-major images: an int8 convolution with too few filters to fill a
+  /// Whether it is fastest on row-major images: a convolution with too few filters to fill a
   /// vector, whose windows lie side by side.
-  bool suitsPlanes() const {
-    constexpr int64_t mostFilters = 8;
-    return isInteger && kind == Convolution && window.rank() == 2 && window.strides[1] == 1 &&
-           groups == 1 && !hasResidual && outputShape[1] <= mostFilters;
-  }
+  bool suitsPlanes() const;
 
   /// Whether Winograd's method applies. The attribute `winograd` allows it, and its rounding.
   bool suitsWinograd() const {

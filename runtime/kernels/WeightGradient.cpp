@@ -38,8 +38,8 @@ static Contract checkWeightGradient(const Call &call) {
   double products =
       static_cast<double>(call.inputs[Gradient].elements()) * elementCount(Dims(shape).subspan(1));
   return {.results = {{ElementType::F32, shape}},
- .work = isDepthwise ? Work::DepthwiseProducts : Work::FloatProducts,
- .products = products};
+          .work = isDepthwise ? Work::DepthwiseProducts : Work::FloatProducts,
+          .products = products};
 }
 
 static void runWeightGradient(const Call &call, const Buffers &buffers) {

@@ -1,38 +1,70 @@
 #include "runtime/loader/Executable.h"
 
-#include "runtime/backends/Workers.h"
 #include "runtime/backends/cuda/Device.h"
 #include "runtime/core/Copy.h"
 
 namespace nncc {
 
-Executable::Executable(const Plan &plan) : plan(plan) {
-  int64_t extraScratch = 0;
-  for (const Entry &entry : plan.entries) {
-    choices.emplace_back();
-    for (const Step &step : entry.steps) {
-      int64_t lanes = entry.lanesAround(step);
-      WorkerScope workers(step.workers);
-      Choice choice{selectImplementation(plan.backend, step.call), {}, {}};
-      if (const auto &wanted = choice.implementation->repacking) {
-        const Layout &weight = step.call.inputs[1];
-        choice.weight = reserve({step.inputs[1].index, weight.type, *weight.packing, *wanted});
-      }
-      if (choice.implementation->scratchBytes > step.scratchBytes) {
-        extraScratch = std::max(extraScratch, alignUp(choice.implementation->scratchBytes) * lanes);
-        choice.scratch = 0;
-      }
-      choices.back().push_back(std::move(choice));
-    }
-  }
-  // Each lane has an equal share.
+static bool needsMoreScratch(const Implementation &implementation, const Step &step) {
+  return implementation.scratchBytes > step.scratchBytes;
+}
+
+static bool fitsPlan(const Implementation &implementation, const Step &step) {
+  return !implementation.repacking && !needsMoreScratch(implementation, step);
+}
+
+/// One of nncc's own kernels, unless the step was laid out for one of oneDNN's.
+static std::unique_ptr<Implementation> selectFor(const Plan &plan, const Step &step, Isa isa) {
+  Target target{plan.backend, isa, step.workers, OneDnnUse::Never};
+  std::unique_ptr<Implementation> own = selectImplementation(target, step.call);
+  bool isPlanForBetterMachine = findIsa(plan.isa) > isa;
+  if (fitsPlan(*own, step) || isPlanForBetterMachine || isa != hostIsa())
+    return own;
+  target.oneDnn = OneDnnUse::WhereverItCan;
+  std::unique_ptr<Implementation> other = selectImplementation(target, step.call);
+  bool sparesRepacking = own->repacking && !other->repacking;
+  return fitsPlan(*other, step) || sparesRepacking ? std::move(other) : std::move(own);
+}
+
+void Executable::forEachChoice(auto visitor) {
   for (size_t entry = 0; entry < choices.size(); ++entry)
-    for (size_t index = 0; index < choices[entry].size(); ++index)
-      if (const Step &step = plan.entries[entry].steps[index]; choices[entry][index].scratch)
-        choices[entry][index].scratch = extraBytes + extraScratch / alignment /
-                                                         plan.entries[entry].lanesAround(step) *
-                                                         alignment * step.lane;
-  extraBytes += extraScratch;
+    for (size_t step = 0; step < choices[entry].size(); ++step)
+      visitor(plan.entries[entry], plan.entries[entry].steps[step], choices[entry][step]);
+}
+
+Executable::Executable(const Plan &plan, Isa isa) : plan(plan) {
+  for (const Entry &entry : plan.entries) {
+    std::vector<Choice> &ofEntry = choices.emplace_back();
+    for (const Step &step : entry.steps)
+      ofEntry.push_back(choose(step, isa));
+  }
+  reserveScratch();
+}
+
+Executable::Choice Executable::choose(const Step &step, Isa isa) {
+  Choice choice{selectFor(plan, step, isa), {}, {}};
+  if (const std::optional<Packing> &wanted = choice.implementation->repacking) {
+    const Layout &weight = step.call.inputs[1];
+    choice.weight = reserve({step.inputs[1].index, weight.type, *weight.packing, *wanted});
+  }
+  return choice;
+}
+
+/// One stretch serves all the steps whose scratch in the arena is too small. Lanes share it
+/// equally.
+void Executable::reserveScratch() {
+  int64_t bytes = 0;
+  forEachChoice([&](const Entry &entry, const Step &step, const Choice &choice) {
+    if (needsMoreScratch(*choice.implementation, step))
+      bytes = std::max<int64_t>(bytes, alignUp(choice.implementation->scratchBytes) *
+                                           entry.lanesAround(step));
+  });
+  forEachChoice([&](const Entry &entry, const Step &step, Choice &choice) {
+    int64_t bytesEachLane = bytes / alignment / entry.lanesAround(step) * alignment;
+    if (needsMoreScratch(*choice.implementation, step))
+      choice.scratch = extraBytes + step.lane * bytesEachLane;
+  });
+  extraBytes += bytes;
 }
 
 int64_t Executable::reserve(Repacking repacking) {
@@ -51,18 +83,15 @@ void Executable::prepare(std::byte *extra) {
   std::lock_guard lock(mutex);
   if (isPrepared)
     return;
-  for (size_t entry = 0; entry < choices.size(); ++entry) {
-    for (size_t step = 0; step < choices[entry].size(); ++step) {
-      const Entry &described = plan.entries[entry];
-      try {
-        choices[entry][step].implementation->prepare();
-      } catch (const std::bad_alloc &) {
-        throw;
-      } catch (const std::exception &error) {
-        throw std::runtime_error(text("node '{}': {}", described.steps[step].name, error.what()));
-      }
+  forEachChoice([](const Entry &, const Step &step, Choice &choice) {
+    try {
+      choice.implementation->prepare();
+    } catch (const std::bad_alloc &) {
+      throw;
+    } catch (const std::exception &error) {
+      throw std::runtime_error(text("node '{}': {}", step.name, error.what()));
     }
-  }
+  });
   isPrepared = true;
 }
 

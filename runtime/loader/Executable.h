@@ -6,7 +6,7 @@
 
 namespace nncc {
 
-/// A plan with an implementation chosen for each step, for this machine. Instances on any threads
+/// A plan with an implementation chosen for each step, for one machine. Instances on any threads
 /// may share it.
 class Executable {
 public:
@@ -17,8 +17,8 @@ public:
     Extra weight, scratch;
   };
 
-  /// Only chooses. `plan` must outlive it.
-  explicit Executable(const Plan &plan);
+  /// Only chooses. `plan` must outlive it. It runs only on a machine that has `isa`.
+  explicit Executable(const Plan &plan, Isa isa = hostIsa());
 
   /// Generates the kernels' code, the first time, and fills an instance's extra buffer.
   void prepare(std::byte *extra);
@@ -39,7 +39,11 @@ private:
     Packing from, to;
     bool operator==(const Repacking &) const = default;
   };
+  Choice choose(const Step &step, Isa isa);
   int64_t reserve(Repacking repacking);
+  void reserveScratch();
+  /// Calls `visitor(entry, step, choice)` on each.
+  void forEachChoice(auto visitor);
 
   std::vector<std::pair<Repacking, int64_t>> repackings;
   std::mutex mutex;

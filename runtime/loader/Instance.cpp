@@ -16,7 +16,10 @@ std::byte *Instance::borrowOrAllocate(std::span<std::byte> given, int64_t needed
           "the {} must be aligned to {} bytes", role, alignment);
   if (offload)
     return offload->borrowOrAllocate(given.data(), needed, role);
-  return given.data() ? given.data() : (own = AlignedBuffer(needed)).data();
+  if (given.data())
+    return given.data();
+  own = AlignedBuffer(needed);
+  return own.data();
 }
 
 int Instance::threadCount(const Plan &plan, int threads) {
@@ -64,11 +67,12 @@ static void checkBuffer(const Entry &entry, const std::vector<TensorInfo> &tenso
   require(index < tensors.size(), "the plan has no {} {}", role, index);
   const TensorInfo &tensor = tensors[index];
   size_t most = tensor.bytes(), each = entry.bytesOf(tensor, 1);
-  if (data.size() != most && (data.size() < each || data.size() > most || data.size() % each != 0))
+  bool holdsFewerSamples = each <= data.size() && data.size() < most && data.size() % each == 0;
+  if (data.size() != most && !holdsFewerSamples)
     fail("the {} '{}' takes {} bytes{}, got {}", role, tensor.name, most,
          tensor.hasSamples ? text(", or {} for each of fewer samples", each) : "", data.size());
-  require((data.data() || data.empty()) &&
-              reinterpret_cast<uintptr_t>(data.data()) % sizeOf(tensor.type) == 0,
+  bool isAligned = reinterpret_cast<uintptr_t>(data.data()) % sizeOf(tensor.type) == 0;
+  require((data.data() || data.empty()) && isAligned,
           "the buffer for the {} '{}' is null or misaligned", role, tensor.name);
 }
 
@@ -172,26 +176,39 @@ void Instance::writeVariable(size_t index, Bytes from) {
   copy(mutableVariable(index), from, index);
 }
 
+const std::byte *Instance::callersBuffer(const Pass &pass, Place place) const {
+  const Entry &entry = executable.plan.entries[pass.entry];
+  const bool isInput = place.space == schema::Space::Input;
+  const TensorInfo &tensor = (isInput ? entry.inputs : entry.outputs)[place.index];
+  const int64_t skipped = tensor.hasSamples ? entry.bytesOf(tensor, pass.firstSample) : 0;
+  if (offload) {
+    size_t number = isInput ? place.index : entry.inputs.size() + place.index;
+    return offload->addressOf(pass.entry, number) + skipped;
+  }
+  const Bindings &bound = bindings[pass.entry];
+  return (isInput ? bound.inputs : bound.outputs)[place.index].data() + skipped;
+}
+
+const std::byte *Instance::baseOf(const Pass &pass, Place place) const {
+  switch (place.space) {
+  case schema::Space::Arena:
+    return arena;
+  case schema::Space::Weights:
+    if (offload)
+      return offload->weights + executable.plan.segments[place.index].offset();
+    return executable.plan.weight(place.index);
+  case schema::Space::Input:
+  case schema::Space::Output:
+    return callersBuffer(pass, place);
+  }
+  __builtin_unreachable();
+}
+
 std::byte *Instance::addressOf(const Pass &pass, Place place, const Layout &layout,
                                int64_t turn) const {
-  using enum schema::Space;
-  const Entry &entry = executable.plan.entries[pass.entry];
-  auto inCallers = [&](const TensorInfo &tensor, const std::vector<Bytes> &bound, size_t before) {
-    return (offload ? offload->addressOf(pass.entry, before + place.index)
-                    : bound[place.index].data()) +
-           (tensor.hasSamples ? entry.bytesOf(tensor, pass.firstSample) : 0);
-  };
-  const std::byte *base = place.space == Arena ? arena
-                          : place.space == Weights
-                              ? (offload ? offload->weights : executable.plan.allWeights().data()) +
-                                    executable.plan.segments[place.index].offset()
-                          : place.space == Input
-                              ? inCallers(entry.inputs[place.index], bindings[pass.entry].inputs, 0)
-                              : inCallers(entry.outputs[place.index], bindings[pass.entry].outputs,
-                                          entry.inputs.size());
+  int64_t elements = layout.offset + turn * place.turnStride;
   // The loader has checked that only the arena and the outputs are written.
-  return const_cast<std::byte *>(base) +
-         (layout.offset + turn * place.turnStride) * sizeOf(layout.type);
+  return const_cast<std::byte *>(baseOf(pass, place)) + elements * sizeOf(layout.type);
 }
 
 void Instance::run(size_t entry, Observer *observer) {
@@ -224,29 +241,35 @@ void Instance::wait() {
 }
 
 void Instance::runPortions(size_t entry, Observer *observer) {
+  const int64_t samples = boundSamples(entry);
   Pass pass{entry, 0, observer};
-  for (int64_t samples = boundSamples(entry); const Portion &portion : entryAt(entry).portions)
-    for (; pass.firstSample + portion.samples <= samples; pass.firstSample += portion.samples)
+  for (const Portion &portion : entryAt(entry).portions)
+    while (pass.firstSample + portion.samples <= samples) {
       runPortion(pass, portion.steps);
+      pass.firstSample += portion.samples;
+    }
 }
 
 void Instance::runPortion(const Pass &pass, Range steps) {
   const Entry &entry = executable.plan.entries[pass.entry];
   for (int64_t next = steps.begin; next < steps.end;) {
-    std::optional<size_t> number = entry.steps[next].loop;
-    if (!number) {
-      runStep(pass, next++, 0);
-      continue;
+    if (std::optional<size_t> number = entry.steps[next].loop) {
+      const Loop &loop = entry.loops[*number];
+      runTeams(loop.lanes.size(), [&](int lane) { runLane(pass, loop.lanes[lane], loop.turns); });
+      next = loop.lanes.back().end;
+    } else {
+      runStep(pass, next, /*turn=*/0);
+      ++next;
     }
-    const Loop &loop = entry.loops[*number];
-    runTeams(loop.lanes.size(), [&](int lane) {
-      for (int64_t turn = 0; turn < loop.turns; ++turn)
-        for (int64_t index = loop.lanes[lane].begin; index < loop.lanes[lane].end; ++index)
-          if (Range turns = entry.steps[index].turns; turns.contains(turn))
-            runStep(pass, index, turn - turns.begin);
-    });
-    next = loop.lanes.back().end;
   }
+}
+
+void Instance::runLane(const Pass &pass, Range steps, int64_t turns) {
+  const Entry &entry = executable.plan.entries[pass.entry];
+  for (int64_t turn = 0; turn < turns; ++turn)
+    for (int64_t index = steps.begin; index < steps.end; ++index)
+      if (Range own = entry.steps[index].turns; own.contains(turn))
+        runStep(pass, index, turn - own.begin);
 }
 
 void Instance::runStep(const Pass &pass, size_t index, int64_t turn) {
@@ -270,8 +293,7 @@ void Instance::runStep(const Pass &pass, size_t index, int64_t turn) {
   if (pass.observer)
     pass.observer->before(index, buffers);
   try {
-    WorkerScope workers(step.workers);
-    choice.implementation->run(buffers);
+    choice.implementation->execute(buffers);
   } catch (const Error &error) {
     fail("node '{}': {}", step.name, error.what());
   }

@@ -82,7 +82,10 @@ private:
   void copy(std::span<std::byte> to, std::span<const std::byte> from, size_t variable);
   void runPortions(size_t entry, Observer *observer);
   void runPortion(const Pass &pass, Range steps);
+  void runLane(const Pass &pass, Range steps, int64_t turns);
   void runStep(const Pass &pass, size_t index, int64_t turn);
+  const std::byte *callersBuffer(const Pass &pass, Place place) const;
+  const std::byte *baseOf(const Pass &pass, Place place) const;
   std::byte *addressOf(const Pass &pass, Place place, const Layout &layout, int64_t turn) const;
 
   const Executable &executable;

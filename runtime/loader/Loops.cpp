@@ -4,12 +4,16 @@
 
 namespace nncc {
 
+static bool dividesInto(const TensorInfo &tensor, int64_t samples) {
+  return samples > 1 && tensor.bytes() > 0 && !tensor.shape.empty() &&
+         tensor.shape[0] % samples == 0;
+}
+
 static int64_t readBatch(const Entry &entry, int64_t batch) {
   for (const auto *tensors : {&entry.inputs, &entry.outputs})
     for (const TensorInfo &tensor : *tensors)
-      require(!tensor.hasSamples || (batch > 1 && tensor.bytes() > 0 && !tensor.shape.empty() &&
-                                     tensor.shape[0] % batch == 0),
-              "'{}' does not hold {} samples", tensor.name, batch);
+      if (tensor.hasSamples)
+        require(dividesInto(tensor, batch), "'{}' does not hold {} samples", tensor.name, batch);
   return std::max<int64_t>(batch, 1);
 }
 
@@ -35,8 +39,9 @@ static void readPortions(Entry &entry, const schema::EntryT &stored) {
 
 static void readLoop(Entry &entry, const schema::LoopT &stored, int threads) {
   int64_t begin = stored.first_step;
-  require(!stored.lane_ends.empty() && std::ssize(stored.lane_ends) <= threads &&
-              (entry.loops.empty() || begin >= entry.loops.back().lanes.back().end),
+  bool followsEarlierLoops = entry.loops.empty() || begin >= entry.loops.back().lanes.back().end;
+  require(followsEarlierLoops && !stored.lane_ends.empty() &&
+              std::ssize(stored.lane_ends) <= threads,
           "a loop is malformed");
   Loop loop;
   for (int64_t end : stored.lane_ends) {
@@ -50,7 +55,8 @@ static void readLoop(Entry &entry, const schema::LoopT &stored, int threads) {
         step.workers = 1;
       loop.turns = std::max(loop.turns, step.turns.end);
     }
-    loop.lanes.push_back({std::exchange(begin, end), end});
+    loop.lanes.push_back({begin, end});
+    begin = end;
   }
   entry.loops.push_back(std::move(loop));
 }

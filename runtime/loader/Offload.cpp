@@ -37,19 +37,23 @@ Offload::Offload(Executable &executable, void *stream)
 std::byte *Offload::borrowOrAllocate(std::byte *given, int64_t bytes, const char *role) {
   require(!given || bytes == 0 || device->holds(given),
           "the {} of a cuda plan must be device memory", role);
-  return given || bytes == 0 ? given : allocations.emplace_back(device->allocate(bytes)).get();
+  if (given || bytes == 0)
+    return given;
+  return allocations.emplace_back(device->allocate(bytes)).get();
 }
 
 void Offload::bind(size_t entry, size_t tensor, Bytes data) {
   const std::byte *address = data.data();
   if (!data.empty() && !device->holds(address)) {
-    staging = staging ? staging : borrowOrAllocate(nullptr, stagingBytes(plan), "");
+    if (!staging)
+      staging = borrowOrAllocate(nullptr, stagingBytes(plan), "");
     address = staging + stagingOffset(plan.entries[entry], tensor);
   }
   Bound &bound = entries[entry];
   bound.given[tensor] = data;
-  if (std::exchange(bound.onDevice[tensor], address) != address)
+  if (bound.onDevice[tensor] != address)
     bound.graph = nullptr;
+  bound.onDevice[tensor] = address;
 }
 
 void Offload::run(size_t entry, int64_t samples, const std::function<void()> &enqueue,
@@ -63,7 +67,11 @@ void Offload::run(size_t entry, int64_t samples, const std::function<void()> &en
   };
   for (size_t tensor = 0; tensor < described.inputs.size(); ++tensor)
     copyStaged(tensor, bound.onDevice[tensor], bound.given[tensor].data());
-  mayReplay &&bound.graph &&bound.recordedSamples == samples ? bound.graph() : enqueue();
+  bool isRecorded = bound.graph && bound.recordedSamples == samples;
+  if (mayReplay && isRecorded)
+    bound.graph();
+  else
+    enqueue();
   for (size_t tensor = described.inputs.size(); tensor < tensorCount(described); ++tensor)
     copyStaged(tensor, bound.given[tensor].data(), bound.onDevice[tensor]);
   if (waitsAfterRuns)

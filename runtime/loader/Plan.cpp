@@ -101,6 +101,15 @@ static void blamingStep(const std::string &name, auto body) {
   }
 }
 
+static bool isSound(const schema::AllocationT &allocation, const Plan &plan, const Entry &entry) {
+  bool hasSteps =
+      allocation.first_step <= allocation.last_step && allocation.last_step < entry.steps.size();
+  int64_t lowest = allocation.bytes > 0 ? plan.stateBytes : 0;
+  bool liesInArena = allocation.offset >= lowest && allocation.bytes >= 0 &&
+                     allocation.bytes <= plan.arenaBytes - allocation.offset;
+  return hasSteps && liesInArena;
+}
+
 static Entry readEntry(const Plan &plan, const schema::EntryT &stored) {
   Entry entry;
   entry.name = stored.name;
@@ -119,11 +128,7 @@ static Entry readEntry(const Plan &plan, const schema::EntryT &stored) {
   for (const Loop &loop : entry.loops)
     verifyLanes(entry, loop);
   for (const auto &allocation : stored.allocations) {
-    require(allocation->first_step <= allocation->last_step &&
-                allocation->last_step < entry.steps.size() &&
-                allocation->offset >= (allocation->bytes > 0 ? plan.stateBytes : 0) &&
-                allocation->bytes >= 0 && allocation->bytes <= plan.arenaBytes - allocation->offset,
-            "the allocation '{}' is invalid", allocation->name);
+    require(isSound(*allocation, plan, entry), "the allocation '{}' is invalid", allocation->name);
     entry.allocations.push_back(*allocation);
   }
   return entry;
@@ -144,10 +149,11 @@ void Plan::verifyWeights() const {
 void Plan::read(const schema::PlanT &stored) {
   require(isAvailable(static_cast<Backend>(stored.backend)),
           "it is for a backend that this runtime lacks; compile it with another --target");
-  require(stored.threads >= 1 && stored.threads <= maxThreads && stored.arena_bytes >= 0 &&
-              stored.state_bytes >= 0 && stored.state_bytes <= stored.arena_bytes &&
-              !stored.entries.empty(),
-          "its header is invalid");
+  const uint32_t mostThreads =
+      static_cast<Backend>(stored.backend) == Backend::Cuda ? 1 : maxThreads;
+  bool hasThreads = stored.threads >= 1 && stored.threads <= mostThreads;
+  bool holdsState = stored.state_bytes >= 0 && stored.state_bytes <= stored.arena_bytes;
+  require(hasThreads && holdsState && !stored.entries.empty(), "its header is invalid");
   require(stored.arena_bytes <= maxElements, "an arena of {} bytes is beyond any machine",
           stored.arena_bytes);
   version = stored.format_version;
@@ -155,12 +161,12 @@ void Plan::read(const schema::PlanT &stored) {
   isa = stored.isa;
   threads = stored.threads;
   allowsTf32 = stored.allows_tf32;
-  require(backend != Backend::Cuda || threads == 1, "its header is invalid");
   arenaBytes = stored.arena_bytes;
   weightBytes = stored.weight_bytes;
   stateBytes = stored.state_bytes;
   for (const schema::Segment &segment : stored.segments) {
-    require(segment.offset() >= 0 && segment.offset() % alignment == 0 && segment.bytes() >= 0 &&
+    bool startsInFile = segment.offset() >= 0 && segment.offset() % alignment == 0;
+    require(startsInFile && segment.bytes() >= 0 &&
                 segment.bytes() <= weightBytes - segment.offset(),
             "a weight lies outside the file");
     segments.push_back(segment);

@@ -8,8 +8,9 @@ void requireKnownInput(const std::string &name, std::span<const TensorInfo> inpu
   std::vector<std::string> names;
   std::string list;
   for (const TensorInfo &input : inputs) {
-    if (names.emplace_back(input.name) == name)
+    if (input.name == name)
       return;
+    names.push_back(input.name);
     list += text("\n  {}: {} {}", input.name, nameOf(input.type), formatShape(input.shape));
   }
   std::string hint = suggestName(name, names);
@@ -18,10 +19,13 @@ void requireKnownInput(const std::string &name, std::span<const TensorInfo> inpu
 }
 
 int64_t samplesFor(const Entry &entry, const GivenShapes &given) {
-  for (const TensorInfo &input : entry.inputs)
-    if (input.hasSamples && given.contains(input.name) && !given.at(input.name).empty())
-      if (int64_t samples = given.at(input.name)[0]; samples >= 1 && samples <= entry.batch)
-        return samples;
+  for (const TensorInfo &input : entry.inputs) {
+    auto shape = given.find(input.name);
+    if (!input.hasSamples || shape == given.end() || shape->second.empty())
+      continue;
+    if (int64_t samples = shape->second[0]; samples >= 1 && samples <= entry.batch)
+      return samples;
+  }
   return entry.batch;
 }
 
@@ -34,28 +38,36 @@ static const TensorInfo *findMismatch(const Entry &entry, const GivenShapes &giv
   return nullptr;
 }
 
+/// What each candidate wanted instead. Those that differ in the same input share a sentence.
+static std::string describeMismatches(std::span<const Entry> candidates, const GivenShapes &given) {
+  std::string problems, blamed;
+  for (const Entry &entry : candidates) {
+    const TensorInfo &input = *findMismatch(entry, given);
+    if (input.name == blamed)
+      problems += ", or ";
+    else
+      problems += text("{}the input '{}' has shape {}, but the plan takes ",
+                       problems.empty() ? "" : "; ", input.name, formatShape(given.at(input.name)));
+    problems += formatShape(input.shape) + (input.hasSamples ? " or a smaller batch" : "");
+    blamed = input.name;
+  }
+  return problems;
+}
+
 size_t selectEntry(std::span<const Entry> candidates, const GivenShapes &given) {
   std::optional<size_t> best;
-  std::string problems, blamed;
   for (size_t index = 0; index < candidates.size(); ++index) {
     const Entry &entry = candidates[index];
-    const TensorInfo *mismatch = findMismatch(entry, given);
-    if (!mismatch && samplesFor(entry, given) == entry.batch)
-      return index;
-    if (!mismatch) {
-      best = best && candidates[*best].batch <= entry.batch ? best : index;
+    if (findMismatch(entry, given))
       continue;
-    }
-    problems += mismatch->name == blamed
-                    ? ", or "
-                    : text("{}the input '{}' has shape {}, but the plan takes ",
-                           problems.empty() ? "" : "; ", mismatch->name,
-                           formatShape(given.at(mismatch->name)));
-    problems += formatShape(mismatch->shape) + (mismatch->hasSamples ? " or a smaller batch" : "");
-    blamed = mismatch->name;
+    if (samplesFor(entry, given) == entry.batch)
+      return index;
+    if (!best || entry.batch < candidates[*best].batch)
+      best = index;
   }
   if (!best)
-    fail("{}; reshape the data, or compile with that --shape", problems);
+    fail("{}; reshape the data, or compile with that --shape",
+         describeMismatches(candidates, given));
   return *best;
 }
 

@@ -13,6 +13,9 @@ struct Extent {
   Place place;
   std::pair<int64_t, int64_t> bytes;
 
+  bool movesWith(const Extent &other) const {
+    return bytes == other.bytes && place.turnStride == other.place.turnStride;
+  }
   bool overlaps(const Extent &other) const {
     return place.sharesBufferWith(other.place) &&
            std::max(bytes.first, other.bytes.first) < std::min(bytes.second, other.bytes.second);
@@ -55,25 +58,29 @@ bool liesInItsBuffer(const Plan &plan, const Variable &variable) {
   return space == Space::Arena && index == 0 && fits(plan.stateBytes);
 }
 
+Extent requireInBuffer(const Plan &plan, const Entry &entry, const Step &step, Extent extent) {
+  auto [first, end] = extent.bytes;
+  require(first >= 0 && first <= end && end <= capacityOf(plan, entry, step, extent.place),
+          "it reaches outside a buffer");
+  return extent;
+}
+
+void verifyOperand(Place place, const Layout &layout) {
+  // This bounds the strides that are never taken too, so kernels may multiply them.
+  auto isModest = [](int64_t value) { return value >= -maxElements && value <= maxElements; };
+  require(isModest(layout.offset) && isModest(place.turnStride) &&
+              std::ranges::all_of(layout.strides, isModest),
+          "an operand's strides are out of range");
+  bool isWholeWeight = place.space == Space::Weights && layout.offset == 0 && place.turnStride == 0;
+  require(!layout.packing || isWholeWeight, "only a whole weight can be packed");
+}
+
 } // namespace
 
 void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
-  auto bounded = [&](Extent extent) {
-    auto [first, end] = extent.bytes;
-    require(first >= 0 && first <= end && end <= capacityOf(plan, entry, step, extent.place),
-            "it reaches outside a buffer");
-    return extent;
-  };
   auto extentOf = [&](Place place, const Layout &layout) {
-    // This bounds the strides that are never taken too, so kernels may multiply them.
-    auto isModest = [](int64_t value) { return value >= -maxElements && value <= maxElements; };
-    require(isModest(layout.offset) && isModest(place.turnStride) &&
-                std::ranges::all_of(layout.strides, isModest),
-            "an operand's strides are out of range");
-    require(!layout.packing ||
-                (place.space == Space::Weights && layout.offset == 0 && place.turnStride == 0),
-            "only a whole weight can be packed");
-    return bounded(sweptBy(step, place, layout));
+    verifyOperand(place, layout);
+    return requireInBuffer(plan, entry, step, sweptBy(step, place, layout));
   };
 
   std::vector<Extent> reads, writes;
@@ -87,17 +94,17 @@ void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
   require(step.scratchOffset % alignment == 0, "its scratch is not aligned");
   require(step.scratchBytes == 0 || step.scratchOffset >= plan.stateBytes,
           "its scratch lies in the state");
-  writes.push_back(bounded(scratchOf(step)));
+  writes.push_back(requireInBuffer(plan, entry, step, scratchOf(step)));
 
   Contract contract = verify(step.call);
   for (size_t write = 0; write < writes.size(); ++write) {
     for (size_t other = 0; other < write; ++other)
       require(!writes[write].overlaps(writes[other]), "two of its results overlap");
     for (size_t read = 0; read < reads.size(); ++read) {
-      bool inPlace = write == 0 && reads[read].bytes == writes[0].bytes &&
-                     reads[read].place.turnStride == writes[0].place.turnStride &&
-                     std::ranges::count(contract.overwritable, read) > 0;
-      require(inPlace || !writes[write].overlaps(reads[read]), "it overwrites its input {}", read);
+      bool mayOverwrite = write == 0 && std::ranges::count(contract.overwritable, read) > 0;
+      bool isInPlace = mayOverwrite && reads[read].movesWith(writes[write]);
+      require(isInPlace || !writes[write].overlaps(reads[read]), "it overwrites its input {}",
+              read);
     }
   }
 }

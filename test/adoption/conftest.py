@@ -16,8 +16,10 @@ def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def install_and_move(folder, *options):
-    succeed("cmake", "--install", ROOT / "build", "--prefix", folder / "installed", *options)
+def install_and_move(folder, *components):
+    for options in [("--component", name) for name in components] or [()]:
+        prefix = ("--prefix", folder / "installed")
+        succeed("cmake", "--install", ROOT / "build", "--strip", *prefix, *options)
     return (folder / "installed").rename(folder / "moved")
 
 
@@ -28,4 +30,10 @@ def archive(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def runtime_archive(tmp_path_factory):
-    return install_and_move(tmp_path_factory.mktemp("runtime"), "--component", "runtime")
+    components = ("runtime", "static", "inspector", "onednn", "cuda")
+    return install_and_move(tmp_path_factory.mktemp("runtime"), *components)
+
+
+@pytest.fixture(scope="session")
+def small_archive(tmp_path_factory):
+    return install_and_move(tmp_path_factory.mktemp("small"), "runtime")

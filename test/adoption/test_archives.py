@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -41,9 +42,34 @@ def assert_licences_cover(root):
     assert [name for name in bundled if not name.startswith(covered)] == []
 
 
-def test_archives_hold_the_licences_of_what_they_bundle(archive, runtime_archive):
-    assert_licences_cover(archive)
-    assert_licences_cover(runtime_archive)
+def test_archives_hold_the_licences_of_what_they_bundle(archive, runtime_archive, small_archive):
+    for each in (archive, runtime_archive, small_archive):
+        assert_licences_cover(each)
+
+
+def test_small_archive_is_small(small_archive):
+    files = [file for file in small_archive.rglob("*") if not file.is_symlink()]
+    assert not [file for file in files if re.search("dnnl|libnncc_onednn|libnncc_cuda", file.name)]
+    assert sum(file.stat().st_size for file in files) <= 6e6
+    assert Path(shutil.make_archive("small", "gztar", small_archive)).stat().st_size <= 3e6
+
+
+@pytest.mark.parametrize("name", ["float", "int8"])
+def test_small_archive_runs_plans_that_were_packed_for_onednn(small_archive, name):
+    frozen = ROOT / "test/compatibility/format-1"
+    files = ("--input", frozen / f"{name}-inputs.npz", "-o", "out.npz")
+    succeed(small_archive / "bin/nncc-run", frozen / f"{name}.plan", *files, bare=True)
+    for output, expected in np.load(frozen / f"{name}-expected.npz").items():
+        np.testing.assert_allclose(np.load("out.npz")[output], expected, rtol=1e-4, atol=1e-4)
+
+
+def test_small_archive_refuses_a_cuda_plan_by_name(small_archive):
+    succeed("nncc", DIGITS / "model.json", "--target", "cuda", "-o", "model.plan")
+    command = [small_archive / "bin/nncc-run", "model.plan", "--bench"]
+    result = subprocess.run(command, env={}, capture_output=True, text=True, check=False)
+    assert result.returncode == 1
+    assert "the plan is for cuda" in result.stderr
+    assert "libnncc_cuda.so" in result.stderr
 
 
 def test_runtime_archive_has_no_compiler(runtime_archive):
@@ -161,5 +187,14 @@ def test_wheel_in_a_new_environment():
     for system in Path("/usr/lib").glob("*/libstdc++.so.6"):
         loading = f"import ctypes; ctypes.CDLL('{system}', ctypes.RTLD_GLOBAL)\n"
         assert succeed("new/bin/python", "-c", loading + script, bare=True).split() == ["1", "1"]
+        # A plan of release 1.0.0 asks for oneDNN, which may not load there.
+        frozen = ROOT / "test/compatibility/format-1"
+        old = f"""if True:
+            import numpy, nncc
+            inputs = dict(numpy.load("{frozen}/int8-inputs.npz"))
+            outputs = nncc.load("{frozen}/int8.plan").run(inputs)
+            for name, expected in numpy.load("{frozen}/int8-expected.npz").items():
+                numpy.testing.assert_allclose(outputs[name], expected, rtol=1e-4, atol=1e-4)"""
+        succeed("new/bin/python", "-c", loading + old, bare=True)
     assert list(Path("new").rglob("nncc/py.typed"))
     assert_licences_cover(next(Path("new").rglob("share/licenses/nncc")).parents[2])

@@ -2,6 +2,9 @@
 
 #include "runtime/backends/cpu/Dispatch.h"
 
+#include "runtime/backends/threads/Limits.h"
+
+#include <atomic>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
@@ -35,14 +38,17 @@ namespace nncc::cpu::conv {
 static double multiplyInRegisters() { DISPATCH(multiplyInRegisters); }
 } // namespace nncc::cpu::conv
 
-int main() {
+int main() { // NOLINT(bugprone-exception-escape): its tasks throw nothing.
+  using namespace nncc;
+  const Crew crew(defaultThreadCount());
+  Crew::Shift shift(crew);
+  TargetScope scope({.isa = hostIsa(), .workers = crew.threads});
   constexpr int attempts = 100;
   double best = 0;
   for (int attempt = 0; attempt < attempts; ++attempt) {
     auto start = std::chrono::steady_clock::now();
-    double products = 0;
-#pragma omp parallel reduction(+ : products)
-    products += nncc::cpu::conv::multiplyInRegisters();
+    std::atomic<double> products = 0;
+    runTeams(crew.threads, [&](int) { products += cpu::conv::multiplyInRegisters(); });
     std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
     best = std::max(best, products / time.count());
   }

@@ -24,7 +24,7 @@ def numbered():
             r"^FUNCTION\((\w+)", (ROOT / "runtime/core/Functions.def").read_text(), re.M
         ),
         "element types": members("runtime/core/ElementType.h", "ElementType"),
-        "backends": members("runtime/backends/Backend.h", "Backend"),
+        "backends": members("runtime/backends/Target.h", "Backend"),
     }
 
 

@@ -59,12 +59,14 @@ def test_compiles_with_no_cuda_library():
     assert all(0 < step["scratch_bytes"] <= plan["arena_bytes"] for step in convolutions)
 
 
-def test_cpu_plans_load_no_cuda_library():
+def test_cpu_plans_load_neither_cuda_nor_onednn():
     residual_network().save()
     succeed(*COMPILE)
     loaded = succeed("nncc-run", "model.plan", "--bench", "--seconds", 0, LD_DEBUG="libs").stderr
-    assert "libdnnl" in loaded
-    assert not any(name in loaded for name in ("libcuda", "libcudnn", "libcublas", "nncc_cuda"))
+    assert "libc.so" in loaded
+    assert not any(
+        name in loaded for name in ("dnnl", "libcuda", "libcudnn", "libcublas", "nncc_cuda")
+    )
 
 
 def test_says_what_is_missing(monkeypatch):

@@ -40,7 +40,11 @@ def test_a_function_with_an_input_left_out():
 
 @pytest.mark.parametrize(
     ("body", "phrase"),
-    [("local.Inner(x)", "without end"), ("Det(x)", "Det is not supported"), ("Add(x, w)", "'w'")],
+    [
+        ("local.Inner(x)", "without end"),
+        ("StringSplit(x)", "StringSplit is not supported"),
+        ("Add(x, w)", "'w'"),
+    ],
 )
 def test_a_fault_in_a_function_names_its_caller(body, phrase):
     text = f"""(float[2, 3] x) => (float[2, 3] y) {{ [block] y = local.Inner(x) }}
@@ -62,7 +66,8 @@ def test_a_branch_on_a_shape(size):
 
 
 def test_the_other_branch_need_not_be_supported():
-    text = f"(float[2, 3] x) => (float[2, 3] y) {{ e = Exp(x) {BRANCH.replace('Neg', 'Det')} }}"
+    branch = BRANCH.replace("Neg", "StringSplit")
+    text = f"(float[2, 3] x) => (float[2, 3] y) {{ e = Exp(x) {branch} }}"
     save(text, flag=True, w=noise(3))
     check({"x": X}, {"y": np.exp(X) + noise(3)})
 
@@ -120,10 +125,10 @@ def test_a_refusal_names_the_node_and_the_cut_works(nodes):
 
 def test_unsupported_operators_are_listed_together():
     save("""(float[2, 3] x) => (float[?] y) {
-        [first] a = Det(x)
-        [second] b = Det(a)
+        [first] a = StringSplit(x)
+        [second] b = StringSplit(a)
         [unread] c = Unique(b)
         [custom] y = local.Mystery(b)
     }""")
-    phrases = ["Det: node 'first' and 1 more", "local.Mystery: node 'custom'"]
+    phrases = ["StringSplit: node 'first' and 1 more", "local.Mystery: node 'custom'"]
     assert "unread" not in refuse(*COMPILE, saying=phrases)

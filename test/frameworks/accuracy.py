@@ -54,7 +54,7 @@ def distance(actual: Arrays, expected: Arrays) -> float:
     """The largest root-mean-square error of an output, relative to that output's own."""
     check_signatures(actual, expected)
     errors = [
-        np.linalg.norm(actual[name].astype(np.float64) - wanted) / np.linalg.norm(wanted)
+        np.linalg.norm(actual[name].astype(np.float64) - wanted) / (np.linalg.norm(wanted) or 1)
         for name, wanted in expected.items()
     ]
     return float(np.nan_to_num(errors, nan=np.inf).max())

@@ -1,11 +1,11 @@
 // Holds each kernel's `check` against what its implementations touch. An input picks a kernel, and
 // builds a call that is nearly valid. If the check passes it, it runs on buffers of their exact
-// sizes.
+// sizes, and where its arithmetic is exact, it must give what the reference kernel gives.
 
 #include "runtime/backends/Backend.h"
-#include "runtime/backends/Workers.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/core/Copy.h"
+#include "runtime/core/Index.h"
 #include "runtime/core/Program.h"
 #include "runtime/kernels/Window.h"
 #include "test/fuzz/Effort.h"
@@ -30,11 +30,9 @@ public:
     addAttributes();
     for (Layout &input : call.inputs)
       input = disturbed(input);
-    call.outputs = {Layout::rowMajor(rarely() ? anyType() : pick({F32, call.inputs[0].type}), {})};
-    Contract contract = inferResults(call);
-    call.outputs.clear();
-    for (const auto &[type, shape] : contract.results)
-      call.outputs.push_back(dense(type, shape));
+    addResults(rarely() ? anyType() : pick({F32, call.inputs[0].type}));
+    if (upTo(3) == 3)
+      varyOperands();
     return call;
   }
 
@@ -81,12 +79,62 @@ private:
     return layout;
   }
 
+  void addResults(ElementType openType) {
+    call.outputs = {Layout::rowMajor(openType, {})};
+    Contract contract = inferResults(call);
+    call.outputs.clear();
+    for (const auto &[type, shape] : contract.results)
+      call.outputs.push_back(dense(type, shape));
+  }
+
+  /// Changes what the compiler never would, but a plan may.
+  void varyOperands() {
+    Layout &any = call.inputs[upTo(call.inputs.size() - 1)];
+    switch (upTo(5)) {
+    case 0:
+      for (ElementType type = anyType(); Layout &input : call.inputs)
+        input.type = type;
+      break;
+    case 1:
+      call.inputs.push_back(Layout(any));
+      break;
+    case 2:
+      call.inputs.pop_back();
+      break;
+    case 3:
+      any = dense(any.type, several(upTo(5), 1));
+      break;
+    case 4:
+      any.packing = blocked(any.shape);
+      break;
+    default:
+      // A result that is a slice of a larger tensor.
+      for (int64_t &stride : call.outputs[0].strides)
+        stride *= 2;
+      return;
+    }
+    addResults(anyType());
+  }
+
+  /// The first axis in blocks, as most kernels pack a weight.
+  Packing blocked(const Shape &shape) {
+    require(!shape.empty(), "a scalar has no blocks");
+    Packing packing = Packing::rowMajor(shape);
+    packing.blockAxes = {0};
+    packing.blockSizes = {pick<int64_t>({1, 4, 8, 16, 48, 64, 5})};
+    for (int64_t &stride : packing.strides)
+      stride *= packing.blockSizes[0];
+    return packing;
+  }
+
   void addOperands() {
     bool slides = is("conv") || is("pool");
     Shape shape(slides ? 3 + upTo(2) : is("roi") ? 4 : is("nms") ? 3 : 2 + upTo(2));
     std::ranges::generate(shape, [&] { return size(); });
     spatial = shape.size() - 2;
     axis = upTo(shape.size() - 1);
+    if (is("determinant"))
+      shape.back() = shape[spatial];
     ElementType type = pick({F32, F32, U8});
     add(type, shape);
     Shape other = shape;
@@ -215,15 +263,19 @@ private:
   bool hasResidual = false, isWinograd = false;
 };
 
-/// Memory of exactly an operand's extent, with indices in it that are in range and some that are
-/// not.
+/// Memory of exactly an operand's extent. It holds small integers, some of which are in range as
+/// indices, or else any bits at all.
 class Buffer {
 public:
-  Buffer(const Layout &layout, std::mt19937 &random)
+  Buffer(const Layout &layout, std::mt19937 &random, bool holdsAnyBits)
       : before(-layout.byteRange().first), bytes(before + layout.byteRange().second),
         memory(bytes) {
-    for (int64_t i = 0, limit = random() % 2 ? 2 : 300; i < bytes / sizeOf(layout.type); ++i)
-      store<int64_t>(layout.type, memory.data(), i, random() % limit - limit / 4);
+    if (holdsAnyBits)
+      std::generate_n(memory.data(), bytes,
+                      [&] { return static_cast<std::byte>(random() % 3 ? random() : 0xFF); });
+    else
+      for (int64_t i = 0, limit = random() % 2 ? 2 : 120; i < bytes / sizeOf(layout.type); ++i)
+        store<int64_t>(layout.type, memory.data(), i, random() % limit - limit / 2 + 1);
     ASAN_POISON_MEMORY_REGION(memory.data() + bytes, alignUp(bytes + 1) - bytes);
   }
   void *address() const { return memory.data() + before; }
@@ -233,38 +285,88 @@ private:
   AlignedBuffer memory;
 };
 
+/// The first result's values. The same seed gives the same inputs.
+std::vector<double> run(const Call &call, Implementation &implementation, size_t seed,
+                        bool onAnyBits) {
+  std::mt19937 random(seed);
+  std::vector<Buffer> buffers;
+  std::vector<void *> addresses;
+  auto allocate = [&](const Layout &layout) {
+    return buffers.emplace_back(layout, random, onAnyBits).address();
+  };
+  std::ranges::transform(call.inputs, std::back_inserter(addresses), allocate);
+  std::ranges::transform(call.outputs, std::back_inserter(addresses), allocate);
+  if (const auto &packing = implementation.repacking) {
+    const Layout &weight = call.inputs[1];
+    void *packed = allocate(Layout::rowMajor(weight.type, Shape{packing->storedElements()}));
+    repack(weight.type, std::exchange(addresses[1], packed),
+           weight.packing.value_or(Packing::rowMajor(packing->shape)), packed, *packing);
+  }
+  implementation.prepare();
+  implementation.execute(
+      {std::span(addresses).first(call.inputs.size()),
+       std::span(addresses).last(call.outputs.size()),
+       allocate(Layout::rowMajor(U8, Shape{alignUp(implementation.scratchBytes)}))});
+
+  const Layout &result = call.outputs[0];
+  std::vector<double> values;
+  forEachIndex(result.shape, [&](Dims index) {
+    values.push_back(
+        load<double>(result.type, addresses[call.inputs.size()], result.offsetOf(index)));
+  });
+  return values;
+}
+
+/// Whether, on small integers, no rounding can set two implementations far apart.
+bool isNearlyExact(const Call &call, Work work) {
+  for (const auto &[name, attribute] : call.attributes)
+    if (name.ends_with("scale") && attribute.floats != std::vector{1.0f} &&
+        call.inputs[0].type == U8)
+      return false;
+  if (call.has("activation") || call.has("output_zero") || call.has("input_zero"))
+    return false;
+  return work != Work::Elements || (call.inputs[0].type != F32 && call.outputs[0].type != F32);
+}
+
+void requireClose(const std::vector<double> &actual, const std::vector<double> &expected,
+                  const Call &call) {
+  double largest = 0;
+  for (double value : expected)
+    largest = std::max(largest, std::abs(value));
+  // Winograd's method cancels terms that are much larger than any result.
+  const double allowed = call.outputs[0].type == F32 ? 1e-3 * largest + call.has("winograd")
+                                                     : call.kernel == "avg_pool";
+  for (size_t i = 0; i < expected.size(); ++i)
+    if (std::abs(actual[i] - expected[i]) > allowed) {
+      std::fputs(
+          text("'{}' gives {} for {} at {}\n", call.kernel, actual[i], expected[i], i).c_str(),
+          stderr);
+      std::abort();
+    }
+}
+
 } // namespace
 
 void nncc::fuzz(Bytes input) {
   CallMaker maker(input.data(), input.size());
-  auto backend = maker.upTo(3) ? Backend::Cpu : Backend::Reference;
-  WorkerScope workers(1 + maker.upTo(1));
+  Target target{maker.upTo(3) ? Backend::Cpu : Backend::Reference, hostIsa(),
+                1 + static_cast<int>(maker.upTo(1))};
   const Call call = maker.make();
-  verify(call);
-  if (effortOf(call) > (backend == Backend::Cpu ? 3e6 : 1e5))
+  const Work work = verify(call).work;
+  constexpr double onVectors = 3e6, onReference = 1e5;
+  if (effortOf(call) > (target.backend == Backend::Cpu ? onVectors : onReference))
     return;
-  std::unique_ptr<Implementation> implementation = selectImplementation(backend, call);
+  if (maker.upTo(3) == 3)
+    target.isa = Isa::Baseline;
+  std::unique_ptr<Implementation> implementation = selectImplementation(target, call);
   // Such a plan would have an arena that large, and say so.
   if (implementation->scratchBytes > 1e8)
     return;
 
-  std::mt19937 random(input.size());
-  std::vector<Buffer> buffers;
-  std::vector<void *> addresses;
-  auto allocate = [&](const Layout &layout) {
-    return buffers.emplace_back(layout, random).address();
-  };
-  std::ranges::transform(call.inputs, std::back_inserter(addresses), allocate);
-  std::ranges::transform(call.outputs, std::back_inserter(addresses), allocate);
-  if (const auto &packing = implementation->repacking) {
-    void *packed =
-        allocate(Layout::rowMajor(call.inputs[1].type, Shape{packing->storedElements()}));
-    repack(call.inputs[1].type, std::exchange(addresses[1], packed),
-           Packing::rowMajor(packing->shape), packed, *packing);
-  }
-  implementation->prepare();
-  implementation->run(
-      {std::span(addresses).first(call.inputs.size()),
-       std::span(addresses).last(call.outputs.size()),
-       allocate(Layout::rowMajor(U8, Shape{alignUp(implementation->scratchBytes)}))});
+  const bool onAnyBits = maker.upTo(3) == 3;
+  const std::vector<double> actual = run(call, *implementation, input.size(), onAnyBits);
+  if (!onAnyBits && effortOf(call) <= onReference && isNearlyExact(call, work))
+    requireClose(actual,
+                 run(call, *selectImplementation({Backend::Reference}, call), input.size(), false),
+                 call);
 }

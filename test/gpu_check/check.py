@@ -28,7 +28,9 @@ def build_library() -> Path:
         *find_cudnn(),
         *([f"-DCMAKE_CUDA_COMPILER={nvcc}"] if nvcc else []),
     ]
-    subprocess.run(["cmake", "-S", BUNDLE / "runtime/backends/cuda/driver", "-B", build, *options], check=True)
+    subprocess.run(
+        ["cmake", "-S", BUNDLE / "runtime/backends/cuda/driver", "-B", build, *options], check=True
+    )
     subprocess.run(["cmake", "--build", build, "--parallel"], check=True)
     return build / "libnncc_cuda.so"
 

@@ -127,10 +127,9 @@ void runStep(const bands::Step &step, int64_t turn, Tensors &tensors, Floats &sc
     size_t i = operands.size();
     Layout layout = i < step.call.inputs.size() ? step.call.inputs[i] : step.call.outputs[0];
     layout.offset += (turn - step.turns.begin) * operand.turnStride;
-    Floats &buffer = operand.kind == bands::Operand::Scratch ? scratch
-                     : operand.kind == bands::Operand::Result
-                         ? tensors.results[step.layer]
-                         : tensors.inputs[step.layer][operand.input];
+    Floats &whole =
+        operand.input ? tensors.inputs[step.layer][*operand.input] : tensors.results[step.layer];
+    Floats &buffer = operand.isInScratch ? scratch : whole;
     ASSERT_GE(layout.byteRange().first, 0);
     ASSERT_LE(layout.byteRange().second, buffer.size() * sizeof(float));
     operands.push_back(buffer.data() + layout.offset);
@@ -139,7 +138,7 @@ void runStep(const bands::Step &step, int64_t turn, Tensors &tensors, Floats &sc
 }
 
 Tensors runInBands(const bands::Group &group) {
-  bands::Schedule schedule(group, Backend::Reference, group.lanes);
+  bands::Schedule schedule(group, Target{Backend::Reference}.withWorkers(group.lanes));
   Tensors tensors(group.layers);
   for (const std::vector<bands::Step> &lane : schedule.lanes) {
     // No lane may rely on what another has left.
@@ -174,8 +173,8 @@ TEST(Bands, TakeNoMoreStepsOrMemoryForATallerImage) {
   // All strides divide these heights' difference, so both end alike.
   constexpr int64_t period = 6 * 6 * 6 * 6 * 6;
   for (unsigned seed = 0; seed < 10; ++seed) {
-    bands::Schedule low({RandomGroup(seed, 4 * period).layers, 1, 1}, Backend::Reference, 1),
-        high({RandomGroup(seed, 8 * period).layers, 1, 1}, Backend::Reference, 1);
+    bands::Schedule low({RandomGroup(seed, 4 * period).layers, 1, 1}, {Backend::Reference}),
+        high({RandomGroup(seed, 8 * period).layers, 1, 1}, {Backend::Reference});
     EXPECT_EQ(high.lanes[0].size(), low.lanes[0].size());
     EXPECT_EQ(high.scratchBytes, low.scratchBytes);
   }

@@ -137,7 +137,7 @@ TEST(Kernels, RandomWeightGradients) {
 /// Checks a layer with a constant weight, alone and with each kind of epilogue.
 void checkWithEpilogues(Case test, const char *implementation, double tolerance = 1e-4) {
   test.like = image({2, 2, 2, 2});
-  EXPECT_EQ(selectImplementation(Backend::Cpu, completeCall(test))->name, implementation);
+  EXPECT_EQ(selectImplementation(host(), completeCall(test))->name, implementation);
   check(test, tolerance);
   test.inputs.push_back(completeCall(test).outputs[0]);
   for (Function activation : {Function::Relu, Function::HardSwish}) {
@@ -167,6 +167,39 @@ TEST(Kernels, ConvolutionsAsOneProduct) {
                           {input, plain({70, input.shape[1], size, size}), plain({70})},
                           window(2, stride, 1, pad, pad / 2, {{"groups", ints({1})}})},
                          "simd:product");
+}
+
+TEST(Kernels, ConvolutionsWithFewFilters) {
+  for (int64_t filters : {1, 3})
+    for (const Shape &input : {Shape{2, 3, 1100}, Shape{1, 21, 9, 40}})
+      for (auto arranged : {plain, image})
+        for (int64_t stride : {1, 3}) {
+          const size_t rank = input.size() - 2;
+          Shape weight = {filters, input[1]};
+          weight.resize(input.size(), 5);
+          Case test{stride == 1 ? "conv" : "conv_transpose",
+                    {arranged(input, F32), plain(weight), plain({filters})},
+                    window(rank, stride, 2, 3, 1,
+                           {{"groups", ints({1})},
+                            {"output_padding", ints(Shape(rank, 0))},
+                            {"activation", Program::of(Function::Relu).encode()}})};
+          test.inputs.push_back(completeCall(test).outputs[0]);
+          check(test);
+        }
+}
+
+TEST(Kernels, LayersAndProductsOnOneDnn) {
+  if (hostIsa() < Isa::Avx2 || getenv("NNCC_TEST_CUDA") || !getenv("NNCC_ONEDNN_LIBRARY"))
+    GTEST_SKIP();
+  const Target target{Backend::Cpu, hostIsa(), 2, OneDnnUse::WhereverItCan};
+  Case layer{"conv",
+             {image({2, 32, 30, 9}), plain({48, 32, 3, 3}), plain({48})},
+             window(2, 1, 1, 1, 0, {{"groups", ints({1})}})};
+  layer.inputs.push_back(completeCall(layer).outputs[0]);
+  for (const Case &test : {layer, Case{"matmul", {plain({3, 70, 40}), plain({3, 40, 50})}}}) {
+    EXPECT_TRUE(selectImplementation(target, completeCall(test))->usesOneDnn);
+    expectClose(run(target, test), run({Backend::Reference}, test), 1e-4);
+  }
 }
 
 TEST(Kernels, SlidingDepthwiseConvolutions) {
@@ -227,8 +260,7 @@ TEST(Kernels, TrainingLayersNeedNoMoreScratchOnFewerThreads) {
     test.constantWeight = false;
     int64_t previous = 0;
     for (int threads : {1, 2, 3, 8}) {
-      WorkerScope workers(threads);
-      int64_t bytes = selectImplementation(Backend::Cpu, completeCall(test))->scratchBytes;
+      int64_t bytes = selectImplementation(host(threads), completeCall(test))->scratchBytes;
       EXPECT_GE(bytes, previous);
       previous = bytes;
     }

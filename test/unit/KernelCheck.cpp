@@ -85,11 +85,12 @@ static std::vector<Operand> makeInputs(const Case &test) {
   return inputs;
 }
 
-std::vector<double> run(Backend backend, const Case &test, std::optional<size_t> overwritten) {
+std::vector<double> run(const Target &target, const Case &test, std::optional<size_t> overwritten) {
+  const Backend backend = target.backend;
   Call call = completeCall(test);
   std::vector<Operand> inputs = makeInputs(test), outputs(call.outputs.begin(), call.outputs.end());
-  std::unique_ptr<Implementation> implementation = selectImplementation(backend, call);
-  if (backend != Backend::Reference && !getenv("ONEDNN_MAX_CPU_ISA")) {
+  std::unique_ptr<Implementation> implementation = selectImplementation(target, call);
+  if (backend != Backend::Reference) {
     EXPECT_NE(implementation->name, "reference");
   }
   if (const auto &packing = implementation->repacking) {
@@ -116,7 +117,7 @@ std::vector<double> run(Backend backend, const Case &test, std::optional<size_t>
     runOnDevice(*implementation, operands, inputs.size());
   } else {
     implementation->prepare();
-    implementation->run({in, out, scratch.data()});
+    implementation->execute({in, out, scratch.data()});
   }
 
   std::vector<double> values;
@@ -142,24 +143,23 @@ void expectClose(const std::vector<double> &actual, const std::vector<double> &e
 
 void check(const Case &test, double tolerance, double steps) {
   SCOPED_TRACE(test.kernel + " of " + formatShape(test.inputs[0].shape));
-  std::vector<double> expected = run(Backend::Reference, test);
+  std::vector<double> expected = run({Backend::Reference}, test);
   if (testedDevice()) {
     // The compiler refuses these two.
     if (test.kernel == "roi_align" || test.kernel == "box_nms")
       return;
-    expectClose(run(Backend::Cuda, test), expected, tolerance, steps);
+    expectClose(run({Backend::Cuda}, test), expected, tolerance, steps);
     for (size_t input : verify(completeCall(test)).overwritable)
-      expectClose(run(Backend::Cuda, test, input), expected, tolerance, steps);
+      expectClose(run({Backend::Cuda}, test, input), expected, tolerance, steps);
     return;
   }
   static const Crew crew(2);
   for (int threads : {1, 3}) {
-    WorkerScope workers(threads);
     Crew::Shift shift(crew);
-    expectClose(run(Backend::Cpu, test), expected, tolerance, steps);
+    expectClose(run(host(threads), test), expected, tolerance, steps);
     for (size_t input : verify(completeCall(test)).overwritable)
-      for (Backend backend : {Backend::Reference, Backend::Cpu})
-        expectClose(run(backend, test, input), expected, tolerance, steps);
+      for (const Target &target : {Target{Backend::Reference}, host(threads)})
+        expectClose(run(target, test, input), expected, tolerance, steps);
   }
 }
 

@@ -39,10 +39,13 @@ struct Case {
 Attributes window(size_t rank, int64_t stride, int64_t dilation, int64_t before, int64_t after,
                   Attributes more);
 
+inline Target host(int workers = 1) { return {Backend::Cpu, hostIsa(), workers}; }
+
 Call completeCall(const Case &test);
 
 /// Runs the case, writing over input `overwritten` if that is given. Returns all results' values.
-std::vector<double> run(Backend backend, const Case &test, std::optional<size_t> overwritten = {});
+std::vector<double> run(const Target &target, const Case &test,
+                        std::optional<size_t> overwritten = {});
 
 /// `steps` is an absolute allowance, for results that are rounded to integers.
 void expectClose(const std::vector<double> &actual, const std::vector<double> &expected,

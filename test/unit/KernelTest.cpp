@@ -48,6 +48,74 @@ TEST(Kernels, MapsOnEveryArrangement) {
   }
 }
 
+TEST(Kernels, EveryFunctionOnIntegersAtTheirLimits) {
+  static constexpr double values[] = {0,     1,       -1,     2,      7,       31,
+                                      63,    64,      127,    128,    255,     -128,
+                                      32767, -0x1p31, 0x1p31, 0x1p32, -0x1p63, 0x1p63};
+  constexpr int64_t count = std::size(values);
+  for (Function each : {
+#define FUNCTION(Name, mnemonic, arity, value) Function::Name,
+#include "runtime/core/Functions.def"
+       }) {
+    if (!isDefinedOnIntegers(each))
+      continue;
+    SCOPED_TRACE(nameOf(each));
+    // What one instruction wraps, a later one or a wider result would show.
+    Program twice = Program::of(each);
+    twice.append(Function::Max, {{Program::Argument::Result, 0}, {Program::Argument::Input, 0}});
+    for (ElementType type : {Bool, I8, U8, U16, I32, U32, I64})
+      for (ElementType result : {type, Bool, I32, I64})
+        for (const Program &program : {Program::of(each), twice}) {
+          std::vector<Layout> inputs = {plain({count}, type), plain({count, 1}, type),
+                                        plain({3, 1, 1}, type)};
+          inputs.resize(arityOf(each));
+          check({"map",
+                 inputs,
+                 {{"program", program.encode()}},
+                 plain(inputs.back().shape, result),
+                 [](size_t, int64_t i) { return values[i]; }},
+                0);
+        }
+  }
+}
+
+TEST(Kernels, ConversionsToAndFromFloats) {
+  static constexpr double values[] = {0,   -0.7, 0.7, 1.5,  -129,  200,      256,
+                                      7e4, -3e9, 5e9, 1e19, -1e19, INFINITY, NAN};
+  auto value = [](size_t, int64_t i) { return values[i % std::size(values)]; };
+  const Attributes identity = {{"program", Program::of(Function::Identity).encode()}};
+  for (ElementType type : {Bool, I8, U8, I16, U16, I32, U32, I64}) {
+    check({"map", {plain({100})}, identity, plain({100}, type), value}, 0);
+    check({"map", {plain({100}, type)}, identity, plain({100}), value}, 0);
+  }
+}
+
+TEST(Kernels, WorkAlongOneAxisOnAnyType) {
+  auto value = [](size_t, int64_t i) { return i * 7919 % 5 - 2.0; };
+  for (ElementType type : {F32, Bool, I8, U8, I32, I64})
+    for (int64_t axis : {0, 1, 2}) {
+      const Layout input = plain({3, 19, 300}, type);
+      for (Function combiner : {Function::Add, Function::Mul})
+        check({"scan",
+               {input},
+               {{"axis", ints({axis})}, {"combiner", function(combiner)}},
+               {},
+               value},
+              0);
+      for (Function combiner : {Function::Add, Function::Mul, Function::Min, Function::Max})
+        check({"reduce",
+               {input},
+               {{"axes", ints({axis})}, {"combiner", function(combiner)}},
+               {},
+               value},
+              0);
+      Case first{"top_k", {input}, {{"axis", ints({axis})}, {"count", ints({1})}}, {}, value};
+      check(first, 0);
+      first.attributes["smallest"] = {};
+      check(first, 0);
+    }
+}
+
 TEST(Kernels, Concatenation) {
   for (ElementType type : {F32, U8, I64}) {
     check({"concat",
@@ -63,9 +131,11 @@ TEST(Kernels, Concatenation) {
 
 TEST(Kernels, Pooling) {
   for (size_t rank : {1, 2, 3})
-    for (int64_t size : {2, 5}) {
-      Shape input = {2, 19};
+    for (auto [size, channels] : {std::pair(2, 19), {5, 19}, {5, 1}, {3, 3}}) {
+      Shape input = {2, channels};
       input.resize(rank + 2, 11);
+      if (channels == 3)
+        input.back() = 1500 / rank;
       Attributes attributes =
           window(rank, 2, size == 2 ? 2 : 1, 1, 2, {{"kernel", ints(Shape(rank, size))}});
       check({"max_pool", {image(input)}, attributes}, 0);
@@ -127,6 +197,14 @@ TEST(Kernels, MatrixProducts) {
       }
 }
 
+TEST(Kernels, LargeProductsOfTransposedMatrices) {
+  const Shape swap = {1, 0};
+  for (int64_t rows : {1, 330})
+    for (const Layout &a : {plain({rows, 700}), plain({700, rows}).transposed(swap)})
+      for (const Layout &b : {plain({700, 70}), plain({70, 700}).transposed(swap)})
+        check({"matmul", {a, b}, {}, plain({2, 2})}, 3e-4);
+}
+
 TEST(Kernels, GatherAndTopK) {
   for (const Layout &input : {plain({4, 50, 60}), image({4, 50, 6, 7})})
     for (int64_t axis : {0, 1, 2}) {
@@ -147,8 +225,8 @@ TEST(Kernels, AnIndexOutOfRangeIsAnError) {
       "gather", {plain({3, 2}), plain({1}, I64)}, {{"axis", ints({0})}}, {}, [](size_t, int64_t) {
         return 3;
       }};
-  EXPECT_THROW(run(Backend::Reference, test), Error);
-  EXPECT_THROW(run(Backend::Cpu, test), Error);
+  EXPECT_THROW(run({Backend::Reference}, test), Error);
+  EXPECT_THROW(run(host(), test), Error);
 }
 
 TEST(Kernels, Detection) {

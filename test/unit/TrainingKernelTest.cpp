@@ -11,8 +11,8 @@ namespace {
 using Values = std::vector<double>;
 
 void expectResults(const Case &test, const Values &expected, double tolerance = 0) {
-  for (Backend backend : {Backend::Reference, Backend::Cpu})
-    expectClose(run(backend, test), expected, tolerance);
+  for (const Target &target : {Target{Backend::Reference}, host()})
+    expectClose(run(target, test), expected, tolerance);
 }
 
 auto listed(std::vector<Values> inputs) {
@@ -86,7 +86,7 @@ TEST(Kernels, LongSumsStayAccurate) {
              {"axes", ints({0, 1})},
              {"sums", ints({0})}}};
   test.value = [](size_t input, int64_t) { return input == 0 ? 0.1 : 1; };
-  expectClose(run(Backend::Cpu, test), Values(2, 0.1 * count), 1e-5);
+  expectClose(run(host(), test), Values(2, 0.1 * count), 1e-5);
 }
 
 TEST(Kernels, MapsOnPieces) {
@@ -206,7 +206,7 @@ Case dropoutOfOnes(const Layout &layout, float probability, int64_t seed, int64_
 
 TEST(Kernels, DropoutIsTheSameOnEveryLayout) {
   Shape shape = {2, 37, 19, 13};
-  Values expected = run(Backend::Reference, dropoutOfOnes(plain(shape), 0.3, 5, 1));
+  Values expected = run({Backend::Reference}, dropoutOfOnes(plain(shape), 0.3, 5, 1));
   for (const Layout &layout : {plain(shape), image(shape)}) {
     check(dropoutOfOnes(layout, 0.3, 5, 1), 0);
     expectResults(dropoutOfOnes(layout, 0.3, 5, 1), expected);
@@ -218,7 +218,7 @@ TEST(Kernels, DropoutIsTheSameOnEveryLayout) {
 TEST(Kernels, DropoutHasItsRateAndNoCorrelation) {
   constexpr int64_t count = 1 << 18, farthest = 4096;
   auto draw = [](int64_t seed, int64_t stream) {
-    return run(Backend::Cpu, dropoutOfOnes(plain({count + farthest}), 0.5, seed, stream));
+    return run(host(), dropoutOfOnes(plain({count + farthest}), 0.5, seed, stream));
   };
   // Each value is 0 or 2, so products of independent ones have mean 1.
   Values first = draw(0, 0);
@@ -235,7 +235,7 @@ TEST(Kernels, DropoutHasItsRateAndNoCorrelation) {
     expectIndependent(draw(int64_t{1} << 32, 0), shift);
   }
   EXPECT_NE(draw(1, 0), draw(0, 1));
-  Values sparse = run(Backend::Cpu, dropoutOfOnes(plain({count}), 0.75, 7, 0));
+  Values sparse = run(host(), dropoutOfOnes(plain({count}), 0.75, 7, 0));
   EXPECT_NEAR(std::ranges::count(sparse, 4.0), count / 4.0, 2 * std::sqrt(count));
 }
 
@@ -248,7 +248,7 @@ TEST(Kernels, ScatterAddsRepeatedIndices) {
             listed({{1, 2}, {1, 0, -1}, {10, 20, 30}})};
   expectResults(test, {21, 42});
   test.value = [](size_t, int64_t) { return 2; };
-  EXPECT_THROW(run(Backend::Cpu, test), Error);
+  EXPECT_THROW(run(host(), test), Error);
   check({"scatter", {plain({5, 70}), plain({300}, I32), plain({300, 70})}, attributes}, 0);
   attributes["axis"] = ints({1});
   check({"scatter", {plain({3, 5, 9}), plain({400}, I64), plain({3, 400, 9})}, attributes}, 0);
@@ -263,8 +263,7 @@ TEST(Kernels, ScratchOfSumsShrinksWithTheThreads) {
       Call call = completeCall({kernel, {plain(shape)}, attributes});
       int64_t onFewer = 0;
       for (int threads : {1, 2, 3, 8, 100}) {
-        WorkerScope workers(threads);
-        int64_t bytes = selectImplementation(Backend::Cpu, call)->scratchBytes;
+        int64_t bytes = selectImplementation(host(threads), call)->scratchBytes;
         EXPECT_GE(bytes, std::exchange(onFewer, bytes));
       }
     }

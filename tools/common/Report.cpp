@@ -55,7 +55,7 @@ int64_t liveBound(const Plan &plan) {
 
 /// The resident size of the libraries and of the steps' descriptions; see docs/runtime.md.
 static int64_t runtimeOverhead(const Plan &plan) {
-  constexpr int64_t libraries = 20'000'000, eachStep = 6'000;
+  constexpr int64_t libraries = 6'000'000, eachStep = 6'000;
   int64_t bytes = libraries;
   for (const Entry &entry : plan.entries)
     bytes += eachStep * entry.steps.size();

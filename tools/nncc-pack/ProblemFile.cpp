@@ -1,7 +1,7 @@
 #include "tools/nncc-pack/ProblemFile.h"
 
-#include "runtime/core/Error.h"
 #include "compiler/io/OutputFile.h"
+#include "runtime/core/Error.h"
 
 #include <algorithm>
 #include <charconv>

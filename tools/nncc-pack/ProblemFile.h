@@ -1,7 +1,7 @@
 #pragma once
 
-#include "passes/memory/search/Packing.h"
 #include "compiler/io/Csv.h"
+#include "passes/memory/search/Packing.h"
 
 namespace nncc::memory {
 

@@ -9,8 +9,7 @@ namespace nncc {
 static constexpr const char *trainingGroup = "For a plan compiled with --train";
 
 template <typename... Args>
-static void requireUsage(bool condition, Pattern<Args...> pattern,
-                         const Args &...arguments) {
+static void requireUsage(bool condition, Pattern<Args...> pattern, const Args &...arguments) {
   if (!condition)
     throw UsageError(text<Args...>(pattern, arguments...));
 }

@@ -1,9 +1,8 @@
 // The compiler's command line.
 
 #include "compiler/Compiler.h"
-#include "passes/Passes.h"
-#include "runtime/backends/cpu/Isa.h"
 #include "compiler/io/NumPy.h"
+#include "passes/Passes.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
 #include "tools/nncc/Values.h"
@@ -11,6 +10,7 @@
 #include "mlir/IR/AsmState.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Support/Timing.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/CommandLine.h"
 
 #include <filesystem>
@@ -37,6 +37,7 @@ struct CommandLine {
   CommandLine();
   /// Completes `options` from the parsed arguments.
   void resolve();
+  void resolveTarget();
   void addInt8Options();
   void resolveInt8();
   void addTrainingOptions();
@@ -45,8 +46,8 @@ struct CommandLine {
   CLI::App app{"Compiles a neural network into a plan that runs in one fixed arena.", "nncc"};
   CompileOptions options;
   std::vector<std::string> shapes, constants;
-  std::string target = "cpu", emit, budget, preference, method = "minmax";
-  bool wantsInt8 = false, wantsTraining = false;
+  std::string target = "cpu", isa, emit, budget, preference, method = "minmax";
+  bool wantsInt8 = false, wantsTraining = false, shunsOneDnn = false;
   Int8Options int8;
   TrainingOptions training;
   std::vector<double> betas;
@@ -93,14 +94,16 @@ CommandLine::CommandLine() {
   app.add_option("--target", target, "The backend")
       ->check(CLI::IsMember({"cpu", "cuda", "reference"}))
       ->capture_default_str();
-  app.add_option("--isa", options.target.isa,
+  app.add_option("--isa", isa,
                  "The instruction set to size and pack for; by default this machine's")
-      ->check(CLI::IsMember(cpu::isaNames()));
-  options.target.threads = defaultThreadCount();
-  app.add_option("--threads", options.target.threads, "The most workers that the plan may use")
+      ->check(CLI::IsMember(isaNames()));
+  app.add_flag("--no-onednn", shunsOneDnn,
+               "Use only nncc's own kernels, as the small runtime does");
+  options.target.workers = defaultThreadCount();
+  app.add_option("--threads", options.target.workers, "The most workers that the plan may use")
       ->check(CLI::Range(1, maxThreads))
       ->capture_default_str();
-  app.add_flag("--tf32", options.target.allowsTf32,
+  app.add_flag("--tf32", options.allowsTf32,
                "On cuda, let float products round their factors to 10 bits");
   app.add_option("--memory-budget", budget, "The largest arena allowed; MB is 10^6 and MiB is 2^20")
       ->type_name("512MB");
@@ -118,6 +121,19 @@ CommandLine::CommandLine() {
       ->allow_extra_args(false);
   app.add_option("--emit", emit, "Write MLIR in this dialect, to -o or standard output")
       ->check(CLI::IsMember({"nn", "plan"}));
+}
+
+void CommandLine::resolveTarget() {
+  if (options.allowsTf32 && target != "cuda")
+    throw UsageError("--tf32 needs --target cuda");
+  if (target == "cuda" && !isa.empty())
+    throw UsageError("--isa is for CPUs; a cuda plan runs on any GPU");
+  options.target.backend = llvm::StringSwitch<Backend>(target)
+                               .Case("cuda", Backend::Cuda)
+                               .Case("reference", Backend::Reference)
+                               .Default(Backend::Cpu);
+  options.target.isa = findIsa(isa).value_or(hostIsa());
+  options.target.oneDnn = shunsOneDnn ? OneDnnUse::Never : OneDnnUse::WhereFaster;
 }
 
 void CommandLine::addInt8Options() {
@@ -163,9 +179,10 @@ void CommandLine::resolveInt8() {
     throw UsageError("-o and --save-ranges name the same file");
   options.import.beforeReading(int8.data);
   io::requireDistinct(int8.ranges, options.output);
-  int8.method = method == "minmax"    ? Method::MinMax
-                : method == "entropy" ? Method::Entropy
-                                      : Method::Percentile;
+  int8.method = llvm::StringSwitch<Method>(method)
+                    .Case("entropy", Method::Entropy)
+                    .Case("percentile", Method::Percentile)
+                    .Default(Method::MinMax);
   options.int8 = int8;
 }
 
@@ -230,7 +247,10 @@ void CommandLine::resolveTraining() {
 
 void CommandLine::resolve() {
   using Emit = CompileOptions::Emit;
-  options.emit = emit.empty() ? Emit::Binary : emit == "nn" ? Emit::NN : Emit::Plan;
+  options.emit = llvm::StringSwitch<Emit>(emit)
+                     .Case("nn", Emit::NN)
+                     .Case("plan", Emit::Plan)
+                     .Default(Emit::Binary);
   if (options.output.empty() && options.emit == Emit::Binary && !options.wantsMemoryCurve)
     throw UsageError("name the plan to write with -o PLAN");
   if (options.wantsMemoryCurve && options.emit != Emit::Binary)
@@ -243,18 +263,14 @@ void CommandLine::resolve() {
           io::requireDistinct(path, output);
       };
   resolveInt8();
-
-  options.target.backend = target == "cpu"    ? Backend::Cpu
-                           : target == "cuda" ? Backend::Cuda
-                                              : Backend::Reference;
-  if (options.target.allowsTf32 && target != "cuda")
-    throw UsageError("--tf32 needs --target cuda");
-  if (target == "cuda" && !options.target.isa.empty())
-    throw UsageError("--isa is for CPUs; a cuda plan runs on any GPU");
+  resolveTarget();
   if (!budget.empty())
     options.memoryBudget = parseSize(budget);
-  using enum CompileOptions::Preference;
-  options.preference = preference.empty() ? Balance : preference == "speed" ? Speed : Memory;
+  using Preference = CompileOptions::Preference;
+  options.preference = llvm::StringSwitch<Preference>(preference)
+                           .Case("speed", Preference::Speed)
+                           .Case("memory", Preference::Memory)
+                           .Default(Preference::Balance);
   options.import.shapes = parseShapes(shapes);
   resolveTraining();
   for (const std::string &argument : constants) {

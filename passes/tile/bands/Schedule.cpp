@@ -1,7 +1,6 @@
 #include "passes/tile/bands/Schedule.h"
 
 #include "passes/memory/search/Packing.h"
-#include "runtime/backends/Workers.h"
 #include "runtime/core/Program.h"
 
 #include <ranges>
@@ -34,7 +33,9 @@ struct Stage : Layer {
                                         : Layout::dense(result().type, result().shape, order);
   }
 
+  /// The layer that it is or, if it `isCopy`, whose result it exports.
   size_t origin;
+  bool isCopy = false;
   std::vector<Reach> reaches;
   /// Stages, each with the reach of the input that reads this one.
   std::vector<std::pair<size_t, Reach>> readers;
@@ -46,7 +47,7 @@ void setPaces(std::vector<Stage> &stages) {
   for (size_t i = stages.size(); i-- > 0;) {
     Stage &stage = stages[i];
     // An exporting copy follows the stage that it copies, which its other readers have paced.
-    if (i > 0 && stages[i - 1].origin == stage.origin)
+    if (stage.isCopy)
       stage.pace = stages[i - 1].pace;
     if (stage.pace == 0)
       stage.pace = std::max<int64_t>(stages.back().scale / stage.scale, 1);
@@ -84,6 +85,7 @@ std::vector<Stage> stagesOf(const Group &group) {
       const Layout &result = layer.call.outputs[0];
       stages.emplace_back(
           Layer{copyCall(result, result), layer.axis, layer.scale, {stageOf.back()}, true}, number);
+      stages.back().isCopy = true;
     }
   }
   for (size_t reader = 0; reader < stages.size(); ++reader)
@@ -131,7 +133,7 @@ public:
   }
 
   /// Chooses kernels and places the buffers from `scratchBytes` on, which grows by what they take.
-  std::vector<Step> finish(Backend backend, int64_t &scratchBytes) {
+  std::vector<Step> finish(const Target &target, int64_t &scratchBytes) {
     std::vector<memory::Buffer> buffers;
     int64_t count = std::ssize(stages);
     for (int64_t i = 0; i < count; ++i) {
@@ -144,9 +146,10 @@ public:
     }
     for (int64_t i = 0; i < count; ++i) {
       buffers.push_back({i, i + 1, 0});
-      for (Run &run : runs[i])
-        buffers.back().size = std::max(buffers.back().size,
-                                       run.step.scratchBytes = scratchFor(run.step.call, backend));
+      for (Run &run : runs[i]) {
+        run.step.scratchBytes = scratchFor(run.step.call, target);
+        buffers.back().size = std::max(buffers.back().size, run.step.scratchBytes);
+      }
     }
     constexpr int64_t searchSteps = 1'000'000;
     memory::Packing packing = memory::pack(buffers, {.capacity = {}, .maxSteps = searchSteps});
@@ -193,8 +196,8 @@ private:
     return operand < call.inputs.size() ? call.inputs[operand] : call.outputs[0];
   }
 
-  static int64_t scratchFor(const Call &call, Backend backend) {
-    auto chosen = selectImplementation(backend, call);
+  static int64_t scratchFor(const Call &call, const Target &target) {
+    auto chosen = selectImplementation(target, call);
     if (chosen->repacking)
       throw NeedsRepacking(
           text("a band of '{}' needs its weight packed in another way", call.kernel));
@@ -254,11 +257,9 @@ private:
              from = to;
       to.offset = piece.begin * each;
       from.offset = to.offset + shift * each;
-      record(
-          stage,
-          {{stages[stage].origin, copyCall(from, to), {{Operand::Scratch}, {Operand::Scratch}}, {}},
-           position++,
-           {stage, stage}});
+      const Operand buffered{std::nullopt, /*isInScratch=*/true};
+      Step step{stages[stage].origin, copyCall(from, to), {buffered, buffered}, {}};
+      record(stage, {std::move(step), position++, {stage, stage}});
     });
   }
 
@@ -277,12 +278,13 @@ private:
     Run run{
         {stage.origin, narrow(stage.call, stage.axis, rows), {}, {}}, maxElements, stage.producers};
     for (size_t i = 0; i < stage.producers.size(); ++i) {
-      run.step.operands.push_back({stage.producers[i] ? Operand::Scratch : Operand::Input, i});
+      run.step.operands.push_back(
+          {stage.isCopy ? std::nullopt : std::optional(i), stage.producers[i].has_value()});
       if (std::optional<size_t> producer = stage.producers[i])
         moveToBuffer(run.step.call.inputs[i], *producer,
                      std::max<int64_t>(stage.reaches[i].sourcesOf(rows).begin, 0));
     }
-    run.step.operands.push_back({stage.isExported ? Operand::Result : Operand::Scratch});
+    run.step.operands.push_back({std::nullopt, !stage.isExported});
     run.buffers.push_back(stage.isExported ? std::nullopt : std::optional(index));
     if (!stage.isExported)
       moveToBuffer(run.step.call.outputs[0], index, rows.begin);
@@ -302,7 +304,7 @@ private:
     std::vector<Operand> operands = step.operands;
     for (size_t k = 0; k < operands.size(); ++k) {
       int64_t first = layoutOf(step.call, k).offset, &offset = layoutOf(call, k).offset;
-      if (step.turns.size() == 1 && operands[k].kind != Operand::Scratch)
+      if (step.turns.size() == 1 && !operands[k].isInScratch)
         operands[k].turnStride = offset - first;
       offset -= operands[k].turnStride * step.turns.size();
     }
@@ -321,17 +323,17 @@ private:
 
 } // namespace
 
-Schedule::Schedule(const Group &group, Backend backend, int workers) {
+Schedule::Schedule(const Group &group, const Target &target) {
   std::vector<Stage> stages = stagesOf(group);
   int64_t rows = stages.back().rows(), each = ceilDiv(rows, group.lanes);
   // Whole patches suit Winograd's method, where they cost little balance.
   constexpr int64_t patch = 4;
   if (each >= 8 * patch)
     each = ceilDiv(each, patch) * patch;
-  require(group.lanes <= workers, "a group cannot have more lanes than workers");
-  WorkerScope scope(each < rows ? 1 : workers);
+  require(group.lanes <= target.workers, "a group cannot have more lanes than workers");
+  const Target ofLane = each < rows ? target.withWorkers(1) : target;
   forEachPart({0, rows}, each, [&](Range share) {
-    lanes.push_back(Lane(stages, group.rows, share).finish(backend, scratchBytes));
+    lanes.push_back(Lane(stages, group.rows, share).finish(ofLane, scratchBytes));
   });
 }
 

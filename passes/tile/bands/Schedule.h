@@ -28,10 +28,9 @@ struct Group {
 };
 
 struct Operand {
-  /// An operand is an input of the step's layer, that layer's whole result, or in the scratch.
-  enum Kind : uint8_t { Input, Result, Scratch };
-  Kind kind;
-  size_t input = 0;
+  /// The input of the step's layer that it is a part of, or else that layer's result.
+  std::optional<size_t> input;
+  bool isInScratch;
   int64_t turnStride = 0;
 };
 
@@ -55,7 +54,7 @@ struct NeedsRepacking : Error {
 /// the number of steps does not depend on the number of rows.
 struct Schedule {
   /// Throws `NeedsRepacking`, or another `Error` if the group is malformed.
-  Schedule(const Group &group, Backend backend, int workers);
+  Schedule(const Group &group, const Target &target);
 
   std::vector<std::vector<Step>> lanes;
   /// For the buffers, and for the steps' own scratch.

@@ -1,6 +1,5 @@
 #include "runtime/backends/cpu/Cpu.h"
 
-#include "runtime/backends/cpu/Isa.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc::cpu {
@@ -12,14 +11,15 @@ std::optional<AxisSplit> splitAlongAxis(const Call &call) {
   // Only an axis with several elements shows where it lies.
   size_t axis = call.axis();
   int64_t length = input.shape[axis];
-  int64_t inner = length > 1               ? input.strides[axis]
-                  : output.shape[axis] > 1 ? output.strides[axis]
-                                           : 1;
+  int64_t inner = 1;
+  if (length > 1)
+    inner = input.strides[axis];
+  else if (output.shape[axis] > 1)
+    inner = output.strides[axis];
   return AxisSplit{input.elements() / length / inner, length, inner};
 }
 
 Selection select(const Call &call) {
-  limitOwnKernels();
   auto isEmpty = [](const Layout &operand) { return operand.elements() == 0; };
   if (std::ranges::any_of(call.inputs, isEmpty) || std::ranges::any_of(call.outputs, isEmpty))
     return nullptr;
@@ -51,6 +51,7 @@ Selection select(const Call &call) {
       {&kernels::maxPoolGradient, selectPoolGradient},
       {&kernels::moments, selectMoments},
       {&kernels::packMask, selectPackMask},
+      {&kernels::scan, selectScan},
       {&kernels::scatter, selectScatter},
   };
   for (auto [candidate, selector] : selectors)

@@ -29,23 +29,31 @@ Selection selectPoolGradient(const Call &call);
 Selection selectReduce(const Call &call);
 Selection selectResample(const Call &call);
 Selection selectRoiAlign(const Call &call);
+Selection selectScan(const Call &call);
 Selection selectScatter(const Call &call);
 Selection selectSoftmax(const Call &call);
+Selection selectThinPool(const Call &call);
 Selection selectTopK(const Call &call);
 Selection selectWeightGradient(const Call &call);
 
 // The ways to run a layer with a weight, among which `selectLinear` chooses.
 Selection selectByteDepthwise(const Call &call, const LinearLayer &layer);
-Selection selectFloatLayer(const Call &call, const LinearLayer &layer);
+Selection selectBytePlanes(const Call &call, const LinearLayer &layer);
+Selection selectDepthwiseLayer(const Call &call, const LinearLayer &layer);
+Selection selectFloatPlanes(const Call &call, const LinearLayer &layer);
 Selection selectOneDnnLayer(const Call &call, const LinearLayer &layer);
-Selection selectPlanarConvolution(const Call &call, const LinearLayer &layer);
 Selection selectProductLayer(const Call &call, const LinearLayer &layer);
 Selection selectSlidingLayer(const Call &call, const LinearLayer &layer);
 Selection selectTwoStepLayer(const Call &call, const LinearLayer &layer);
 Selection selectWinogradLayer(const Call &call, const LinearLayer &layer);
 
-/// A matrix product in int8, for one worker.
-Selection selectByteMatmul(const Call &call);
+/// A layer or a float `matmul` on oneDNN, for one worker. Null if its library cannot be loaded.
+Selection selectOneDnnPart(const Call &call);
+
+// The parts of `map`, `reduce` and `top_k` that work on any element type.
+Selection selectIntegerMap(const Call &call);
+Selection selectPlainReduce(const Call &call, AxisSplit split);
+Selection selectFirstRank(const Call &call, AxisSplit split);
 
 /// How a call's first input splits around its `axis`. Nothing unless that input and the first
 /// output, which differ in size only there, are dense in one order.

@@ -73,9 +73,12 @@ static uint64_t rankOf(float value, uint32_t position, bool largestFirst) {
 
 Selection selectTopK(const Call &call) {
   std::optional<AxisSplit> split = splitAlongAxis(call);
-  if (!split || call.inputs[0].type != ElementType::F32 ||
-      split->length > std::numeric_limits<int32_t>::max() ||
-      call.outputs[1].strides != call.outputs[0].strides)
+  if (!split || call.outputs[1].strides != call.outputs[0].strides)
+    return nullptr;
+  if (call.integer("count") == 1)
+    return selectFirstRank(call, *split);
+  if (call.inputs[0].type != ElementType::F32 ||
+      split->length > std::numeric_limits<int32_t>::max())
     return nullptr;
   auto [outer, length, inner] = *split;
   int64_t lines = outer * inner, count = call.integer("count");
@@ -88,10 +91,7 @@ Selection selectTopK(const Call &call) {
         const float *in = buffers.input() + line / inner * length * inner + line % inner;
         for (int64_t i = 0; i < length; ++i)
           ranks[i] = rankOf(in[i * inner], i, largestFirst);
-        if (count == 1)
-          ranks[0] = std::ranges::min(ranks);
-        else
-          std::ranges::nth_element(ranks, ranks.begin() + count);
+        std::ranges::nth_element(ranks, ranks.begin() + count);
         std::ranges::sort(ranks.first(count));
         for (int64_t i = 0, out = line / inner * count * inner + line % inner; i < count;
              ++i, out += inner) {

@@ -52,11 +52,11 @@ std::vector<Pass> planPasses(const Call &call) {
   if (parts.size() > 1)
     if (std::optional<Pass> pass = passOverRows(call, parts))
       return {*pass};
+  const int64_t tileElements = computesInFloat(call) ? floatTileElements : integerTileElements;
   std::vector<Pass> passes;
   for (const auto &[operands, sources] : parts) {
     const Layout &largest = *std::ranges::max_element(operands, {}, distinctElements);
-    passes.push_back(
-        {mapProgram(call), Tiling(largest, operands, Interpreter::tileElements), sources});
+    passes.push_back({mapProgram(call), Tiling(largest, operands, tileElements), sources});
   }
   return passes;
 }
@@ -138,9 +138,7 @@ void Interpreter::loadInput(size_t input, const Index &at, Tile tile) {
       streams[streamCount++] = slots[input].data;
     return;
   }
-  // A broadcast operand is often the same for tile after tile.
-  auto [heldPlace, held] = loaded[input];
-  if (heldPlace == place && held.columns == tile.columns && held.rows >= tile.rows)
+  if (loaded[input].holds(place, tile))
     return;
   loaded[input] = {place, tile};
   visitType(operand.grid.type, [&]<typename T>(T) {

@@ -21,12 +21,25 @@ struct Pass {
   std::vector<simd::Piece> pieces = {};
 };
 
+/// Integers take twice the room of floats, so their tiles are smaller.
+inline constexpr int64_t floatTileElements = 1024, integerTileElements = 512;
+
 std::vector<Pass> planPasses(const Call &call);
+
+/// What a worker last copied of an operand. A broadcast one is often the same for tile after tile.
+struct LoadedTile {
+  bool holds(int64_t otherPlace, Tile other) const {
+    return place == otherPlace && tile.columns == other.columns && tile.rows >= other.rows;
+  }
+
+  int64_t place = 0;
+  Tile tile;
+};
 
 /// One worker's state.
 class Interpreter {
 public:
-  static constexpr int64_t tileElements = 1024;
+  static constexpr int64_t tileElements = floatTileElements;
 
   Interpreter(const Pass &pass, const Buffers &buffers);
   Interpreter(const Interpreter &) = delete;
@@ -52,7 +65,7 @@ private:
   size_t streamCount = 0;
   // Each of these has an entry for each input, instruction and literal.
   simd::Slot slots[Program::maxValues];
-  std::pair<int64_t, Tile> loaded[Program::maxValues];
+  LoadedTile loaded[Program::maxValues];
   struct alignas(alignment) {
     float tile[tileElements], block[simd::blockElements];
   } storage[Program::maxValues];

@@ -1,8 +1,8 @@
-// Chooses how a layer with a weight runs. The choice depends on channels, windows and the machine,
+// Chooses how a layer with a weight runs. The choice depends on channels, windows and the target,
 // and never on the image's size, so that all bands of a layer can share one packed weight.
 
+#include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Cpu.h"
-#include "runtime/backends/cpu/Isa.h"
 
 namespace nncc::cpu {
 namespace {
@@ -11,22 +11,44 @@ using enum LinearLayer::Input;
 
 bool always(const Call &, const LinearLayer &) { return true; }
 
-/// Elsewhere int8 stays on our own kernels, which round alike on every instruction set.
-bool suitsAmx(const Call &, const LinearLayer &layer) {
-  static const bool hasAmx = currentIsa() == "amx";
-  return layer.isInteger && hasAmx;
+bool suitsOneDnn(const Call &, const LinearLayer &layer) {
+  switch (TargetScope::current().oneDnn) {
+  case OneDnnUse::Never:
+    return false;
+  case OneDnnUse::WhereFaster:
+    // Without AMX, int8 stays on our own kernels, which round alike on every instruction set.
+    return layer.isInteger && targetIsa() == Isa::Amx;
+  case OneDnnUse::WhereverItCan:
+    return true;
+  }
+  return false;
 }
 
-/// Floats are faster with the padding skipped and the sums cut in parts, unless the sums are short.
-bool suitsOneProduct(const Call &call, const LinearLayer &layer) {
-  constexpr int64_t longestSum = 576;
-  const Shape &weight = call.inputs[Weight].shape;
-  return layer.isInteger || elementCount(layer.window.kernel) == 1 ||
-         elementCount(Dims(weight).subspan(1)) <= longestSum;
+bool hasSpreadBias(const Call &call, const LinearLayer &) {
+  return !call.inputs[Bias].isRowMajor();
 }
 
-bool hasFloatGroups(const Call &, const LinearLayer &layer) {
-  return !layer.isInteger && layer.groups > 1 && layer.kind != LinearLayer::Transposed;
+/// Gathers the bias in the scratch, for kernels that load it by vectors.
+Selection selectWithBiasCopy(const Call &call, const LinearLayer &) {
+  Call gathered = call;
+  Layout &bias = gathered.inputs[Bias] =
+      Layout::rowMajor(ElementType::F32, call.inputs[Bias].shape);
+  std::shared_ptr<Implementation> layer = selectLinear(gathered);
+  if (!layer || layer->usesOneDnn)
+    return nullptr;
+  const int64_t biasAt = alignUp(layer->scratchBytes);
+  auto body = [=, copy = selectCopy(call.inputs[Bias], bias)](const Buffers &buffers) {
+    void *dense = static_cast<std::byte *>(buffers.scratch) + biasAt;
+    copy->run({buffers.inputs.subspan(Bias, 1), {&dense, 1}});
+    std::array<const void *, Residual + 1> inputs{};
+    std::ranges::copy(buffers.inputs, inputs.begin());
+    inputs[Bias] = dense;
+    layer->run({{inputs.data(), buffers.inputs.size()}, buffers.outputs, buffers.scratch});
+  };
+  Selection chosen =
+      implement(layer->name.c_str(), std::move(body), biasAt + bias.byteRange().second);
+  chosen->repacking = layer->repacking;
+  return chosen;
 }
 
 struct Candidate {
@@ -36,12 +58,11 @@ struct Candidate {
 
 /// The fastest first.
 constexpr Candidate candidates[] = {
-    {selectPlanarConvolution, always},   {selectWinogradLayer, always},
-    {selectSlidingLayer, always},        {selectOneDnnLayer, suitsAmx},
-    {selectByteDepthwise, always},       {selectProductLayer, suitsOneProduct},
-    {selectOneDnnLayer, hasFloatGroups}, {selectFloatLayer, always},
+    {selectWithBiasCopy, hasSpreadBias}, {selectBytePlanes, always},
+    {selectFloatPlanes, always},         {selectWinogradLayer, always},
+    {selectSlidingLayer, always},        {selectOneDnnLayer, suitsOneDnn},
+    {selectByteDepthwise, always},       {selectDepthwiseLayer, always},
     {selectProductLayer, always},        {selectTwoStepLayer, always},
-    {selectOneDnnLayer, always},
 };
 
 } // namespace

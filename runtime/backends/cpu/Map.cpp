@@ -35,7 +35,7 @@ Selection selectMap(const Call &call) {
   if (isCopy(call))
     return selectCopy(call.inputs[0], call.outputs[0]);
   if (!computesInFloat(call))
-    return nullptr;
+    return selectIntegerMap(call);
   return implement("simd:map", [passes = planPasses(call)](const Buffers &buffers) {
     for (const Pass &pass : passes)
       pass.tiling.forEachTile([&] { return Interpreter(pass, buffers); });

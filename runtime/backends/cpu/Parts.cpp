@@ -50,6 +50,7 @@ public:
       : variants(std::move(chosen)), parts(std::move(allParts)),
         teams(std::min<int64_t>(mostTeams, std::ssize(parts))) {
     name = variants[0]->name;
+    usesOneDnn = variants[0]->usesOneDnn;
     repacking = variants[0]->repacking;
     for (const Selection &variant : variants)
       scratchEach = std::max(scratchEach, alignUp(variant->scratchBytes));
@@ -60,7 +61,7 @@ public:
 
   void run(const Buffers &buffers) const override {
     runTeams(teams, [&](int team) {
-      WorkerScope workers(1);
+      TargetScope alone(TargetScope::current().withWorkers(1));
       auto [first, end] = shareOf(std::ssize(parts), team, teams);
       for (const Part &part : std::span(parts).subspan(first, end - first))
         runPart(part, buffers, static_cast<std::byte *>(buffers.scratch) + team * scratchEach);
@@ -111,7 +112,7 @@ Selection selectInParts(const Call &call, const Cut &cut,
   if (parts.size() == 1)
     return select(call);
 
-  WorkerScope workers(1);
+  TargetScope alone(TargetScope::current().withWorkers(1));
   std::vector<Selection> variants;
   for (Call &piece : distinct) {
     bool isFirst = variants.empty();

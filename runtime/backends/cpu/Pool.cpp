@@ -125,9 +125,11 @@ Selection selectPool(const Call &call) {
   const Layout &input = call.inputs[0];
   if (!input.isContiguousAlong(1) || !call.outputs[0].isChannelsLast())
     return nullptr;
-  return input.type == ElementType::F32  ? poolAs<float>(call)
-         : input.type == ElementType::U8 ? poolAs<uint8_t>(call)
-                                         : nullptr;
+  if (Selection thin = selectThinPool(call))
+    return thin;
+  if (input.type == ElementType::U8)
+    return poolAs<uint8_t>(call);
+  return input.type == ElementType::F32 ? poolAs<float>(call) : nullptr;
 }
 
 } // namespace nncc::cpu

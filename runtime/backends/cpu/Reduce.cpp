@@ -55,7 +55,7 @@ struct Strip {
 std::optional<AxisSplit> splitOperands(const Call &call) {
   const Layout &input = call.inputs[0], &output = call.outputs[0];
   std::optional<AxisSplit> split = splitAround(input, call.axes());
-  if (input.type != ElementType::F32 || !output.isDense(input.order()))
+  if (!output.isDense(input.order()))
     return std::nullopt;
   return split;
 }
@@ -115,8 +115,10 @@ Selection alongAxes(const char *name, AxisSplit split, int64_t outLength, OnRow 
 Selection selectReduce(const Call &call) {
   std::optional<AxisSplit> split = splitOperands(call);
   Function combiner = functionAt(call.integer("combiner"));
-  if (!split || combiner == Function::Mul)
+  if (!split)
     return nullptr;
+  if (call.inputs[0].type != ElementType::F32 || combiner == Function::Mul)
+    return selectPlainReduce(call, *split);
   int64_t length = split->length;
   float factor = call.has("average") ? 1.0f / length : 1;
   return alongAxes(
@@ -179,33 +181,6 @@ Selection selectNormalize(const Call &call) {
           column = 1 / std::sqrt(column / length + epsilon);
         strip.applyToRows(Mul, strip.out, columns.data());
       });
-}
-
-Selection selectResample(const Call &call) {
-  std::optional<AxisSplit> split = splitAlongAxis(call);
-  if (!split)
-    return nullptr;
-  auto [outer, length, inner] = *split;
-  int64_t taps = call.integer("taps"), outLength = call.outputs[0].shape[call.axis()];
-  int64_t results = outer * outLength;
-  return implement("simd:resample",
-                   [=, sources = call.integers("sources"),
-                    weights = call.attribute("weights").floats](const Buffers &buffers) {
-                     parallelFor(results, inner * taps, [&](int64_t result, int64_t end) {
-                       std::array<const float *, 16> rows;
-                       for (; result < end; ++result) {
-                         const float *in = buffers.input() + result / outLength * length * inner;
-                         int64_t first = result % outLength * taps;
-                         for (int64_t tap = 0; tap < taps; tap += std::ssize(rows)) {
-                           size_t count = std::min(std::ssize(rows), taps - tap);
-                           for (size_t row = 0; row < count; ++row)
-                             rows[row] = in + sources[first + tap + row] * inner;
-                           simd::blendRows(buffers.output() + result * inner, {rows.data(), count},
-                                           &weights[first + tap], /*accumulate=*/tap > 0, inner);
-                         }
-                       }
-                     });
-                   });
 }
 
 } // namespace nncc::cpu

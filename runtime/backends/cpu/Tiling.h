@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backends/Workers.h"
+#include "runtime/backends/cpu/TypedRows.h"
 #include "runtime/backends/cpu/Vector.h"
 #include "runtime/core/Index.h"
 
@@ -54,17 +55,27 @@ public:
   Tile whole, full;
 };
 
+/// Between contiguous rows.
+template <typename To, typename From>
+void convertRow(To *out, const From *in, int64_t count) {
+  if constexpr (std::is_same_v<To, From>)
+    std::memmove(out, in, count * sizeof(To));
+  else if constexpr (requires { simd::convert(out, in, count); })
+    simd::convert(out, in, count);
+  else
+    simd::convertRow(simd::typeOf<To>(), out, simd::typeOf<From>(), in, count);
+}
+
 template <typename To, typename From>
 void moveRow(To *out, int64_t outStride, const From *in, int64_t inStride, int64_t count) {
-  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, float>)
-    if (outStride == 1)
-      return simd::gather(out, in, inStride, count);
-  if constexpr (requires { simd::convert(out, in, count); })
-    if (outStride == 1 && inStride == 1)
-      return simd::convert(out, in, count);
-  if constexpr (std::is_same_v<To, From>)
-    if (outStride == 1 && inStride == 1)
-      return static_cast<void>(std::memmove(out, in, count * sizeof(To)));
+  if (outStride == 1 && inStride == 1)
+    return convertRow(out, in, count);
+  if (outStride == 1 && inStride == 0) {
+    const To element = convert<To>(*in);
+    if constexpr (std::is_same_v<To, float>)
+      return simd::fill(out, element, count);
+    return simd::fillRow(out, &element, sizeof element, count);
+  }
   for (int64_t i = 0; i < count; ++i)
     out[i * outStride] = convert<To>(in[i * inStride]);
 }

@@ -84,7 +84,7 @@ Selection selectPart(const Call &call) {
                                                                : channelsLastOrder(rank));
   Call summing = headOf(call, sums);
   for (auto select :
-       {selectSlidingLayer, selectByteDepthwise, selectFloatLayer, selectProductLayer})
+       {selectSlidingLayer, selectByteDepthwise, selectDepthwiseLayer, selectProductLayer})
     if (Selection head = select(summing, LinearLayer(summing)))
       return std::make_unique<TwoSteps>(std::move(head), selectMap(tailOf(call, layer, sums)),
                                         sums);

@@ -82,9 +82,29 @@ void largestOfRows(uint8_t *out, std::span<const uint8_t *const> rows, int64_t c
 }
 
 HWY_INLINE Floats combine(Function combiner, Floats a, Floats b) {
-  return combiner == Function::Add   ? a + b
-         : combiner == Function::Max ? maximum(a, b)
-                                     : minimum(a, b);
+  if (combiner == Function::Add)
+    return a + b;
+  return combiner == Function::Max ? maximum(a, b) : minimum(a, b);
+}
+
+/// Several vectors at a time, so that none waits for the one before it.
+constexpr int chains = 4;
+
+template <Function combiner>
+float reduceBy(const float *x, int64_t count) {
+  const float neutral = combiner == Function::Add ? 0 : *x;
+  Floats totals[chains] = {splat(neutral), splat(neutral), splat(neutral), splat(neutral)};
+  for (; count >= chains * lanes; count -= chains * lanes, x += chains * lanes)
+#pragma GCC unroll chains
+    for (int i = 0; i < chains; ++i)
+      totals[i] = combine(combiner, totals[i], hn::LoadU(d, x + i * lanes));
+  Floats total = combine(combiner, combine(combiner, totals[0], totals[1]),
+                         combine(combiner, totals[2], totals[3]));
+  forEachVector(count,
+                [&](auto at) HWY_ATTR { total = combine(combiner, total, at.load(x, neutral)); });
+  if (combiner == Function::Add || !hn::AllFalse(d, hn::IsNaN(total)))
+    return hn::ReduceSum(d, total);
+  return combiner == Function::Max ? hn::ReduceMax(d, total) : hn::ReduceMin(d, total);
 }
 
 float reduce(Function combiner, const float *x, int64_t count) {
@@ -92,13 +112,10 @@ float reduce(Function combiner, const float *x, int64_t count) {
   if (constexpr int64_t longest = 4096; count > longest)
     return nncc::apply(combiner, reduce(combiner, x, count / 2),
                        reduce(combiner, x + count / 2, count - count / 2));
-  float neutral = combiner == Function::Add ? 0 : *x;
-  Floats total = splat(neutral);
-  forEachVector(count,
-                [&](auto at) HWY_ATTR { total = combine(combiner, total, at.load(x, neutral)); });
-  if (combiner == Function::Add || !hn::AllFalse(d, hn::IsNaN(total)))
-    return hn::ReduceSum(d, total);
-  return combiner == Function::Max ? hn::ReduceMax(d, total) : hn::ReduceMin(d, total);
+  if (combiner == Function::Add)
+    return reduceBy<Function::Add>(x, count);
+  return combiner == Function::Max ? reduceBy<Function::Max>(x, count)
+                                   : reduceBy<Function::Min>(x, count);
 }
 
 void combineRows(Function combiner, float *out, std::span<const float *const> rows, int64_t count) {
@@ -112,11 +129,26 @@ void combineRows(Function combiner, float *out, std::span<const float *const> ro
 
 void blendRows(float *out, std::span<const float *const> rows, const float *weights,
                bool accumulate, int64_t count) {
-  forEachVector(count, [=](auto at) HWY_ATTR {
-    Floats total = accumulate ? at.load(out) : splat(0);
+  int64_t done = 0;
+  for (; done + chains * lanes <= count; done += chains * lanes) {
+    Floats totals[chains];
+#pragma GCC unroll chains
+    for (int i = 0; i < chains; ++i)
+      totals[i] = accumulate ? hn::LoadU(d, out + done + i * lanes) : splat(0);
     for (size_t row = 0; row < rows.size(); ++row)
-      total = hn::MulAdd(at.load(rows[row]), splat(weights[row]), total);
-    at.store(total, out);
+#pragma GCC unroll chains
+      for (int i = 0; i < chains; ++i)
+        totals[i] =
+            hn::MulAdd(hn::LoadU(d, rows[row] + done + i * lanes), splat(weights[row]), totals[i]);
+#pragma GCC unroll chains
+    for (int i = 0; i < chains; ++i)
+      hn::StoreU(totals[i], d, out + done + i * lanes);
+  }
+  forEachVector(count - done, [=](auto at) HWY_ATTR {
+    Floats total = accumulate ? at.load(out + done) : splat(0);
+    for (size_t row = 0; row < rows.size(); ++row)
+      total = hn::MulAdd(at.load(rows[row] + done), splat(weights[row]), total);
+    at.store(total, out + done);
   });
 }
 

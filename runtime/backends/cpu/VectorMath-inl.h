@@ -8,6 +8,7 @@
 #define NNCC_VECTOR_MATH_INL_H
 #endif
 
+#include <cmath>
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
@@ -70,6 +71,30 @@ HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / (splat(1) + exponential(
 
 HWY_INLINE Floats hyperbolicTangent(Floats x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, hn::Min(hn::Max(x, splat(-20)), splat(20))));
+}
+
+/// `fast(x)`, unless some angle is too large for Highway to reduce.
+HWY_INLINE Floats ofAngle(Floats x, auto fast, float (*exact)(float)) {
+  const auto isModest = hn::Abs(x) < splat(30000);
+  if (HWY_LIKELY(hn::AllTrue(d, isModest)))
+    return fast(x);
+  HWY_ALIGN float angles[hn::MaxLanes(d)], values[hn::MaxLanes(d)];
+  hn::Store(x, d, angles);
+  for (size_t lane = 0; lane < hn::MaxLanes(d); ++lane)
+    values[lane] = exact(angles[lane]);
+  // A value must not depend on its neighbours.
+  return hn::IfThenElse(isModest, fast(x), hn::Load(d, values));
+}
+HWY_INLINE Floats sine(Floats x) {
+  return ofAngle(x, [](Floats angle) HWY_ATTR { return hn::Sin(d, angle); }, ::sinf);
+}
+HWY_INLINE Floats cosine(Floats x) {
+  return ofAngle(x, [](Floats angle) HWY_ATTR { return hn::Cos(d, angle); }, ::cosf);
+}
+
+HWY_INLINE Floats arcTangent(Floats x) {
+  return hn::IfThenElse(hn::IsNaN(x), x,
+                        hn::Atan(d, hn::Min(hn::Max(x, splat(-1e30f)), splat(1e30f))));
 }
 
 /// Rounds to `digits` significant bits, with ties to the even one.

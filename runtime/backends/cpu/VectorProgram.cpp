@@ -52,6 +52,9 @@ HWY_INLINE bool visitLongFormula(Function function, auto visitor) {
     FORMULA(Exp, exponential(x));
     FORMULA(Log, logarithm(x));
     FORMULA(Erf, errorFunction(x));
+    FORMULA(Sin, sine(x));
+    FORMULA(Cos, cosine(x));
+    FORMULA(Atan, arcTangent(x));
     FORMULA(Tanh, hyperbolicTangent(x));
     FORMULA(Sigmoid, sigmoid(x));
     FORMULA(Softplus, atLeast(x, splat(0)) + hn::Log1p(d, exponential(hn::Neg(hn::Abs(x)))));

@@ -2,29 +2,35 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <dlfcn.h>
 #include <fstream>
 #include <thread>
 #include <vector>
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
 namespace nncc {
+
+/// Under `OMP_PROC_BIND`, merely loading OpenMP pins a host's first thread to one of its places.
+static void addPlacesOfOpenMp(cpu_set_t &cpus) {
+  void *library = dlopen("libgomp.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (!library)
+    return;
+  auto countPlaces = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_num_places"));
+  auto countCpus = reinterpret_cast<int (*)(int)>(dlsym(library, "omp_get_place_num_procs"));
+  auto listCpus = reinterpret_cast<void (*)(int, int *)>(dlsym(library, "omp_get_place_proc_ids"));
+  for (int place = 0; countPlaces && place < countPlaces(); ++place) {
+    std::vector<int> numbers(countCpus(place));
+    listCpus(place, numbers.data());
+    for (int number : numbers)
+      CPU_SET(number, &cpus);
+  }
+  dlclose(library);
+}
 
 std::optional<cpu_set_t> allowedCpus() {
   cpu_set_t cpus;
   if (sched_getaffinity(0, sizeof cpus, &cpus) != 0)
     return std::nullopt;
-#ifdef _OPENMP
-  // Under `OMP_PROC_BIND`, merely loading OpenMP pins the first thread to one of its places.
-  for (int place = 0; place < omp_get_num_places(); ++place) {
-    std::vector<int> numbers(omp_get_place_num_procs(place));
-    omp_get_place_proc_ids(place, numbers.data());
-    for (int number : numbers)
-      CPU_SET(number, &cpus);
-  }
-#endif
+  addPlacesOfOpenMp(cpus);
   return cpus;
 }
 

@@ -15,13 +15,13 @@
 // CHECK-NEXT:    %[[Y:.+]] = nn.map <sin(x0)> %[[C]] :
 // CHECK-NEXT:    return %[[Y]]
 func.func @channels_last_between_layers(%x: !x, %w: !w, %b: !b) -> !x {
-  %0 = nn.conv %x, %w, %b {strides = array<i64: 1>, dilations = array<i64: 1>,
-                           pads = array<i64: 0, 0>, groups = 1} : (!x, !w, !b) -> !x
+  %0 = nn.conv %x, %w, %b {strides = array<i64: 2>, dilations = array<i64: 1>,
+                           pads = array<i64: 1, 1>, groups = 1} : (!x, !w, !b) -> !x
   %1 = nn.map <exp(x0)> %0 : (!x) -> !x
-  %2 = nn.max_pool %1 {kernel = array<i64: 3>, strides = array<i64: 1>, dilations = array<i64: 1>,
+  %2 = nn.max_pool %1 {kernel = array<i64: 3>, strides = array<i64: 2>, dilations = array<i64: 1>,
                        pads = array<i64: 1, 1>} : (!x) -> !x
-  %3 = nn.conv %2, %w, %b, %x {strides = array<i64: 1>, dilations = array<i64: 1>,
-                               pads = array<i64: 0, 0>, groups = 1} : (!x, !w, !b, !x) -> !x
+  %3 = nn.conv %2, %w, %b, %x {strides = array<i64: 2>, dilations = array<i64: 1>,
+                               pads = array<i64: 1, 1>, groups = 1} : (!x, !w, !b, !x) -> !x
   %4 = nn.map <sin(x0)> %3 : (!x) -> !x
   return %4 : !x
 }
@@ -31,8 +31,8 @@ func.func @channels_last_between_layers(%x: !x, %w: !w, %b: !b) -> !x {
 // CHECK-NEXT:    nn.conv %[[E]],
 func.func @producer_writes_what_its_reader_needs(%x: !x, %w: !w, %b: !b) -> !x {
   %0 = nn.map <exp(x0)> %x : (!x) -> !x
-  %1 = nn.conv %0, %w, %b {strides = array<i64: 1>, dilations = array<i64: 1>,
-                           pads = array<i64: 0, 0>, groups = 1} : (!x, !w, !b) -> !x
+  %1 = nn.conv %0, %w, %b {strides = array<i64: 2>, dilations = array<i64: 1>,
+                           pads = array<i64: 1, 1>, groups = 1} : (!x, !w, !b) -> !x
   return %1 : !x
 }
 
@@ -44,8 +44,8 @@ func.func @producer_writes_what_its_reader_needs(%x: !x, %w: !w, %b: !b) -> !x {
 func.func @channels_last_model_needs_no_copy(%x: tensor<1x3x2xf32>, %w: !w, %b: !b)
     -> tensor<1x3x2xf32> {
   %0 = nn.transpose %x {permutation = array<i64: 0, 2, 1>} : (tensor<1x3x2xf32>) -> !x
-  %1 = nn.conv %0, %w, %b {strides = array<i64: 1>, dilations = array<i64: 1>,
-                           pads = array<i64: 0, 0>, groups = 1} : (!x, !w, !b) -> !x
+  %1 = nn.conv %0, %w, %b {strides = array<i64: 2>, dilations = array<i64: 1>,
+                           pads = array<i64: 1, 1>, groups = 1} : (!x, !w, !b) -> !x
   %2 = nn.transpose %1 {permutation = array<i64: 0, 2, 1>} : (!x) -> tensor<1x3x2xf32>
   return %2 : tensor<1x3x2xf32>
 }
@@ -73,8 +73,8 @@ func.func @row_major_network_stays(%x: !x) -> tensor<1x6xf32> {
 func.func @dense_reads_an_image_as_it_lies(%x: !x, %w: !w, %b: !b, %bias: tensor<1xf32>)
     -> tensor<1x1xf32> {
   %m = nn.constant dense<[[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]]> : !flat
-  %0 = nn.conv %x, %w, %b {strides = array<i64: 1>, dilations = array<i64: 1>,
-                           pads = array<i64: 0, 0>, groups = 1} : (!x, !w, !b) -> !x
+  %0 = nn.conv %x, %w, %b {strides = array<i64: 2>, dilations = array<i64: 1>,
+                           pads = array<i64: 1, 1>, groups = 1} : (!x, !w, !b) -> !x
   %1 = nn.reshape %0 : (!x) -> !flat
   %2 = nn.dense %1, %m, %bias : (!flat, !flat, tensor<1xf32>) -> tensor<1x1xf32>
   return %2 : tensor<1x1xf32>
@@ -89,8 +89,8 @@ func.func @dense_reads_an_image_as_it_lies(%x: !x, %w: !w, %b: !b, %bias: tensor
 func.func @parameter_is_not_permuted(%x: !x, %w: !w, %b: !b, %bias: tensor<1xf32>)
     -> tensor<1x1xf32> {
   %m = nn.parameter "m" : !flat
-  %0 = nn.conv %x, %w, %b {strides = array<i64: 1>, dilations = array<i64: 1>,
-                           pads = array<i64: 0, 0>, groups = 1} : (!x, !w, !b) -> !x
+  %0 = nn.conv %x, %w, %b {strides = array<i64: 2>, dilations = array<i64: 1>,
+                           pads = array<i64: 1, 1>, groups = 1} : (!x, !w, !b) -> !x
   %1 = nn.reshape %0 : (!x) -> !flat
   %2 = nn.dense %1, %m, %bias : (!flat, !flat, tensor<1xf32>) -> tensor<1x1xf32>
   return %2 : tensor<1x1xf32>

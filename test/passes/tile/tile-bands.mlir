@@ -8,10 +8,12 @@
 // The sines never exist whole: the arena holds three rows of them, and one of maxima.
 // CHECK-LABEL: func @keeps_a_halo
 // CHECK-SAME:    plan.arena_bytes = 16256
-// CHECK-NEXT:    plan.call "bands" {axes = array<i64: 2, 2, 2>, lanes = 1 : i64, {{.+}}rows = 1 : i64,
+// CHECK-NEXT:    plan.call "bands" {lanes = 1 : i64, {{.+}}rows = 1 : i64}
 // CHECK-NEXT:    ^bb0(%[[X:[^:]+]]:
 // CHECK-NEXT:      %[[A:.+]] = plan.call "map" {{.+}}(%[[X]])
 // CHECK-NEXT:      %[[B:.+]] = plan.call "max_pool" {{.+}}(%[[A]])
+// CHECK:           plan.band "map" {{.+}}(%[[X]], %[[A]]) {{.+}}in_scratch = array<i1: false, true>
+// CHECK:           plan.band "max_pool" {{.+}}(%[[A]], %[[B]]) {{.+}}turns = 254
 func.func @keeps_a_halo(%x: !image) -> !plan.buffer<1x16x254x62xf32> {
   %a = plan.call "map" {program = #sin}(%x) : (!image) -> !image
   %b = plan.call "max_pool" {kernel = array<i64: 3, 3>, strides = array<i64: 1, 1>,

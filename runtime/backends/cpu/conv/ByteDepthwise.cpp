@@ -126,8 +126,7 @@ Selection selectByteDepthwise(const Call &call, const LinearLayer &layer) {
     });
   };
   Selection chosen = implement("simd:int8_depthwise_conv", std::move(body));
-  if (call.inputs[Weight].packing != packing)
-    chosen->repacking = packing;
+  chosen->repacking = repackingTo(packing, call);
   return chosen;
 }
 

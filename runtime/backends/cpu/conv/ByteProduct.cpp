@@ -1,7 +1,6 @@
 // Three ways to sum products of bytes. All are exact, so they give the same bits.
 
 #include "runtime/backends/cpu/Dispatch.h"
-#include "runtime/backends/cpu/Isa.h"
 #include "runtime/backends/cpu/conv/Product.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -73,8 +72,7 @@ struct VnniTerms : PlainTerms {
 
 void multiplyBytes(const Product &product) {
 #if HWY_TARGET <= HWY_AVX2
-  static const bool usesVnni = hasVnni(currentIsa());
-  if (usesVnni)
+  if (hasVnni(targetIsa()))
     return Multiplier<VnniTerms>::run(product);
   if (product.hasNarrowWeights)
     return Multiplier<PairedTerms>::run(product);

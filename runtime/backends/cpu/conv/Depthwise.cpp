@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/conv/Depthwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/backends/cpu/conv/Lanes-inl.h"
+#include "runtime/backends/cpu/conv/Arithmetic-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
@@ -23,12 +23,9 @@ struct Strip {
   static constexpr int taps = width;
 
   HWY_INLINE bool has(int pixel) const { return !isPartial || pixel < pixels; }
-  HWY_INLINE Floats load(const float *from) const {
-    return loadUpTo(from, isPartial ? channels : lanes);
-  }
-  HWY_INLINE void store(Floats value, float *to) const {
-    storeUpTo(value, to, isPartial ? channels : lanes);
-  }
+  HWY_INLINE int64_t count() const { return isPartial ? channels : lanes; }
+  HWY_INLINE Floats load(const float *from) const { return loadUpTo(from, count()); }
+  HWY_INLINE void store(Floats value, float *to) const { storeUpTo(value, to, count()); }
 
   /// Calls `visitor(pixel, tap, input)` for `width` taps from `firstTap` on, in one `row` of the
   /// input.
@@ -38,10 +35,11 @@ struct Strip {
     UNROLLED for (int column = 0; column < (stripPixels - 1) * stride + width; ++column) {
       if (!isPartial || static_cast<uint64_t>(source) < static_cast<uint64_t>(end)) {
         Floats input = load(row + offset);
-        UNROLLED for (int tap = 0; tap < width;
-                      ++tap) if (int at = column - tap;
-                                 at >= 0 && at % stride == 0 && at / stride < stripPixels)
+        UNROLLED for (int tap = 0; tap < width; ++tap) {
+          const int at = column - tap;
+          if (at >= 0 && at % stride == 0 && at / stride < stripPixels)
             visitor(at / stride, tap, input);
+        }
       }
       source += spacing;
       offset += step;
@@ -57,8 +55,8 @@ struct Strip {
 class InputRows {
 public:
   InputRows(const Sweep &sweep, const Sweep::Position &position)
-      : sweep(sweep), depths(tapsInside(sweep.axes[Depth], position[Depth])),
-        heights(tapsInside(sweep.axes[Height], position[Height])) {
+      : sweep(sweep), depths(sweep.axes[Depth].tapsInside(position[Depth])),
+        heights(sweep.axes[Height].tapsInside(position[Height])) {
     for (auto axis : {Batch, Depth, Height})
       corner += sweep.axes[axis].source(position[axis], 0) * sweep.axes[axis].inputStep;
   }
@@ -81,15 +79,6 @@ public:
   }
 
 private:
-  static Range tapsInside(const Axis &axis, int64_t output) {
-    Range taps{0, axis.taps};
-    while (taps.size() > 0 && !axis.holds(axis.source(output, taps.begin)))
-      ++taps.begin;
-    while (taps.size() > 0 && !axis.holds(axis.source(output, taps.end - 1)))
-      --taps.end;
-    return taps;
-  }
-
   const Sweep &sweep;
   Range depths, heights;
   int64_t corner = 0;
@@ -152,11 +141,18 @@ void forEachStrip(const Sweep &sweep, Range rows, int64_t channels, const auto &
   auto is = [&](int64_t taps, int64_t stride) {
     return axis.taps == taps && axis.stride == stride && axis.dilation == 1;
   };
-  is(3, 1)   ? forEachStripOf<3, 1>(sweep, rows, channels, visitor)
-  : is(3, 2) ? forEachStripOf<3, 2>(sweep, rows, channels, visitor)
-  : is(5, 1) ? forEachStripOf<5, 1>(sweep, rows, channels, visitor)
-  : is(5, 2) ? forEachStripOf<5, 2>(sweep, rows, channels, visitor)
-             : forEachStripOf<1, 1>(sweep, rows, channels, visitor);
+  if (is(3, 1))
+    forEachStripOf<3, 1>(sweep, rows, channels, visitor);
+  else if (is(3, 2))
+    forEachStripOf<3, 2>(sweep, rows, channels, visitor);
+  else if (is(5, 1))
+    forEachStripOf<5, 1>(sweep, rows, channels, visitor);
+  else if (is(5, 2))
+    forEachStripOf<5, 2>(sweep, rows, channels, visitor);
+  else if (is(7, 1))
+    forEachStripOf<7, 1>(sweep, rows, channels, visitor);
+  else
+    forEachStripOf<1, 1>(sweep, rows, channels, visitor);
 }
 
 struct Forward {
@@ -165,7 +161,7 @@ struct Forward {
                              int64_t place) const {
     const Axis &axis = strip.axis;
     Floats sums[stripPixels];
-    Floats bias = epilogue.bias ? strip.load(epilogue.bias + channel) : hn::Zero(d);
+    Floats bias = strip.load(finish.shifts + channel);
     UNROLLED for (Floats &sum : sums) sum = bias;
     inputs.forEach([&](int64_t offset, int64_t number) HWY_ATTR {
       for (int64_t first = 0; first < axis.taps; first += S::taps) {
@@ -178,25 +174,23 @@ struct Forward {
                              });
       }
     });
-    if (epilogue.addend)
-      UNROLLED for (int pixel = 0; pixel < stripPixels; ++pixel) if (strip.has(pixel))
-          sums[pixel] += strip.load(epilogue.addend + place + pixel * axis.outputStep);
-    if (epilogue.clamps())
-      UNROLLED for (Floats &sum : sums) sum =
-          clamp(sum, splat(epilogue.activation->low()), splat(epilogue.activation->high()));
-    UNROLLED for (int pixel = 0; pixel < stripPixels; ++pixel) if (strip.has(pixel))
-        strip.store(sums[pixel], epilogue.output + place + pixel * axis.outputStep);
-    if (epilogue.needsPass() && channel + lanes >= channels)
-      for (int pixel = 0; pixel < strip.pixels; ++pixel)
-        epilogue.activation->applyTo(epilogue.output + place - channel + pixel * axis.outputStep,
-                                     channels);
+    complete</*isInteger=*/false>(finish, [&](auto visitor) HWY_ATTR {
+      UNROLLED for (int pixel = 0; pixel < stripPixels; ++pixel) {
+        if (strip.has(pixel))
+          visitor(sums[pixel], place + pixel * axis.outputStep, strip.count());
+      }
+    });
+    if (activation.needsPass() && channel + lanes >= channels)
+      activation.applyToRows(output() + place - channel, strip.pixels, axis.outputStep,
+                             {0, channels});
   }
-  const float *output() const { return epilogue.output; }
+  float *output() const { return static_cast<float *>(finish.output); }
 
   int64_t channels;
   const float *input;
   Rows<const float> weights;
-  Epilogue epilogue;
+  Finish finish;
+  const Activation &activation;
 };
 
 struct Backward {
@@ -228,8 +222,9 @@ struct Backward {
 };
 
 void convolveDepthwise(const Sweep &sweep, Range rows, int64_t channels, const float *input,
-                       Rows<const float> weights, const Epilogue &epilogue) {
-  forEachStrip(sweep, rows, channels, Forward{channels, input, weights, epilogue});
+                       Rows<const float> weights, const Finish &finish,
+                       const Activation &activation) {
+  forEachStrip(sweep, rows, channels, Forward{channels, input, weights, finish, activation});
 }
 
 void addDepthwiseGradient(const Sweep &sweep, Range rows, int64_t channels, const float *input,
@@ -244,8 +239,9 @@ HWY_AFTER_NAMESPACE();
 namespace nncc::cpu::conv {
 
 void convolveDepthwise(const Sweep &sweep, Range rows, int64_t channels, const float *input,
-                       Rows<const float> weights, const Epilogue &epilogue) {
-  DISPATCH(convolveDepthwise, sweep, rows, channels, input, weights, epilogue);
+                       Rows<const float> weights, const Finish &finish,
+                       const Activation &activation) {
+  DISPATCH(convolveDepthwise, sweep, rows, channels, input, weights, finish, activation);
 }
 void addDepthwiseGradient(const Sweep &sweep, Range rows, int64_t channels, const float *input,
                           const float *gradient, Rows<float> sums) {

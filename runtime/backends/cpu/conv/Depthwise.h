@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/backends/cpu/conv/Epilogue.h"
+#include "runtime/backends/cpu/conv/Finish.h"
 #include "runtime/backends/cpu/conv/Pack.h"
 
 /// Convolutions with one filter for each channel, whose weights are taps x channels. Channels lie
@@ -20,7 +20,8 @@ inline Packing depthwisePacking(const LinearLayer &layer) {
 }
 
 void convolveDepthwise(const Sweep &sweep, Range rows, int64_t channels, const float *input,
-                       Rows<const float> weights, const Epilogue &epilogue);
+                       Rows<const float> weights, const Finish &finish,
+                       const Activation &activation);
 
 /// Adds to `sums` the products of `gradient`, which is the sweep's output, with what each tap
 /// reads.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/backends/cpu/conv/Epilogue.h"
+#include "runtime/backends/cpu/conv/Activation.h"
 #include "runtime/kernels/Linear.h"
 
 #include <cmath>
@@ -27,6 +27,20 @@ struct Finish {
     bound.multipliers = shiftsAt > 0 ? buffers.input(LinearLayer::Bias) : nullptr;
     bound.shifts = buffers.input(LinearLayer::Bias) + shiftsAt;
     return bound;
+  }
+
+  /// For one of several parts of a float sum, whose total so far waits in `output`.
+  Finish ofPart(bool isFirst, bool isLast) const {
+    Finish part = *this;
+    if (!isFirst) {
+      part.shifts = nullptr;
+      part.residual = output;
+    }
+    if (!isLast) {
+      part.low = -INFINITY;
+      part.high = INFINITY;
+    }
+    return part;
   }
 
   void *output = nullptr;

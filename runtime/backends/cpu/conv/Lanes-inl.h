@@ -9,7 +9,6 @@
 #endif
 
 #include "runtime/backends/cpu/VectorMath-inl.h"
-#include "runtime/backends/cpu/conv/Epilogue.h"
 
 /// An array of vectors stays in registers only if every loop over it is unrolled.
 #define UNROLLED _Pragma("GCC unroll 32")

@@ -1,7 +1,7 @@
 #include "runtime/backends/cpu/conv/Pack.h"
 
 #include "runtime/backends/cpu/Dispatch.h"
-#include "runtime/backends/cpu/conv/Tile.h"
+#include "runtime/backends/cpu/conv/Product.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/conv/Pack.cpp"
@@ -97,9 +97,18 @@ namespace nncc::cpu::conv {
 
 int64_t blockWidthOf(const Layout &weight, int64_t filters) {
   if (weight.packing && !weight.packing->blockSizes.empty())
-    if (int64_t width = weight.packing->blockSizes[0]; tileShapeFor(width).columns == width)
+    if (int64_t width = weight.packing->blockSizes[0]; suitsTarget(width))
       return width;
-  return tileShapeFor(filters).columns;
+  return blockWidthFor(filters);
+}
+
+Shape tapOffsetsOf(const Layout &weight) {
+  const Layout kernel{.shape = {weight.shape.begin() + 2, weight.shape.end()},
+                      .strides = {weight.strides.begin() + 2, weight.strides.end()},
+                      .packing = {}};
+  Shape offsets;
+  forEachIndex(kernel.shape, [&](Dims tap) { offsets.push_back(kernel.offsetOf(tap)); });
+  return offsets;
 }
 
 void packFilters(const Filters &filters, float *packed, int64_t width) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backends/cpu/conv/Sweep.h"
+#include "runtime/core/Copy.h"
 
 namespace nncc::cpu::conv {
 
@@ -8,6 +9,12 @@ namespace nncc::cpu::conv {
 inline bool isPackable(const Call &call) {
   const Layout &weight = call.inputs[LinearLayer::Weight];
   return weight.packing || (call.constantWeight && weight.isRowMajor());
+}
+
+/// `wanted`, unless the layer's weight is stored so already.
+inline std::optional<Packing> repackingTo(const Packing &wanted, const Call &call) {
+  const std::optional<Packing> &stored = call.inputs[LinearLayer::Weight].packing;
+  return stored && arrangeAlike(*stored, wanted) ? std::nullopt : std::optional(wanted);
 }
 
 /// How many filters make a block. A weight that was packed for an older machine keeps its width, if
@@ -21,6 +28,9 @@ struct Filters {
   /// Where each tap lies.
   Dims taps;
 };
+
+/// Where each tap of a weight that is not packed lies, from the first.
+Shape tapOffsetsOf(const Layout &weight);
 
 /// Writes `filters` as taps x channels x `width`. Zeros complete the last vector of filters, and
 /// `width` must leave room for them.

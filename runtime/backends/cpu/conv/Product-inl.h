@@ -29,19 +29,14 @@ template <typename Terms>
 class Multiplier {
 public:
   static void run(const Product &product) {
-    static constexpr auto table =
-        tableOf(std::make_integer_sequence<int, mostVectors * mostRows>());
-    int64_t vectors = ceilDiv(product.filters.size(), lanes);
-    // Tiles differ by at most a row, so that none is too short to keep the multipliers busy.
-    int64_t tiles = ceilDiv(product.pixels, rowsFor(vectors)), rows = product.pixels / tiles,
-            taller = product.pixels % tiles;
-    int64_t steps = std::max<int64_t>(tiles * product.depth * std::ssize(product.segments), 1);
-    Cursor cursor{product.input, product.column, product.place + product.filters.begin,
-                  product.upcoming.empty() ? product.weights : product.upcoming.data(),
-                  std::min<int64_t>(ceilDiv(product.upcoming.size(), steps), alignment)};
-    if (taller > 0)
-      table[(vectors - 1) * mostRows + rows](product, cursor, taller);
-    table[(vectors - 1) * mostRows + rows - 1](product, cursor, tiles - taller);
+    if (product.filters.size() <= widestTile)
+      return runNarrow(product);
+    forEachPart(product.filters, widestTile, [&](Range filters) HWY_ATTR {
+      Product part = product;
+      part.filters = filters;
+      part.weights += (filters.begin - product.filters.begin) * Product::wordBytes;
+      runNarrow(part);
+    });
   }
 
 private:
@@ -49,11 +44,11 @@ private:
   static constexpr hn::ScalableTag<Word> words{};
   using Words = hn::Vec<decltype(words)>;
   static constexpr bool isInteger = std::is_integral_v<Word>;
-  static constexpr int mostRows = 8;
+  static constexpr int mostRows = 8, widestTile = mostVectors * lanes;
 
+  /// What passes from one tile to the next.
   struct Cursor {
-    const std::byte *input;
-    int64_t column, place;
+    const Product::Row *rows;
     const std::byte *upcoming;
     int64_t fetchStep;
   };
@@ -68,26 +63,38 @@ private:
                                shapes / mostRows + 1>...};
   }
 
+  static void runNarrow(const Product &product) {
+    static constexpr auto table =
+        tableOf(std::make_integer_sequence<int, mostVectors * mostRows>());
+    const int64_t vectors = ceilDiv(product.filters.size(), lanes),
+                  count = std::ssize(product.rows);
+    // Tiles differ by at most a row, so that none is too short to keep the multipliers busy.
+    const int64_t tiles = ceilDiv(count, rowsFor(vectors)), rows = count / tiles,
+                  taller = count % tiles;
+    const int64_t steps = std::max<int64_t>(tiles * product.depth, 1);
+    Cursor cursor{product.rows.data(),
+                  product.upcoming.empty() ? product.weights : product.upcoming.data(),
+                  std::min<int64_t>(ceilDiv(product.upcoming.size(), steps), alignment)};
+    if (taller > 0)
+      table[(vectors - 1) * mostRows + rows](product, cursor, taller);
+    table[(vectors - 1) * mostRows + rows - 1](product, cursor, tiles - taller);
+  }
+
   template <int rows, int vectors>
   static HWY_INLINE void accumulate(Words (&sums)[rows][vectors], const Product &product,
-                                    Cursor &cursor) {
+                                    Cursor cursor) {
     const std::byte *windows[rows];
-    UNROLLED for (const std::byte *&window : windows) {
-      window = std::exchange(cursor.input, cursor.input + product.pixelStep);
-      if (HWY_UNLIKELY(++cursor.column == product.width)) {
-        cursor.input += product.rowStep - product.width * product.pixelStep;
-        cursor.column = 0;
-      }
-    }
-    const int64_t length = product.depth * Product::wordBytes, blockWidth = product.blockWidth;
-    for (auto [at, weightsAt] : product.segments) {
-      const auto *weights = reinterpret_cast<const Word *>(product.weights + weightsAt);
-      const int64_t end = at + length;
+    UNROLLED for (int r = 0; r < rows; ++r) windows[r] = product.input + cursor.rows[r].input;
+    const int64_t blockWidth = product.blockWidth, depthStep = product.depthStep;
+    for (auto [at, tap] : product.segments) {
+      const auto *weights = reinterpret_cast<const Word *>(product.weights + tap * product.tapStep);
+      const Word *end = weights + product.depth * blockWidth;
+      const std::byte *upcoming = cursor.upcoming + tap * product.tapStep;
       do {
         decltype(Terms::asWeight(Words())) weight[vectors];
         UNROLLED for (int v = 0; v < vectors; ++v) weight[v] =
             Terms::asWeight(hn::LoadU(words, weights + v * lanes));
-        __builtin_prefetch(cursor.upcoming, 0, 2);
+        __builtin_prefetch(upcoming, 0, 2);
         UNROLLED for (int r = 0; r < rows; ++r) {
           Word word;
           std::memcpy(&word, windows[r] + at, sizeof word);
@@ -95,16 +102,27 @@ private:
           UNROLLED for (int v = 0; v < vectors; ++v) sums[r][v] =
               Terms::multiplyAdd(input, weight[v], sums[r][v]);
         }
+        at += depthStep;
+        upcoming += cursor.fetchStep;
         weights += blockWidth;
-        cursor.upcoming += cursor.fetchStep;
-      } while ((at += Product::wordBytes) != end);
+      } while (weights != end);
+    }
+  }
+
+  /// The processor does not foresee writes to a few columns of many rows.
+  template <int rows, int vectors>
+  static HWY_INLINE void prefetchResults(float *first, const Product::Row *some) {
+    constexpr int cacheLine = alignment / sizeof(float);
+    UNROLLED for (int r = 0; r < rows; ++r) {
+      UNROLLED for (int end = vectors * lanes; end > 0; end -= cacheLine)
+          __builtin_prefetch(first + some[r].place + end - 1);
     }
   }
 
   template <int rows, int vectors>
   static HWY_FLATTEN void runTiles(const Product &product, Cursor &shared, int64_t tiles) {
     const Finish finish = product.finish;
-    const int64_t placeStep = product.placeStep;
+    const int64_t first = product.place + product.filters.begin;
     auto widthOf = [last = product.filters.size() - (vectors - 1) * lanes](int v) {
       return v + 1 < vectors ? lanes : last;
     };
@@ -114,7 +132,7 @@ private:
       shifts[v] = shiftsOf(finish, product.filters.begin + v * lanes, widthOf(v));
     }
     Cursor cursor = shared;
-    for (; tiles > 0; --tiles, cursor.place += rows * placeStep) {
+    for (; tiles > 0; --tiles) {
       Words sums[rows][vectors];
       Floats values[rows][vectors];
       UNROLLED for (int r = 0; r < rows; ++r) UNROLLED for (int v = 0; v < vectors; ++v) {
@@ -123,6 +141,8 @@ private:
         else
           sums[r][v] = shifts[v];
       }
+      if constexpr (!isInteger)
+        prefetchResults<rows, vectors>(static_cast<float *>(finish.output) + first, cursor.rows);
       accumulate(sums, product, cursor);
       UNROLLED for (int r = 0; r < rows; ++r) UNROLLED for (int v = 0; v < vectors; ++v) {
         if constexpr (isInteger)
@@ -130,10 +150,14 @@ private:
         else
           values[r][v] = sums[r][v];
       }
+      int64_t places[rows];
+      UNROLLED for (int r = 0; r < rows; ++r) places[r] = first + cursor.rows[r].place;
       complete<isInteger>(finish, [&](auto visitor) HWY_ATTR {
         UNROLLED for (int r = 0; r < rows; ++r) UNROLLED for (int v = 0; v < vectors; ++v)
-            visitor(values[r][v], cursor.place + r * placeStep + v * lanes, widthOf(v));
+            visitor(values[r][v], places[r] + v * lanes, widthOf(v));
       });
+      cursor.rows += rows;
+      cursor.upcoming += product.depth * cursor.fetchStep;
     }
     shared = cursor;
   }

@@ -1,44 +1,55 @@
 #pragma once
 
 #include "runtime/backends/cpu/conv/Finish.h"
-#include "runtime/backends/cpu/conv/Sweep.h"
 
 namespace nncc::cpu::conv {
 
-/// A matrix product whose rows are the windows of an image that has no padding. It works on words
-/// of four bytes: a float, or four channels in int8. Steps and offsets count bytes.
+/// The one matrix product under every layer, matmul and weight gradient. It works on words of four
+/// bytes: a float, or four channels in int8. For each row r and each filter f, it finishes
+///
+///   the sum, over each segment s and each k below `depth`, of
+///   input[r.input + s.input + k * depthStep] * weights[s.tap * tapStep + (k * blockWidth + f) *
+///   4].
+///
+/// One segment makes a plain product, and one for each tap of a window makes a convolution. Steps
+/// and offsets count bytes, but places count the result's elements.
 struct Product {
   static constexpr int64_t wordBytes = 4;
 
-  /// Where a run of `depth` words starts, from a window's first and from the first weight.
+  struct Row {
+    int64_t input, place;
+  };
   struct Segment {
-    int64_t input, weights;
+    int64_t input, tap;
   };
   static constexpr Segment oneSegment[] = {{0, 0}};
 
-  /// The first window. Each `width` of them make a row of the image, and it is `column` into its
-  /// own.
   const std::byte *input;
-  int64_t pixels, pixelStep;
-  int64_t width = std::numeric_limits<int64_t>::max(), column = 0, rowStep = 0;
+  std::span<const Row> rows;
   std::span<const Segment> segments = oneSegment;
-  int64_t depth;
+  int64_t depth, depthStep = wordBytes;
 
-  /// For each segment, depth x `blockWidth` words, of which the first `filters.size()` are used.
+  /// One block, whose first `filters.size()` columns are used.
   const std::byte *weights;
-  int64_t blockWidth;
+  int64_t blockWidth, tapStep = 0;
   Range filters;
-  /// Memory to fetch into the cache meanwhile. It is never read.
+  /// Memory to fetch into the cache meanwhile, offset for each segment as the weights are. It is
+  /// never read.
   std::span<const std::byte> upcoming = {};
 
-  /// The first window's first result, and the step to the next window's, in elements.
-  int64_t place, placeStep;
+  /// A result lies at the sum of this, its row's place and its filter.
+  int64_t place = 0;
   const Finish &finish;
   /// See `LinearLayer::largestNarrowWeight`.
   bool hasNarrowWeights = false;
 };
 
-// `blockWidth` must be one that `blockWidthOf` gives.
+/// The width of the blocks that best cover so many filters on the target.
+int64_t blockWidthFor(int64_t filters);
+/// Whether products on the target run well on blocks of that width.
+bool suitsTarget(int64_t blockWidth);
+
+/// Blocks may also be one filter wide if `depthStep` is a word. Then the lanes hold terms.
 void multiplyFloats(const Product &product);
 void multiplyBytes(const Product &product);
 

@@ -1,149 +1,161 @@
-// Layers with a constant weight as plain matrix products: every kind in int8, and in float the
-// convolutions and dense layers that `FloatLayer` has no advantage on.
+#include "runtime/backends/cpu/conv/ProductLayer.h"
 
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/conv/Pack.h"
-#include "runtime/backends/cpu/conv/Teams.h"
-#include "runtime/backends/cpu/conv/Windows.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc::cpu {
-namespace {
+namespace conv {
 
-using namespace conv;
 using enum LinearLayer::Input;
-using enum Sweep::AxisName;
 
-class ProductLayer final : public Implementation {
-public:
-  ProductLayer(const Call &call, const LinearLayer &layer, const Layout &input,
-               const Layout &output)
-      : weight(call, layer, input), finish(Finish::of(call, layer)), activation(layer.activation),
-        blocks(weight.groups * weight.blocks), isTransposed(layer.kind == LinearLayer::Transposed),
-        hasNarrowWeights(call.has("narrow_weight")) {
-    name = layer.isInteger ? "simd:int8_product" : "simd:product";
-    // A piece's input stays in the cache while the blocks pass over it, and is long enough to repay
-    // fetching them.
-    constexpr int64_t leastBytes = 24 << 10, mostBytes = 256 << 10;
-    const int64_t weightBytes = blocks * weight.blockBytes;
-    for (const Sweep &sweep : Sweep::allOf(layer, input, output)) {
-      phases.emplace_back(sweep, layer, input, weight,
-                          std::clamp(weightBytes, leastBytes, mostBytes));
-      stagedBytes = std::max(stagedBytes, phases.back().stagedBytes);
-    }
-    int teams = teamsFor(inferResults(call).products / (layer.isInteger ? 4 : 1),
-                         weightBytes / Product::wordBytes);
-    split = WorkSplit(teams, blocks, weight.blockBytes, phases[0].sweep.pixels(),
-                      weight.groups * weight.words * Product::wordBytes);
-    scratchBytes = split.teams() * stagedBytes;
-    if (call.inputs[Weight].packing != weight.packing())
-      repacking = weight.packing();
-  }
-
-  void run(const Buffers &buffers) const override {
-    const Finish bound = finish.boundTo(buffers);
-    runTeams(split.teams(), [&](int team) {
-      Share share{buffers, bound, split.blocksOf(team, blocks),
-                  static_cast<std::byte *>(buffers.scratch) + team * stagedBytes};
-      for (const Windows &windows : phases)
-        runPixels(share, windows, split.pixelsOf(team, windows.sweep.pixels()));
-    });
-  }
-
-private:
-  /// What one team works with.
-  struct Share {
-    const Buffers &buffers;
-    const Finish &finish;
-    Range blocks;
-    std::byte *staged;
-  };
-
-  void runPixels(const Share &share, const Windows &windows, Range pixels) const {
-    if (share.blocks.size() == 0 || pixels.size() == 0)
-      return;
-    const auto &[batch, depth, height, width] = windows.sweep.axes;
-    forEachImage(pixels, height.outputs * width.outputs, [&](int64_t plane, Range some) {
-      Sweep::Position start = {plane / depth.outputs, plane % depth.outputs, 0, 0};
-      for (int64_t piece = 0, pieces = ceilDiv(some.size(), windows.piecePixels); piece < pieces;
-           ++piece)
-        runPiece(share, windows, start, some.share(piece, pieces));
-    });
-  }
-
-  /// `pixels` lie in one plane of results.
-  void runPiece(const Share &share, const Windows &windows, const Sweep::Position &plane,
-                Range pixels) const {
-    const auto &[batch, depth, height, width] = windows.sweep.axes;
-    const Range rows{pixels.begin / width.outputs, ceilDiv(pixels.end, width.outputs)};
-    const std::byte *input =
-        windows.open(share.buffers.input<std::byte>(Data), plane, rows, share.staged);
-    auto multiplyFrom = [&](int64_t block, int64_t row, int64_t column, int64_t count) {
-      const std::byte *weights = share.buffers.input<std::byte>(Weight) + block * weight.blockBytes;
-      (weight.elementBytes == 1 ? multiplyBytes : multiplyFloats)(
-          {.input = input + (row - rows.begin) * windows.rowStep + column * windows.pixelStep +
-                    block / weight.blocks * weight.channels,
-           .pixels = count,
-           .pixelStep = windows.pixelStep,
-           .width = width.outputs,
-           .column = column,
-           .rowStep = windows.rowStep,
-           .segments = windows.segments,
-           .depth = windows.depth,
-           .weights = weights,
-           .blockWidth = weight.blockWidth,
-           .filters = filtersOf(block),
-           .upcoming = {weights + weight.blockBytes, static_cast<size_t>(weight.blockBytes)},
-           .place = windows.sweep.outputOffset({plane[Batch], plane[Depth], row, column}),
-           .placeStep = isTransposed ? width.outputStep : weight.groups * weight.filters,
-           .finish = share.finish,
-           .hasNarrowWeights = hasNarrowWeights});
-    };
-    const int64_t firstColumn = pixels.begin % width.outputs;
-    for (int64_t block = share.blocks.begin; block < share.blocks.end; ++block) {
-      // A phase's results lie evenly apart only within a row.
-      if (isTransposed)
-        forEachImage(pixels, width.outputs, [&](int64_t row, Range columns) {
-          multiplyFrom(block, row, columns.begin, columns.size());
-        });
-      else
-        multiplyFrom(block, rows.begin, firstColumn, pixels.size());
-    }
-    if (activation.needsPass())
-      activation.applyToRows(
-          share.buffers.output() +
-              windows.sweep.outputOffset({plane[Batch], plane[Depth], rows.begin, firstColumn}),
-          pixels.size(), weight.filters,
-          {filtersOf(share.blocks.begin).begin, filtersOf(share.blocks.end - 1).end});
-  }
-
-  Range filtersOf(int64_t block) const {
-    int64_t first = block / weight.blocks * weight.filters,
-            begin = first + block % weight.blocks * weight.blockWidth;
-    return {begin, std::min(begin + weight.blockWidth, first + weight.filters)};
-  }
-
-  BlockedWeight weight;
-  Finish finish;
-  Activation activation;
-  /// Of all groups.
-  int64_t blocks;
-  bool isTransposed, hasNarrowWeights;
-  /// One, unless it is transposed. The first is the largest.
-  std::vector<Windows> phases;
-  WorkSplit split;
-  int64_t stagedBytes = 0;
+/// What one team works with.
+struct ProductLayer::Share {
+  int team;
+  const std::byte *input, *weights;
+  const Finish &finish;
+  std::byte *decoded, *staged;
 };
 
-} // namespace
+/// One panel, and what becomes of its sums.
+struct ProductLayer::Part {
+  Range blocks, words;
+  Panel panel;
+  Finish finish;
+};
+
+ProductLayer::ProductLayer(const Call &call, const LinearLayer &layer, const Layout &input,
+                           const Layout &output)
+    : weight(call, layer, input), finish(Finish::of(call, layer)), activation(layer.activation),
+      hasNarrowWeights(call.has("narrow_weight")) {
+  name = layer.isInteger ? "simd:int8_product" : "simd:product";
+  if (isPackable(call)) {
+    decoder = readInPlace(weight);
+    repacking = repackingTo(weight.packing(), call);
+  } else {
+    decoder = readStrided(weight, call.inputs[Weight]);
+  }
+
+  // A piece's input stays in the cache while the blocks pass over it, and is long enough to repay
+  // fetching them.
+  constexpr int64_t leastBytes = 24 << 10, mostBytes = 256 << 10;
+  const int64_t weightBytes = weight.allBlocks() * weight.blockBytes();
+  for (const Sweep &sweep : Sweep::allOf(layer, input, output)) {
+    phases.emplace_back(sweep, layer, input, weight, decoder->panelWords,
+                        std::clamp(weightBytes, leastBytes, mostBytes));
+    stagedBytes = std::max(stagedBytes, phases.back().stagedBytes);
+  }
+
+  const int64_t pixels = phases[0].sweep.pixels();
+  const int teams = teamsFor(inferResults(call).products / (layer.isInteger ? 4 : 1),
+                             weightBytes / Product::wordBytes);
+  split = WorkSplit(teams, weight.allBlocks(), weight.blockBytes(), pixels,
+                    weight.groups * weight.words * Product::wordBytes);
+  scratchBytes = teams * (decoder->scratchBytes + stagedBytes);
+
+  // A stretch must be long to repay decoding. Otherwise it need only stay in the cache while
+  // several parts of a sum, or several phases, come back to it.
+  constexpr int64_t repaysDecoding = 2048;
+  if (decoder->scratchBytes > 0)
+    stretches = ceilDiv(pixels, split.pixelTeams * repaysDecoding);
+  else if (decoder->panelWords < weight.words || phases.size() > 1)
+    stretches = ceilDiv(pixels, split.pixelTeams * phases[0].piecePixels);
+}
+
+void ProductLayer::run(const Buffers &buffers) const {
+  multiply(buffers.inputs[Data], buffers.inputs[Weight], finish.boundTo(buffers), buffers.scratch);
+}
+
+void ProductLayer::multiply(const void *input, const void *weights, const Finish &bound,
+                            void *scratch) const {
+  runTeams(split.teams(), [&](int team) {
+    std::byte *own =
+        static_cast<std::byte *>(scratch) + team * (decoder->scratchBytes + stagedBytes);
+    runShare({team, static_cast<const std::byte *>(input), static_cast<const std::byte *>(weights),
+              bound, own, own + decoder->scratchBytes});
+  });
+}
+
+void ProductLayer::runShare(const Share &share) const {
+  for (int64_t stretch = 0; stretch < stretches; ++stretch)
+    forEachPart(
+        split.blocksOf(share.team, weight.allBlocks()), decoder->panelBlocks, [&](Range blocks) {
+          forEachPart({0, weight.words}, decoder->panelWords, [&](Range words) {
+            const Part part{blocks, words,
+                            decoder->decode(share.weights, blocks, words, share.decoded),
+                            share.finish.ofPart(words.begin == 0, words.end == weight.words)};
+            runPanel(share, part, stretch);
+          });
+        });
+}
+
+void ProductLayer::runPanel(const Share &share, const Part &part, int64_t stretch) const {
+  const Range filters{weight.filtersOf(part.blocks.begin).begin,
+                      weight.filtersOf(part.blocks.end - 1).end};
+  Piece piece;
+  for (const Windows &windows : phases) {
+    const Range pixels =
+        split.pixelsOf(share.team, windows.sweep.pixels()).share(stretch, stretches);
+    windows.forEachPiece(pixels, [&](Range some) {
+      windows.open(share.input, some, part.words, share.staged, piece);
+      for (int64_t block = part.blocks.begin; block < part.blocks.end; ++block)
+        runBlock(part, block, windows, piece);
+      if (activation.needsPass() && part.words.end == weight.words)
+        activate(static_cast<float *>(part.finish.output), piece.rows(), filters);
+    });
+  }
+}
+
+void ProductLayer::runBlock(const Part &part, int64_t block, const Windows &windows,
+                            const Piece &piece) const {
+  const std::byte *weights = part.panel.first + (block - part.blocks.begin) * part.panel.blockStep;
+  const int64_t channel = block / weight.blocks * weight.channels;
+  const int64_t wordsEachTap = weight.goesByPlanes ? 1 : part.words.size();
+  const Piece::Run &longest =
+      *std::ranges::max_element(piece.runs(), {}, [](Piece::Run run) { return run.rows.size(); });
+  for (const Piece::Run &run : piece.runs()) {
+    Product product{.input = piece.input + channel * windows.channelStep,
+                    .rows = run.rows,
+                    .segments = run.zone->segments,
+                    .depth = run.zone->tapsTogether * wordsEachTap,
+                    .depthStep = windows.depthStep,
+                    .weights = weights,
+                    .blockWidth = weight.blockWidth,
+                    .tapStep = part.panel.tapStep,
+                    .filters = weight.filtersOf(block),
+                    .finish = part.finish,
+                    .hasNarrowWeights = hasNarrowWeights};
+    if (part.panel.isCold && &run == &longest)
+      product.upcoming = {weights + part.panel.blockStep,
+                          static_cast<size_t>(product.depth * weight.lineBytes())};
+    if (weight.elementBytes == 1)
+      multiplyBytes(product);
+    else
+      multiplyFloats(product);
+  }
+}
+
+void ProductLayer::activate(float *output, std::span<const Product::Row> rows,
+                            Range filters) const {
+  auto isApart = [&](Product::Row row, Product::Row next) {
+    return next.place != row.place + filters.size();
+  };
+  while (!rows.empty()) {
+    size_t together =
+        std::min<size_t>(std::ranges::adjacent_find(rows, isApart) - rows.begin() + 1, rows.size());
+    activation.applyTo(output + rows[0].place + filters.begin, together * filters.size());
+    rows = rows.subspan(together);
+  }
+}
+
+} // namespace conv
 
 Selection selectProductLayer(const Call &call, const LinearLayer &layer) {
+  using namespace conv;
   std::optional<Layout> input = asImages(layer, call.inputs[Data]),
                         output = asImages(layer, call.outputs[0]);
-  bool isPlain =
-      layer.groups == 1 && layer.kind != LinearLayer::Transposed && layer.window.rank() <= 2;
-  if (!input || !output || !output->isChannelsLast() || !(layer.isInteger || isPlain) ||
-      !isPackable(call) || !Finish::suits(call, layer))
+  if (!input || !output || !hasAdjacentChannels(*output) || !Finish::suits(call, layer) ||
+      (layer.isInteger && !isPackable(call)))
     return nullptr;
   return std::make_unique<ProductLayer>(call, layer, *input, *output);
 }

@@ -22,8 +22,7 @@ public:
     name = layer.isInteger ? "simd:int8_depthwise_conv" : "simd:depthwise_conv";
     Packing packing = depthwisePacking(layer);
     weightStep = packing.blockSizes[0];
-    if (call.inputs[Weight].packing != packing)
-      repacking = packing;
+    repacking = repackingTo(packing, call);
   }
 
   void run(const Buffers &buffers) const override {

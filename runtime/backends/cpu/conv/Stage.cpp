@@ -7,37 +7,38 @@
 
 namespace nncc::cpu::conv {
 
-Stage::Stage(const Sweep &sweep, const Layout &image, uint8_t padByte)
+Stage::Stage(const Sweep &sweep, const Layout &image, int64_t windows, uint8_t padByte)
     : height(sweep.axes[Sweep::Height]), width(sweep.axes[Sweep::Width]), channels(image.shape[1]),
       sourceChannelStep(hasAdjacentChannels(image) ? 1 : image.strides[1]),
-      elementBytes(sizeOf(image.type)),
-      columns(width.source(width.outputs - 1, width.taps - 1) + 1 - width.origin),
-      inside(Range{-width.origin, width.inputs - width.origin}.within({0, columns})),
+      elementBytes(sizeOf(image.type)), mostColumns(width.sourcesOf({0, windows}).size()),
       padByte(padByte) {
   bool keepsPlanes = sourceChannelStep != 1 && elementBytes == Product::wordBytes;
   int64_t allChannels = ceilDiv(channels * elementBytes, Product::wordBytes) * Product::wordBytes;
-  channelStep = keepsPlanes ? columns * elementBytes : elementBytes;
+  channelStep = keepsPlanes ? mostColumns * elementBytes : elementBytes;
   pixelStep = keepsPlanes ? elementBytes : allChannels;
-  rowStep = columns * allChannels;
+  rowStep = mostColumns * allChannels;
 }
 
-void Stage::write(const std::byte *image, Range rows, std::byte *staged) const {
+void Stage::write(const std::byte *image, Range rows, Range columns, std::byte *staged) const {
+  const Range inside = Range{0, width.inputs}.within(columns);
+  const int64_t before = (inside.begin - columns.begin) * pixelStep,
+                after = (columns.end - inside.end) * pixelStep;
   for (int64_t row = rows.begin; row < rows.end; ++row, staged += rowStep) {
     if (!image || !height.holds(row) || inside.size() == 0) {
       std::memset(staged, padByte, rowStep);
       continue;
     }
-    for (std::byte *plane = staged; plane < staged + rowStep; plane += columns * pixelStep) {
-      std::memset(plane, padByte, inside.begin * pixelStep);
-      std::memset(plane + inside.end * pixelStep, padByte, (columns - inside.end) * pixelStep);
+    for (std::byte *plane = staged; plane < staged + rowStep; plane += mostColumns * pixelStep) {
+      std::memset(plane, padByte, before);
+      std::memset(plane + before + inside.size() * pixelStep, padByte, after);
     }
-    int64_t first = row * height.inputStep + (width.origin + inside.begin) * width.inputStep;
-    writeRow(image + first * elementBytes, staged + inside.begin * pixelStep);
+    int64_t first = row * height.inputStep + inside.begin * width.inputStep;
+    writeRow(image + first * elementBytes, inside.size(), staged + before);
   }
 }
 
-void Stage::writeRow(const std::byte *from, std::byte *to) const {
-  const int64_t count = inside.size(), sourceStep = width.inputStep * elementBytes;
+void Stage::writeRow(const std::byte *from, int64_t count, std::byte *to) const {
+  const int64_t sourceStep = width.inputStep * elementBytes;
   if (sourceChannelStep == 1 && sourceStep == pixelStep && pixelStep == channels * elementBytes) {
     std::memcpy(to, from, count * pixelStep);
   } else if (channelStep != elementBytes) {

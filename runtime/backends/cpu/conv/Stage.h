@@ -8,23 +8,28 @@ namespace nncc::cpu::conv {
 /// out, and in int8 with whole words of channels.
 class Stage {
 public:
-  /// `sweep` is of a convolution on `image`. A volume is copied a plane at a time.
-  Stage(const Sweep &sweep, const Layout &image, uint8_t padByte);
+  /// `sweep` is of a convolution on `image`. A row of the copy holds up to so many `windows`, and a
+  /// volume is copied a plane at a time.
+  Stage(const Sweep &sweep, const Layout &image, int64_t windows, uint8_t padByte);
 
-  /// `rows` may reach into the padding. A null image is all padding.
-  void write(const std::byte *image, Range rows, std::byte *staged) const;
+  /// `rows` and `columns` may reach into the padding. A null image is all padding.
+  void write(const std::byte *image, Range rows, Range columns, std::byte *staged) const;
+  /// The same for an image with fewer channels.
+  Stage withChannels(int64_t count) const {
+    Stage fewer = *this;
+    fewer.channels = count;
+    return fewer;
+  }
 
   /// Of the copy, in bytes. Floats whose channels lie apart keep them so.
   int64_t channelStep, pixelStep, rowStep;
 
 private:
-  void writeRow(const std::byte *from, std::byte *to) const;
+  void writeRow(const std::byte *from, int64_t count, std::byte *to) const;
 
   Axis height, width;
   int64_t channels, sourceChannelStep, elementBytes;
-  /// The columns of the copy, and those of them that are not padding.
-  int64_t columns;
-  Range inside;
+  int64_t mostColumns;
   uint8_t padByte;
 };
 

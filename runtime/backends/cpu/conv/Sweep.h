@@ -8,7 +8,7 @@ namespace nncc::cpu::conv {
 /// Calls `visitor(image, own)` on the parts of `whole` that fall in each image of `size` items.
 template <typename Visitor>
 void forEachImage(Range whole, int64_t size, Visitor &&visitor) {
-  for (int64_t image = whole.begin / size; image * size < whole.end; ++image)
+  for (int64_t image = whole.begin / size; whole.size() > 0 && image * size < whole.end; ++image)
     visitor(image, Range{std::max<int64_t>(whole.begin - image * size, 0),
                          std::min(whole.end - image * size, size)});
 }
@@ -46,6 +46,15 @@ struct Axis {
   }
   /// The outputs for which `tap` reads the input rather than padding.
   Range outputsReading(int64_t tap) const;
+  /// The taps of one output's window that read the input.
+  Range tapsInside(int64_t output) const {
+    Range inside{0, taps};
+    while (inside.size() > 0 && !holds(source(output, inside.begin)))
+      ++inside.begin;
+    while (inside.size() > 0 && !holds(source(output, inside.end - 1)))
+      --inside.end;
+    return inside;
+  }
 };
 
 /// One pass of a window over a batch of images, which leaves their channels aside. A pixel is one

@@ -4,8 +4,8 @@
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/Vector.h"
 #include "runtime/backends/cpu/conv/Depthwise.h"
+#include "runtime/backends/cpu/conv/Product.h"
 #include "runtime/backends/cpu/conv/Teams.h"
-#include "runtime/backends/cpu/conv/Tile.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc::cpu {
@@ -66,9 +66,9 @@ public:
   DirectGradient(const Call &call, const WeightGradient &layer)
       : GradientSum(call, layer), filters(layer.weightShape[0] / groups),
         channels(layer.weightShape[1]), channelStep(call.inputs[Image].strides[1]),
-        shape(tileShapeFor(filters)), blockPixels(std::min(mostPixels, sweep.pixels())),
-        panelFilters(std::min(ceilDiv(filters, shape.columns), mostFilters / shape.columns) *
-                     shape.columns) {
+        blockWidth(blockWidthFor(filters)), blockPixels(std::min(mostPixels, sweep.pixels())),
+        panelFilters(std::min(ceilDiv(filters, blockWidth), mostFilters / blockWidth) *
+                     blockWidth) {
     name = "simd:conv_weight_gradient";
     constexpr int64_t smallWeight = 1 << 17;
     sharesPixels = weights <= smallWeight && sweep.pixels() > sweep.taps() * channels;
@@ -82,17 +82,20 @@ private:
   /// Memory that the next block will read, which the tiles fetch in turn.
   class Lookahead {
   public:
-    void add(const float *first, int64_t count) { stretches[left++] = {first, first + count}; }
-    const float *take(int64_t count, const float *otherwise) {
+    void add(const float *first, int64_t count) { stretches[left++] = std::span(first, count); }
+    std::span<const std::byte> take(size_t count) {
       if (left == 0)
-        return otherwise;
-      auto &[next, end] = stretches[left - 1];
-      left -= end - next <= count;
-      return std::exchange(next, next + std::min(count, end - next));
+        return {};
+      std::span<const float> &rest = stretches[left - 1];
+      const std::span taken = rest.first(std::min(count, rest.size()));
+      rest = rest.subspan(taken.size());
+      if (rest.empty())
+        --left;
+      return std::as_bytes(taken);
     }
 
   private:
-    std::array<std::pair<const float *, const float *>, 2> stretches;
+    std::array<std::span<const float>, 2> stretches;
     size_t left = 0;
   };
 
@@ -108,16 +111,15 @@ private:
 
     forEachPart(pixels, blockPixels, [&](Range block) {
       Lookahead lookahead = lookPast(block, image, gradient);
+      const Finish finish = Finish::ofSums(sums, block.begin == pixels.begin ? nullptr : sums);
       for (int64_t group = allRows.begin / rows; group * rows < allRows.end; ++group) {
         Range ownRows{std::max<int64_t>(allRows.begin - group * rows, 0),
                       std::min(allRows.end - group * rows, rows)};
         forEachPart({group * filters, (group + 1) * filters}, panelFilters, [&](Range some) {
           packGradients(gradient, block, some, panel);
-          Epilogue epilogue =
-              Epilogue{sums}.from(some.begin).ofPart(block.begin == pixels.begin, true);
           forEachPart(ownRows, stripRows, [&](Range someRows) {
             packWindows(image + group * channels * channelStep, block, someRows, strip);
-            multiplyStrip(strip, someRows, panel, some.size(), block.size(), epilogue, lookahead);
+            multiplyStrip(strip, someRows, panel, some, block.size(), finish, lookahead);
           });
         });
       }
@@ -149,10 +151,10 @@ private:
   void packGradients(const float *gradient, Range block, Range someFilters, float *panel) const {
     constexpr int64_t onlyTap[] = {0};
     int64_t pixelStep = groups * filters;
-    forEachPart(someFilters, shape.columns, [&](Range some) {
+    forEachPart(someFilters, blockWidth, [&](Range some) {
       packFilters({gradient + block.begin * pixelStep + some.begin, some.size(), 1, block.size(),
                    pixelStep, onlyTap},
-                  panel + (some.begin - someFilters.begin) * block.size(), shape.columns);
+                  panel + (some.begin - someFilters.begin) * block.size(), blockWidth);
     });
   }
 
@@ -193,35 +195,29 @@ private:
     }
   }
 
-  void multiplyStrip(const float *strip, Range someRows, const float *panel, int64_t columns,
-                     int64_t pixels, const Epilogue &epilogue, Lookahead &lookahead) const {
-    forEachPart(someRows, shape.rows, [&](Range rows) {
-      Tile::Segment segment{};
-      std::array<int64_t, Tile::mostRows> places;
-      for (int64_t r = 0; r < rows.size(); ++r) {
-        segment.rows[r] = strip + rows.begin - someRows.begin + r;
-        places[r] = (rows.begin + r) * groups * filters;
-      }
-      forEachPart({0, columns}, shape.columns, [&](Range some) {
-        multiply({.rows = rows.size(),
-                  .columns = some.size(),
-                  .depth = pixels,
-                  .segments = {&segment, 1},
-                  .inputStep = stripRows,
-                  .weights = panel + some.begin * pixels,
-                  .weightStep = shape.columns,
-                  .upcoming = lookahead.take(pixels * Tile::prefetchStep, strip),
-                  .places = places.data(),
-                  .epilogue = epilogue.from(some.begin)});
-      });
+  void multiplyStrip(const float *strip, Range someRows, const float *panel, Range someFilters,
+                     int64_t pixels, const Finish &finish, Lookahead &lookahead) const {
+    std::array<Product::Row, stripRows> rows;
+    for (int64_t r = 0; r < someRows.size(); ++r)
+      rows[r] = {r * Product::wordBytes, (someRows.begin + r) * groups * filters};
+    forEachPart(someFilters, blockWidth, [&](Range some) {
+      const float *block = panel + (some.begin - someFilters.begin) * pixels;
+      multiplyFloats({.input = reinterpret_cast<const std::byte *>(strip),
+                      .rows = std::span(rows).first(someRows.size()),
+                      .depth = pixels,
+                      .depthStep = stripRows * Product::wordBytes,
+                      .weights = reinterpret_cast<const std::byte *>(block),
+                      .blockWidth = blockWidth,
+                      .filters = some,
+                      .upcoming = lookahead.take(pixels * someRows.size()),
+                      .finish = finish});
     });
   }
 
   /// Those of one group.
   int64_t filters, channels;
   int64_t channelStep;
-  TileShape shape;
-  int64_t blockPixels, panelFilters;
+  int64_t blockWidth, blockPixels, panelFilters;
 };
 
 class DepthwiseGradient final : public GradientSum {

@@ -1,56 +1,87 @@
 #pragma once
 
-#include "runtime/backends/cpu/conv/Product.h"
 #include "runtime/backends/cpu/conv/Stage.h"
+#include "runtime/backends/cpu/conv/Weights.h"
 
 namespace nncc::cpu::conv {
 
-/// How one group's filters are packed: blocks x taps x words x filters, with the channels of a word
-/// innermost. For floats that lie in planes, words come before taps.
-struct BlockedWeight {
-  BlockedWeight(const Call &call, const LinearLayer &layer, const Layout &input);
+/// A box of pixels whose windows have the same taps outside the padding. Products skip the others.
+struct Zone {
+  /// By `Sweep::AxisName`.
+  std::array<Range, 4> pixels;
+  std::vector<Product::Segment> segments;
+  /// How many neighbouring taps a segment runs over.
+  int64_t tapsTogether = 1;
+  /// Where a window at position 0 would start to read, in bytes.
+  int64_t firstInput = 0;
+};
 
-  Packing packing() const;
-  /// In bytes, from a block's start.
-  int64_t offsetOf(int64_t tap, int64_t word) const {
-    return (goesByPlanes ? word * taps + tap : tap * words + word) * blockWidth *
-           Product::wordBytes;
-  }
+/// Some pixels as the rows of products, sorted by zone.
+struct Piece {
+  static constexpr int64_t mostPixels = 480, mostZones = 64;
 
-  /// `filters`, `channels`, `words` and `blocks` are those of one group.
-  int64_t elementBytes, groups, filters, channels, taps, words, blockWidth, blocks, blockBytes;
-  bool goesByPlanes;
+  struct Run {
+    const Zone *zone;
+    std::span<const Product::Row> rows;
+  };
+  std::span<const Product::Row> rows() const { return {rowStorage.data(), rowCount}; }
+  std::span<const Run> runs() const { return {runStorage.data(), runCount}; }
+
+  const std::byte *input;
+  size_t rowCount, runCount;
+  std::array<Product::Row, mostPixels> rowStorage;
+  std::array<Run, mostZones> runStorage;
 };
 
 /// One sweep's windows as a `Product` reads them: in the input, or in a padded copy of a few rows.
 class Windows {
 public:
-  /// `pieceBytes` is about how much of the input should be in use at a time.
+  /// Products will read `panelWords` at a time. About `pieceBytes` of the input should be in use.
   Windows(const Sweep &sweep, const LinearLayer &layer, const Layout &input,
-          const BlockedWeight &weight, int64_t pieceBytes);
+          const BlockedWeight &weight, int64_t panelWords, int64_t pieceBytes);
 
-  /// The first window of the first of some `rows`, in the plane of results at `position`.
-  const std::byte *open(const std::byte *input, const Sweep::Position &position, Range rows,
-                        std::byte *staged) const;
+  /// Cuts `pixels` into ranges that `open` takes.
+  void forEachPiece(Range pixels, auto visitor) const {
+    forEachImage(pixels, pixelsTogether, [&](int64_t number, Range own) {
+      const Range all{number * pixelsTogether + own.begin, number * pixelsTogether + own.end};
+      for (int64_t piece = 0, pieces = ceilDiv(all.size(), piecePixels); piece < pieces; ++piece)
+        visitor(all.share(piece, pieces));
+    });
+  }
+  /// The piece's input starts at the first of `words`.
+  void open(const std::byte *input, Range pixels, Range words, std::byte *staged,
+            Piece &piece) const;
 
   Sweep sweep;
-  /// From one window to the next, in bytes.
-  int64_t pixelStep = 0, rowStep = 0;
-  std::vector<Product::Segment> segments;
-  int64_t depth = 0;
+  /// In bytes: from one channel to the next, and from one term of a segment to the next.
+  int64_t channelStep = 0, depthStep = 0;
   /// The most pixels to open at once, and the scratch that this takes.
   int64_t piecePixels = 0, stagedBytes = 0;
 
 private:
-  /// In bytes, of what the products read.
-  struct Steps {
-    int64_t channel, column, row, tapInDepth;
+  /// Along one axis, the outputs whose windows have the same taps outside the padding.
+  struct Stretch {
+    Range outputs, taps;
   };
-  Steps reserveStage(const BlockedWeight &weight);
-  void findSegments(const BlockedWeight &weight, Steps steps);
+  static std::vector<Stretch> stretchesOf(const Axis &axis);
+
+  void readDirectly();
+  void readStaged(const Layout &input, const BlockedWeight &weight, uint8_t padByte);
+  void addZone(std::array<Stretch, 3> stretches, const BlockedWeight &weight, bool joinsTaps);
+  /// Returns the position of the copy's first window.
+  Sweep::Position writeStage(const std::byte *input, Range pixels, const Stage &copier,
+                             std::byte *staged) const;
+  void addRows(const Zone &zone, Range pixels, const Sweep::Position &origin, Piece &piece) const;
 
   int64_t elementBytes, planeBytes = 0;
+  /// No piece crosses a multiple of this.
+  int64_t pixelsTogether = 0;
+  /// In bytes, along each axis: from one window to the next, and from one tap to the next.
+  std::array<int64_t, 4> windowSteps{}, tapSteps{};
+  std::vector<Zone> zones;
   std::optional<Stage> stage;
+  /// If the stage holds only one panel's channels: their distance in the input, in bytes.
+  std::optional<int64_t> sourceChannelStep;
 };
 
 } // namespace nncc::cpu::conv

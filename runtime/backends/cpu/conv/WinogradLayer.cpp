@@ -37,8 +37,7 @@ public:
                     {channels * channelStep, channelStep, tapStep},
                     {0},
                     {blockWidth}};
-    if (call.inputs[Weight].packing != packing)
-      repacking = packing;
+    repacking = repackingTo(packing, call);
   }
 
   void run(const Buffers &buffers) const override {
@@ -52,7 +51,7 @@ public:
   }
 
 private:
-  static constexpr int64_t widestBlock = 32;
+  static constexpr int64_t widestBlock = 32, mostPatches = 64;
 
   void shareWork() {
     // Transforming a weight costs about what fetching its 36 points would.
@@ -62,7 +61,7 @@ private:
     split = WorkSplit(teams, blocks, patchBytes * blockWidth, patches, patchBytes);
     // Longer sums spare passes over those of many patches, and shorter ones keep weights in the
     // cache.
-    constexpr int64_t mostPatches = 64, manyPatches = 48;
+    constexpr int64_t manyPatches = 48;
     int64_t mostChannels = patches >= manyPatches ? 128 : 64;
     partChannels = ceilDiv(channels, ceilDiv(channels, mostChannels));
     patchStep = spaced(channels);
@@ -70,6 +69,8 @@ private:
     piecePatches = std::min(ceilDiv(patches, split.pixelTeams), mostPatches);
     inputStep = spaced(piecePatches * patchStep);
     sumStep = spaced(piecePatches * blockWidth);
+    for (int64_t patch = 0; patch < piecePatches; ++patch)
+      rows.push_back({patch * patchStep * Product::wordBytes, patch * blockWidth});
     scratch = TeamScratch(points * (inputStep + weightStep + sumStep));
     scratchBytes = teams * scratch.bytes;
   }
@@ -116,15 +117,13 @@ private:
     for (int64_t point = 0; point < points; ++point)
       multiplyFloats(
           {.input = reinterpret_cast<const std::byte *>(inputs + point * inputStep + part.begin),
-           .pixels = count,
-           .pixelStep = patchStep * Product::wordBytes,
+           .rows = std::span(rows).first(count),
            .depth = part.size(),
            .weights = reinterpret_cast<const std::byte *>(weights + point * weightStep),
            .blockWidth = blockWidth,
            .filters = {0, blockWidth},
            .upcoming = std::as_bytes(std::span(upcoming + point * fetched, fetched)),
            .place = point * sumStep,
-           .placeStep = blockWidth,
            .finish = Finish::ofSums(sums, part.begin > 0 ? sums : nullptr)});
   }
 
@@ -146,6 +145,8 @@ private:
   int64_t piecePatches = 0, partChannels = 0;
   /// In floats. All but the first go from one point to the next.
   int64_t patchStep = 0, inputStep = 0, weightStep = 0, sumStep = 0;
+  /// A piece's patches, at any one point.
+  std::vector<Product::Row> rows;
   TeamScratch scratch;
 };
 

@@ -39,7 +39,7 @@ target_compile_options(nncc_cuda PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --threads=0 --Werror=cross-execution-space-call>)
 set_target_properties(nncc_cuda nncc_cuda_logic PROPERTIES CUDA_STANDARD 20
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
-install(TARGETS nncc_cuda LIBRARY DESTINATION lib COMPONENT runtime)
+install(TARGETS nncc_cuda LIBRARY DESTINATION lib COMPONENT cuda)
 
 # The library holds NVIDIA's runtime. The toolkit's installer, conda and pip each put its licence
 # elsewhere.
@@ -49,8 +49,8 @@ file(GLOB licences ${toolkit}/EULA.txt ${toolkit}/LICENSE /usr/share/doc/cuda-cu
      ${toolkit}/../../nvidia_cuda_runtime*/licenses/License.txt)
 if(licences)
   list(GET licences 0 licence)
-  install(FILES ${licence} DESTINATION share/licenses/nncc RENAME CUDA.txt COMPONENT runtime)
+  install(FILES ${licence} DESTINATION share/licenses/nncc RENAME CUDA.txt COMPONENT cuda)
 else()
   install(CODE [[message(WARNING "the CUDA toolkit's licence was not found; add it before you publish")]]
-          COMPONENT runtime)
+          COMPONENT cuda)
 endif()

@@ -1,5 +1,5 @@
-// An int8 convolution with a few filters would leave most of oneDNN's lanes empty, since those hold
-// channels. On a row-major image the lanes can hold pixels instead, and nothing is transposed.
+// An int8 convolution with a few filters would leave most of a product's lanes empty, since those
+// hold channels. On a row-major image the lanes can hold pixels instead, and nothing is transposed.
 
 #include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Cpu.h"
@@ -17,9 +17,9 @@ using simd::FilterBank;
 constexpr int64_t longestRun = 512;
 using Run = std::array<float, longestRun>;
 
-class PlanarConvolution final : public Implementation {
+class BytePlanes final : public Implementation {
 public:
-  PlanarConvolution(const Call &call, LinearLayer described)
+  BytePlanes(const Call &call, LinearLayer described)
       : layer(std::move(described)), image(call.inputs[Data]), result(call.outputs[0]) {
     name = "simd:planar_conv";
     const Window &window = layer.window;
@@ -132,12 +132,12 @@ private:
 
 } // namespace
 
-Selection selectPlanarConvolution(const Call &call, const LinearLayer &layer) {
+Selection selectBytePlanes(const Call &call, const LinearLayer &layer) {
   auto isRowMajor = [](const Layout &operand) { return operand.isRowMajor(); };
-  if (!layer.suitsPlanes() || !std::ranges::all_of(call.inputs, isRowMajor) ||
+  if (!layer.isInteger || !layer.suitsPlanes() || !std::ranges::all_of(call.inputs, isRowMajor) ||
       !call.outputs[0].isRowMajor())
     return nullptr;
-  return std::make_unique<PlanarConvolution>(call, layer);
+  return std::make_unique<BytePlanes>(call, layer);
 }
 
 } // namespace nncc::cpu

@@ -1,6 +1,6 @@
-#include "runtime/backends/cpu/ConvolutionProblem.h"
+#include "runtime/backends/cpu/onednn/ConvolutionProblem.h"
 
-namespace nncc::cpu {
+namespace nncc::cpu::onednn {
 
 using dnnl::memory;
 
@@ -100,4 +100,4 @@ std::vector<dnnl::primitive_desc> ConvolutionProblem::candidates(const Packing &
   return found;
 }
 
-} // namespace nncc::cpu
+} // namespace nncc::cpu::onednn

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "runtime/backends/cpu/ConvolutionProblem.h"
+#include "runtime/backends/cpu/onednn/ConvolutionProblem.h"
 
-namespace nncc::cpu {
+namespace nncc::cpu::onednn {
 
 /// Copies a layer's channels-last input with its padding written out.
 class StagedInput {
@@ -18,4 +18,4 @@ private:
   uint8_t padByte;
 };
 
-} // namespace nncc::cpu
+} // namespace nncc::cpu::onednn

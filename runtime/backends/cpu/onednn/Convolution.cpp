@@ -1,16 +1,13 @@
-// Runs a layer with a weight as oneDNN's convolutions, one for each worker's rows.
+// A layer with a weight as one of oneDNN's convolutions.
 
-#include "runtime/backends/cpu/Isa.h"
-#include "runtime/backends/cpu/Parts.h"
-#include "runtime/backends/cpu/StagedInput.h"
-#include "runtime/backends/cpu/conv/Pack.h"
-#include "runtime/backends/cpu/conv/Teams.h"
-#include "runtime/kernels/Kernel.h"
+#include "runtime/backends/cpu/onednn/Plugin.h"
+#include "runtime/backends/cpu/onednn/StagedInput.h"
 
-namespace nncc::cpu {
+namespace nncc::cpu::onednn {
 namespace {
 
 using enum LinearLayer::Input;
+using Selection = std::unique_ptr<Implementation>;
 
 /// Its scratch holds oneDNN's own, and then any padded input.
 class Convolution final : public Primitive {
@@ -19,8 +16,6 @@ public:
               const dnnl::primitive_desc &chosen, const Packing &packing)
       : Primitive(chosen), shiftsAt(layer.hasMultipliers ? call.inputs[Bias].shape[1] : 0) {
     attributeLayout = {{shiftsAt}, dnnl::memory::data_type::f32, dnnl::memory::format_tag::a};
-    if (layer.hasResidual)
-      copyResidual = selectConversion(call.inputs[Residual], call.outputs[0]);
     if (problem.padsInput) {
       stagedInput.emplace(call, layer, problem);
       stagedAt = alignUp(scratchBytes);
@@ -31,27 +26,22 @@ public:
   }
 
   void run(const Buffers &buffers) const override {
-    // oneDNN adds to what the destination holds.
-    if (copyResidual && buffers.inputs[Residual] != buffers.outputs[0])
-      copyResidual->run({buffers.inputs.subspan(Residual), buffers.outputs});
     const void *source = buffers.inputs[Data];
     if (stagedInput) {
       void *staged = static_cast<std::byte *>(buffers.scratch) + stagedAt;
       stagedInput->write(source, staged);
       source = staged;
     }
-    execute(
-        {{DNNL_ARG_SRC, source},
-         {DNNL_ARG_WEIGHTS, buffers.inputs[Weight]},
-         {DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS, shiftsAt > 0 ? buffers.input(Bias) : nullptr},
-         {DNNL_ARG_BIAS, buffers.input(Bias) + shiftsAt},
-         {DNNL_ARG_DST, buffers.outputs[0]},
-         {DNNL_ARG_SCRATCHPAD, buffers.scratch}});
+    submit({{DNNL_ARG_SRC, source},
+            {DNNL_ARG_WEIGHTS, buffers.inputs[Weight]},
+            {DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS, shiftsAt > 0 ? buffers.input(Bias) : nullptr},
+            {DNNL_ARG_BIAS, buffers.input(Bias) + shiftsAt},
+            {DNNL_ARG_DST, buffers.outputs[0]},
+            {DNNL_ARG_SCRATCHPAD, buffers.scratch}});
   }
 
 private:
   int64_t shiftsAt, stagedAt = 0;
-  Selection copyResidual;
   std::optional<StagedInput> stagedInput;
 };
 
@@ -83,22 +73,6 @@ Selection selectFor(const Call &call, const LinearLayer &layer, const Convolutio
   return fastest;
 }
 
-Selection selectPart(const Call &call) {
-  OneThreadScope oneThread;
-  LinearLayer layer(call);
-  auto isArranged =
-      layer.kind == LinearLayer::Dense ? &Layout::isRowMajor : &Layout::isChannelsLast;
-  if (!(call.inputs[Data].*isArranged)() || !(call.outputs[0].*isArranged)() ||
-      !call.inputs[Bias].isRowMajor())
-    return nullptr;
-  bool hasPadding = layer.kind == LinearLayer::Convolution && layer.window.hasPadding();
-  // oneDNN pads only with zeros, and some kernels refuse padding that is wide for the image.
-  if (!hasPadding || layer.padValue == 0)
-    if (Selection direct = selectFor(call, layer, {call, layer, /*padsInput=*/false}))
-      return direct;
-  return hasPadding ? selectFor(call, layer, {call, layer, /*padsInput=*/true}) : nullptr;
-}
-
 /// oneDNN's generated code has 32-bit displacements, and it finds that out only while generating.
 bool isModest(const Window &window) {
   constexpr int64_t most = 1 << 12;
@@ -111,12 +85,19 @@ bool isModest(const Window &window) {
 
 } // namespace
 
-Selection selectOneDnnLayer(const Call &call, const LinearLayer &layer) {
-  // Its older depthwise kernel crashes on a fused sum.
-  if (!hasAvx2() || !isModest(layer.window) || !conv::isPackable(call))
+Selection selectConvolution(const Call &call) {
+  LinearLayer layer(call);
+  auto isArranged =
+      layer.kind == LinearLayer::Dense ? &Layout::isRowMajor : &Layout::isChannelsLast;
+  if (!(call.inputs[Data].*isArranged)() || !(call.outputs[0].*isArranged)() ||
+      !call.inputs[Bias].isRowMajor() || !isModest(layer.window))
     return nullptr;
-  int teams = conv::teamsFor(inferResults(call).products, call.inputs[Weight].elements());
-  return selectInParts(call, {outerAxesOf(call, layer), teams}, selectPart);
+  bool hasPadding = layer.kind == LinearLayer::Convolution && layer.window.hasPadding();
+  // oneDNN pads only with zeros, and some kernels refuse padding that is wide for the image.
+  if (!hasPadding || layer.padValue == 0)
+    if (Selection direct = selectFor(call, layer, {call, layer, /*padsInput=*/false}))
+      return direct;
+  return hasPadding ? selectFor(call, layer, {call, layer, /*padsInput=*/true}) : nullptr;
 }
 
-} // namespace nncc::cpu
+} // namespace nncc::cpu::onednn

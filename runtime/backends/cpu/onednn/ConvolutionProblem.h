@@ -1,9 +1,9 @@
 #pragma once
 
-#include "runtime/backends/cpu/OneDnn.h"
+#include "runtime/backends/cpu/onednn/Primitive.h"
 #include "runtime/kernels/Linear.h"
 
-namespace nncc::cpu {
+namespace nncc::cpu::onednn {
 
 /// A layer with a weight as a oneDNN convolution, complete but for the arrangement of the weight.
 class ConvolutionProblem {
@@ -30,4 +30,4 @@ private:
   dnnl::primitive_attr attributes = callerScratchAttributes();
 };
 
-} // namespace nncc::cpu
+} // namespace nncc::cpu::onednn

@@ -1,4 +1,4 @@
-#include "runtime/backends/cpu/conv/Epilogue.h"
+#include "runtime/backends/cpu/conv/Activation.h"
 
 #include "runtime/backends/cpu/Vector.h"
 

@@ -4,7 +4,7 @@
 
 #include <dnnl.hpp>
 
-namespace nncc::cpu {
+namespace nncc::cpu::onednn {
 
 /// While it lives, oneDNN starts no threads for this one, and sizes its scratch accordingly. Its
 /// OpenMP teams would hang after a fork, and go wrong if the host made them smaller.
@@ -46,7 +46,7 @@ public:
 
 protected:
   /// Pairs of a DNNL_ARG_ number and an address. Null ones are skipped.
-  void execute(std::initializer_list<std::pair<int, const void *>> arguments) const;
+  void submit(std::initializer_list<std::pair<int, const void *>> arguments) const;
 
   dnnl::primitive_desc descriptor;
   /// Of its scales or zero points, which oneDNN does not describe itself.
@@ -56,4 +56,4 @@ private:
   dnnl::primitive primitive;
 };
 
-} // namespace nncc::cpu
+} // namespace nncc::cpu::onednn

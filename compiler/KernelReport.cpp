@@ -1,0 +1,81 @@
+#include "compiler/KernelReport.h"
+
+#include "passes/cost/Cost.h"
+#include "runtime/kernels/Kernel.h"
+#include "runtime/loader/Executable.h"
+
+#include "mlir/IR/Diagnostics.h"
+#include "llvm/ADT/MapVector.h"
+
+namespace nncc {
+namespace {
+
+using Choices = std::span<const Executable::Choice>;
+
+/// The steps of one kernel that have only its reference version.
+struct SlowSteps {
+  const Step *slowest = nullptr;
+  double ofSlowest = 0, microseconds = 0;
+};
+
+void warnOfReferenceKernels(const Entry &entry, Choices choices, mlir::MLIRContext *context) {
+  llvm::MapVector<llvm::StringRef, SlowSteps> byKernel;
+  double total = 0;
+  for (int64_t index = 0; index < entry.portions[0].steps.end; ++index) {
+    const Step &step = entry.steps[index];
+    if (choices[index].implementation->name != nameOf(Backend::Reference)) {
+      total += step.microseconds;
+      continue;
+    }
+    double microseconds = predictOnReference(step.call) * step.turns.size();
+    total += microseconds;
+    SlowSteps &slow = byKernel[step.call.kernel];
+    slow.microseconds += microseconds;
+    if (microseconds >= slow.ofSlowest) {
+      slow.slowest = &step;
+      slow.ofSlowest = microseconds;
+    }
+  }
+
+  constexpr double noticeableShare = 0.1, noticeableMicroseconds = 200;
+  for (const auto &[kernel, slow] : byKernel) {
+    if (slow.microseconds < std::max(noticeableShare * total, noticeableMicroseconds))
+      continue;
+    const Layout &input = slow.slowest->call.inputs[0];
+    mlir::emitWarning(mlir::NameLoc::get(mlir::StringAttr::get(context, slow.slowest->name)),
+                      text("'{}' has no fast kernel for {} {}, and may take {:.0f}% of a run; "
+                           "'nncc-run --profile' measures it",
+                           kernel.str(), nameOf(input.type), formatShape(input.shape),
+                           100 * slow.microseconds / total));
+  }
+}
+
+bool hasInt8Layers(const Entry &entry) {
+  return llvm::any_of(entry.steps, [](const Step &step) {
+    return step.call.constantWeight && step.call.inputs[0].type == ElementType::U8;
+  });
+}
+
+} // namespace
+
+std::string reportKernels(const Plan &plan, const Target &target, bool wantsOneDnn,
+                          mlir::MLIRContext *context) {
+  if (target.backend != Backend::Cpu)
+    return "";
+  const Executable executable(plan, target.isa);
+  int64_t onOneDnn = 0;
+  for (auto [entry, choices] : llvm::zip(plan.entries, executable.choices)) {
+    warnOfReferenceKernels(entry, choices, context);
+    for (const Executable::Choice &choice : choices)
+      onOneDnn += choice.implementation->usesOneDnn;
+  }
+  if (onOneDnn > 0)
+    return text(
+        "kernels  oneDNN's for {} step{}; with --no-onednn, the plan suits the small runtime\n",
+        onOneDnn, onOneDnn == 1 ? "" : "s");
+  if (wantsOneDnn && target.isa == Isa::Amx && llvm::any_of(plan.entries, hasInt8Layers))
+    return "kernels  nncc's own, without AMX; for oneDNN's, compile on a machine that has AMX\n";
+  return "";
+}
+
+} // namespace nncc

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace nncc {
+
+/// Plans hold these numbers: only append.
+enum class Backend : uint8_t { Reference, Cpu, Cuda };
+
+const char *nameOf(Backend backend);
+
+/// The instruction sets of x86-64, from the oldest. Plans hold their names.
+enum class Isa : uint8_t { Baseline, Sse41, Avx, Avx2, Avx2Vnni, Avx512, Avx512Vnni, Amx };
+
+const char *nameOf(Isa isa);
+std::optional<Isa> findIsa(std::string_view name);
+std::vector<std::string> isaNames();
+/// Whether it adds int8 products straight into 32 bits.
+inline bool hasVnni(Isa isa) { return isa == Isa::Avx2Vnni || isa >= Isa::Avx512Vnni; }
+
+/// The best that this machine has and that `ONEDNN_MAX_CPU_ISA` allows.
+Isa hostIsa();
+
+/// When a call may go to oneDNN. It describes only what its host supports, so any but `Never` is
+/// for a target with the host's instruction set.
+enum class OneDnnUse : uint8_t { Never, WhereFaster, WhereverItCan };
+
+/// All that the choice of a kernel depends on, besides the call. It need not be this machine.
+struct Target {
+  Backend backend = Backend::Cpu;
+  Isa isa = Isa::Baseline;
+  /// What work is cut for, however many threads then run it.
+  int workers = 1;
+  OneDnnUse oneDnn = OneDnnUse::Never;
+
+  Target withWorkers(int count) const { return {backend, isa, count, oneDnn}; }
+};
+
+} // namespace nncc
