@@ -118,6 +118,9 @@ void addReductionOperators(OperatorTable &table) {
   });
   table.add("Hardmax", hardmax);
   table.add("Gemm", gemm);
+  table.add("Det", [](Node &node, Builder &b) {
+    return compose::squeeze(b, b.kernel<nn::DeterminantOp>(node.input()).getResult(), {-2, -1});
+  });
   table.add(
       "MatMul",
       [](Node &node, Builder &b) { return compose::matmul(b, node.input(0), node.input(1)); },

@@ -122,6 +122,13 @@ def NN_MatmulOp : NN_DifferentiableKernel<"matmul", "layout.holdsMatrices()", "l
   let arguments = !con((ins NN_Tensor:$lhs, NN_Tensor:$rhs), NN_InputZero, NN_OutputScale);
 }
 
+def NN_DeterminantOp : NN_DifferentiableKernel<"determinant"> {
+  let summary = "The determinant of each matrix in the last two axes, which remain with size 1";
+  let description = "The second result holds the cofactors, which are the first one's derivatives.";
+  let arguments = (ins NN_Tensor:$input);
+  let results = (outs NN_Tensor:$result, NN_Tensor:$cofactors);
+}
+
 //===----------------------------------------------------------------------===//
 // Pooling
 //===----------------------------------------------------------------------===//

@@ -126,6 +126,10 @@ void ScanOp::differentiate(Backward &b) {
   b.give(getInput(), reverse(b.kernel<ScanOp>(reverse(b.take(*this)), kernelAttributes(*this))));
 }
 
+void DeterminantOp::differentiate(Backward &b) {
+  b.give(getInput(), b.mul(b.take(getResult()), getCofactors()));
+}
+
 /// The product of all the other elements along `axes`.
 static Value productOfOthers(Builder &b, Value x, const Shape &axes) {
   Value isZero = b.select(x, 0.0, 1.0), nonzero = b.add(x, isZero);

@@ -192,6 +192,7 @@ FAMILIES = {
         "scaled": case("Gemm <transA = 1, alpha = 0.5> (x0, x1, x2)", (7, 3), (7, 5), (3, 1)),
         "matmul": case("MatMul(x0, x1)", (2, 1, 3, 4), (3, 4, 5)),
         "vector": case("MatMul(x0, x1)", LINE, (9,)),
+        "determinant": case("Det(x0)", (2, 3, 3)),
         "gram": case("t = Transpose <perm = [0, 2, 1]> (x0) y = MatMul(x0, t)", LINE),
     },
     "pools": {
