@@ -46,6 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--quiet", action="store_true", help="print only failures and totals")
     add("--verbose", action="store_true", help="list ONNX refusals, grouped by message")
     add("--keep", type=Path, metavar="DIR", help="keep the plans and arrays of failed cases here")
+    add("--record", action="store_true", help="add ONNX cases that now pass to their list")
     add("--prepare", action="store_true", help="fill the cache, and do not run nncc")
     parser.set_defaults(models=mxnet_zoo.DEFAULT_FOLDER)
     arguments = parser.parse_args()
@@ -69,6 +70,7 @@ def main() -> int:
         slow=arguments.slow,
         verbose=arguments.verbose,
         prepare=arguments.prepare,
+        record=arguments.record,
         keep=arguments.keep,
     )
     totals: Counter[Status] = Counter()

@@ -23,6 +23,7 @@ class Options:
     slow: bool
     verbose: bool
     prepare: bool
+    record: bool
     keep: Path | None
 
     def selects(self, name: str) -> bool:

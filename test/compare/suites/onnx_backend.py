@@ -40,7 +40,11 @@ def run(options: Options) -> Iterator[Outcome]:
     required, outcomes = set(_PASSING.read_text().split()), []
     for outcome in attempt_all(cases, options, at_once=2):
         outcomes.append(outcome)
+        if options.record and outcome.status is Status.PASSED:
+            required.add(outcome.name)
         yield _held_to_list(outcome, required)
+    if options.record:
+        _PASSING.write_text("".join(f"{name}\n" for name in sorted(required)))
     if options.verbose:
         _print_refusals([outcome for outcome in outcomes if outcome.status is Status.SKIPPED])
     if len(outcomes) == len(folders) and (missing := required - folders.keys()):
@@ -54,7 +58,7 @@ def _held_to_list(outcome: Outcome, required: set[str]) -> Outcome:
     if outcome.status is Status.SKIPPED and outcome.name in required:
         return Outcome(outcome.name, Status.FAILED, f"it must pass, but was {outcome.text}")
     if outcome.status is Status.PASSED and outcome.name not in required:
-        return Outcome(outcome.name, Status.FAILED, f"it passes now; add it to {_PASSING}")
+        return Outcome(outcome.name, Status.FAILED, "it passes now; --record lists it")
     return outcome
 
 

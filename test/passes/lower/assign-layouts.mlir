@@ -18,7 +18,7 @@ func.func @channels_last_between_layers(%x: !x, %w: !w, %b: !b) -> !x {
   %0 = nn.conv %x, %w, %b {strides = array<i64: 2>, dilations = array<i64: 1>,
                            pads = array<i64: 1, 1>, groups = 1} : (!x, !w, !b) -> !x
   %1 = nn.map <exp(x0)> %0 : (!x) -> !x
-  %2 = nn.max_pool %1 {kernel = array<i64: 3>, strides = array<i64: 2>, dilations = array<i64: 1>,
+  %2 = nn.max_pool %1 {kernel = array<i64: 3>, strides = array<i64: 1>, dilations = array<i64: 1>,
                        pads = array<i64: 1, 1>} : (!x) -> !x
   %3 = nn.conv %2, %w, %b, %x {strides = array<i64: 2>, dilations = array<i64: 1>,
                                pads = array<i64: 1, 1>, groups = 1} : (!x, !w, !b, !x) -> !x
