@@ -39,6 +39,5 @@ if(NNCC_BUNDLE_FROM)
   # The part of the C++ library that it uses is much smaller than the whole.
   target_link_options(nncc-run PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
 endif()
-nncc_install(runtime nncc-run)
-nncc_install(inspector nncc-inspect)
+nncc_install(programs nncc-run nncc-inspect)
 nncc_install(compiler nncc nncc-opt nncc-pack)

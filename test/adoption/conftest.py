@@ -30,7 +30,7 @@ def archive(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def runtime_archive(tmp_path_factory):
-    components = ("runtime", "static", "inspector", "onednn", "cuda")
+    components = ("runtime", "static", "programs", "onednn", "cuda")
     return install_and_move(tmp_path_factory.mktemp("runtime"), *components)
 
 

@@ -1,7 +1,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -38,7 +37,7 @@ def assert_licences_cover(root):
     assert {file.name for file in folder.glob("*.txt") if file.stat().st_size > 400} == texts
     covered = tuple(re.findall(r"`(lib[\w+]+)`", index))
     bundled = [library.name for library in root.glob("lib/nncc/*.so*")]
-    assert bundled
+    assert bundled or not (root / "bin").exists()
     assert [name for name in bundled if not name.startswith(covered)] == []
 
 
@@ -54,22 +53,32 @@ def test_small_archive_is_small(small_archive):
     assert Path(shutil.make_archive("small", "gztar", small_archive)).stat().st_size <= 3e6
 
 
-@pytest.mark.parametrize("name", ["float", "int8"])
-def test_small_archive_runs_plans_that_were_packed_for_onednn(small_archive, name):
-    frozen = ROOT / "test/compatibility/format-1"
-    files = ("--input", frozen / f"{name}-inputs.npz", "-o", "out.npz")
-    succeed(small_archive / "bin/nncc-run", frozen / f"{name}.plan", *files, bare=True)
-    for output, expected in np.load(frozen / f"{name}-expected.npz").items():
-        np.testing.assert_allclose(np.load("out.npz")[output], expected, rtol=1e-4, atol=1e-4)
+def running_frozen(name):
+    """A script that checks a plan of release 1.0.0, whose layers were packed for oneDNN."""
+    path = ROOT / "test/compatibility/format-1" / name
+    return f"""if True:
+        import numpy, nncc
+        outputs = nncc.load("{path}.plan").run(dict(numpy.load("{path}-inputs.npz")))
+        for name, expected in numpy.load("{path}-expected.npz").items():
+            numpy.testing.assert_allclose(outputs[name], expected, rtol=1e-4, atol=1e-4)"""
+
+
+@pytest.mark.parametrize("name", ["float", "int8", "operators"])
+def test_small_archive_runs_old_plans(small_archive, name):
+    succeed(sys.executable, "-c", running_frozen(name), NNCC_HOME=small_archive)
 
 
 def test_small_archive_refuses_a_cuda_plan_by_name(small_archive):
     succeed("nncc", DIGITS / "model.json", "--target", "cuda", "-o", "model.plan")
-    command = [small_archive / "bin/nncc-run", "model.plan", "--bench"]
-    result = subprocess.run(command, env={}, capture_output=True, text=True, check=False)
-    assert result.returncode == 1
-    assert "the plan is for cuda" in result.stderr
-    assert "libnncc_cuda.so" in result.stderr
+    script = f"""if True:
+        import numpy, nncc
+        try:
+            nncc.load("model.plan").run(numpy.load("{DIGITS}/digit.npy"))
+        except nncc.Error as error:
+            print(error)"""
+    message = succeed(sys.executable, "-c", script, NNCC_HOME=small_archive)
+    assert "the plan is for cuda" in message
+    assert "libnncc_cuda.so" in message
 
 
 def test_runtime_archive_has_no_compiler(runtime_archive):
@@ -187,14 +196,6 @@ def test_wheel_in_a_new_environment():
     for system in Path("/usr/lib").glob("*/libstdc++.so.6"):
         loading = f"import ctypes; ctypes.CDLL('{system}', ctypes.RTLD_GLOBAL)\n"
         assert succeed("new/bin/python", "-c", loading + script, bare=True).split() == ["1", "1"]
-        # A plan of release 1.0.0 asks for oneDNN, which may not load there.
-        frozen = ROOT / "test/compatibility/format-1"
-        old = f"""if True:
-            import numpy, nncc
-            inputs = dict(numpy.load("{frozen}/int8-inputs.npz"))
-            outputs = nncc.load("{frozen}/int8.plan").run(inputs)
-            for name, expected in numpy.load("{frozen}/int8-expected.npz").items():
-                numpy.testing.assert_allclose(outputs[name], expected, rtol=1e-4, atol=1e-4)"""
-        succeed("new/bin/python", "-c", loading + old, bare=True)
+        succeed("new/bin/python", "-c", loading + running_frozen("int8"), bare=True)
     assert list(Path("new").rglob("nncc/py.typed"))
     assert_licences_cover(next(Path("new").rglob("share/licenses/nncc")).parents[2])
