@@ -3,6 +3,7 @@
 #include "compiler/import/Quantization.h"
 #include "compiler/import/Tensors.h"
 #include "compiler/onnx/LayerOperators.h"
+#include "dialects/nn/Quantization.h"
 
 namespace nncc::onnx {
 
@@ -60,15 +61,23 @@ static Value realBias(Node &node, Builder &b, size_t index) {
               : bias;
 }
 
+/// Models cast these straight back to floats, and then the integers need never be stored.
+static Value asIntegerSums(Builder &b, Value sums) {
+  Value integers = b.cast(sums, I32);
+  integers.getDefiningOp()->setAttr(nn::exactAttribute, b.ops.getUnitAttr());
+  return integers;
+}
+
 static Value matmulInteger(Node &node, Builder &b) {
   Value rhs = centred(node, b, 1, -1), zero = node.optionalInput(2);
   if (!zero || nn::dependsOnlyOnConstants(zero) || elementCount(shapeOf(zero)) != 1 ||
       rankOf(rhs) != 2)
-    return b.cast(compose::matmul(b, centred(node, b, 0, -2), rhs), I32);
+    return asIntegerSums(b, compose::matmul(b, centred(node, b, 0, -2), rhs));
   // A zero point that is measured at run time comes off afterwards, so that the product is in int8.
   Value lhs = compose::dequantize(b, node.input(0), b.scalar(1), b.scalar(0, typeOf(zero)));
   Value columnSums = compose::ravel(b, b.reduce(Function::Add, rhs, {0}));
-  return b.cast(b.sub(compose::matmul(b, lhs, rhs), b.mul(columnSums, b.cast(zero, F32))), I32);
+  return asIntegerSums(b,
+                       b.sub(compose::matmul(b, lhs, rhs), b.mul(columnSums, b.cast(zero, F32))));
 }
 
 /// What ONNX Runtime's quantizer writes when it does not write QDQ.
@@ -137,8 +146,8 @@ void addQuantizedOperators(OperatorTable &table) {
   table.add(
       "ConvInteger",
       [](Node &node, Builder &b) {
-        return b.cast(convolve(node, b, centred(node, b, 0, 1), centred(node, b, 1, 0), nullptr),
-                      I32);
+        return asIntegerSums(
+            b, convolve(node, b, centred(node, b, 0, 1), centred(node, b, 1, 0), nullptr));
       },
       rounding);
   table.add("MatMulInteger", matmulInteger, rounding);

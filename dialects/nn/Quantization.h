@@ -4,6 +4,9 @@
 
 namespace nncc::nn {
 
+/// On a map that stores floats as integers: they are whole and in range, so nothing is lost.
+inline constexpr llvm::StringLiteral exactAttribute = "nn.exact";
+
 /// The integer q stands for (q - zero) * scale.
 struct Grid {
   float scale;

@@ -1,6 +1,8 @@
+#include "dialects/nn/Constants.h"
 #include "passes/Passes.h"
 #include "passes/cost/Cost.h"
 #include "runtime/kernels/Kernel.h"
+#include "runtime/kernels/Narrow.h"
 
 namespace nncc {
 
@@ -21,10 +23,26 @@ static std::optional<double> gainOfWinograd(plan::CallOp op) {
   return predictMicroseconds(direct) - handicap * predictMicroseconds(winograd);
 }
 
-static void allowWinograd(plan::CallOp op) {
+static void setParameter(plan::CallOp op, StringRef name, mlir::Attribute value) {
   mlir::NamedAttrList parameters(op.getParameters());
-  parameters.set("winograd", mlir::UnitAttr::get(op.getContext()));
+  parameters.set(name, value);
   op.setParametersAttr(parameters.getDictionary(op.getContext()));
+}
+
+static void allowWinograd(plan::CallOp op) {
+  setParameter(op, "winograd", mlir::UnitAttr::get(op.getContext()));
+}
+
+/// Tells the kernel if the weight lets it add four products in 16 bits.
+static void noteNarrowFours(plan::CallOp op) {
+  const Call call = op.getCall();
+  if (!call.constantWeight || narrowTermsOf(call) != 2 ||
+      call.inputs[1].shape[1] % channelsOfTwoFours != 0)
+    return;
+  const Array weight = nn::toArray(op.getInputs()[1].getDefiningOp<plan::WeightOp>().getValue());
+  const std::span values(static_cast<const int8_t *>(weight.data), weight.elements());
+  if (largestFourIn(values, elementCount(Dims(weight.shape).subspan(2))) <= largestSumOfFour)
+    setParameter(op, "narrow_weight", mlir::Builder(op).getI64IntegerAttr(4));
 }
 
 static void chooseAlgorithms(mlir::ModuleOp module) {
@@ -54,6 +72,8 @@ static void packWeight(plan::CallOp op, const Packing &packing) {
 }
 
 static void chooseKernel(plan::CallOp op, const Target &target, int mostSizedFor) {
+  if (target.backend == Backend::Cpu && !hasVnni(target.isa))
+    noteNarrowFours(op);
   auto select = [&](int workers) {
     return selectImplementation(target.withWorkers(workers), op.getCall());
   };

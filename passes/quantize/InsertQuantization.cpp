@@ -2,6 +2,7 @@
 
 #include "dialects/nn/Builder.h"
 #include "passes/quantize/Selection.h"
+#include "runtime/kernels/Narrow.h"
 
 namespace nncc::int8 {
 
@@ -51,6 +52,24 @@ Value quantizeWeight(mlir::OpBuilder &ops, Location location, const Array &weigh
   Value constant = nn::Builder(ops, location).constant(integers);
   return ops.create<nn::StorageCastOp>(
       location, nn::quantizedLike(constant, ElementType::I8, grids), constant);
+}
+
+/// Coarsens narrow grids so that kernels can add four products in 16 bits, if that is almost free.
+static void makeRoomForFours(const Array &weight, nn::Grids &grids) {
+  if (weight.shape[1] % channelsOfTwoFours != 0)
+    return;
+  const int64_t length = weight.elements() / weight.shape[0];
+  // Rounding may move each of the four by a step.
+  constexpr float roomySum = largestSumOfFour - 4, allowedGrowth = 1.05;
+  nn::Grids coarser = grids;
+  double growth = 0;
+  for (auto [row, grid] : llvm::enumerate(coarser.each)) {
+    const std::span filter(static_cast<const float *>(weight.data) + row * length, length);
+    grid.scale = std::max(grid.scale, largestFourIn(filter, length / weight.shape[1]) / roomySum);
+    growth += grid.scale / grids.each[row].scale;
+  }
+  if (growth <= allowedGrowth * weight.shape[0])
+    grids = coarser;
 }
 
 namespace {
@@ -146,6 +165,8 @@ private:
       for (int64_t row = 0; row < array.shape[0]; ++row)
         grids.each.push_back(symmetricGrid(
             {static_cast<const float *>(array.data) + row * length, length}, options.weightLimit));
+      if (options.weightLimit == LinearLayer::largestNarrowWeight)
+        makeRoomForFours(array, grids);
       ops.setInsertionPointAfterValue(weight);
       known = dequantized(quantizeWeight(ops, weight.getLoc(), array, grids, options.weightLimit));
     }

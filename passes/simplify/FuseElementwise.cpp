@@ -1,4 +1,5 @@
 #include "dialects/nn/Constants.h"
+#include "dialects/nn/Quantization.h"
 #include "passes/Passes.h"
 #include "runtime/kernels/Map.h"
 
@@ -106,10 +107,10 @@ private:
 
 /// Whether storing the map's value and loading it again would leave it unchanged.
 static bool survivesAsFloat(nn::MapOp op) {
+  bool isTruthValue = typeOf(op) == ElementType::Bool &&
+                      isComparison(op.getProgram().getValue().instructions.back().function);
   return computesInFloat(nn::getCall(op)) &&
-         (typeOf(op) == ElementType::F32 ||
-          (typeOf(op) == ElementType::Bool &&
-           isComparison(op.getProgram().getValue().instructions.back().function)));
+         (typeOf(op) == ElementType::F32 || isTruthValue || op->hasAttr(nn::exactAttribute));
 }
 
 /// How many more tensors of its own size `reader` would read with `producer` inside it.

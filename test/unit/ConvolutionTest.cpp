@@ -348,6 +348,22 @@ TEST(Kernels, Int8LayersNeverSaturate) {
   }
 }
 
+TEST(Kernels, Int8LayersThatAddFourProductsIn16Bits) {
+  // Each four reaches the limit of 128, with either sign.
+  static constexpr double weights[] = {64, 64, -64, 0,  0,  0,  -1,  -63,
+                                       32, 32, -64, 64, 32, 32, -64, 64};
+  for (int64_t channels : {16, 48}) {
+    Case test{"conv",
+              {image({1, channels, 9, 7}, U8), plain({37, channels, 1, 1}, I8), plain({37})},
+              window(2, 1, 1, 1, 0, {{"groups", ints({1})}, {"narrow_weight", ints({4})}}),
+              image({2, 2, 2, 2})};
+    test.value = [](size_t input, int64_t i) {
+      return input == 1 ? weights[i % 16] : worstCase(input, i, 0);
+    };
+    check(test, 0);
+  }
+}
+
 TEST(Kernels, Int8FirstAndDepthwiseLayers) {
   for (int limit : {127, 64})
     for (int64_t size : {1, 3, 5})

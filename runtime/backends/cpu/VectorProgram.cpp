@@ -21,6 +21,7 @@ HWY_INLINE bool visitShortFormula(Function function, auto visitor) {
   switch (function) {
     FORMULA(Identity, x);
     FORMULA(Neg, hn::Neg(x));
+    FORMULA(RoundEven, hn::Round(x));
     FORMULA(Relu, atLeast(x, splat(0)));
     FORMULA(Add, x + y);
     FORMULA(Sub, x - y);
@@ -44,7 +45,6 @@ HWY_INLINE bool visitLongFormula(Function function, auto visitor) {
     FORMULA(Sign, hn::IfThenElse(hn::Abs(x) > splat(0), hn::CopySign(splat(1), x), x));
     FORMULA(Floor, hn::Floor(x));
     FORMULA(Ceil, hn::Ceil(x));
-    FORMULA(RoundEven, hn::Round(x));
     FORMULA(RoundToHalf, roundToHalf(x));
     FORMULA(RoundToBfloat, shortened<8>(x));
     FORMULA(Trunc, hn::Trunc(x));

@@ -59,3 +59,13 @@ func.func @keeps_a_splat_that_gives_the_shape(%x: !v) -> !m {
   %0 = nn.map <add(x0, x1)> %x, %c : (!v, !m) -> !m
   return %0 : !m
 }
+
+// CHECK-LABEL: func @fuses_through_integers_only_if_exact
+// CHECK-NEXT:    %[[I:.+]] = nn.map <neg(x0)> %{{.+}} -> tensor<4xi32>
+// CHECK-NEXT:    nn.map <abs(x0), add(t0, x1)> %{{.+}}, %[[I]]
+func.func @fuses_through_integers_only_if_exact(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %exact = nn.map <abs(x0)> %x {nn.exact} : (tensor<4xf32>) -> tensor<4xi32>
+  %cut = nn.map <neg(x0)> %x : (tensor<4xf32>) -> tensor<4xi32>
+  %y = nn.map <add(x0, x1)> %exact, %cut : (tensor<4xi32>, tensor<4xi32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}

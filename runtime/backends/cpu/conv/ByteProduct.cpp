@@ -1,4 +1,4 @@
-// Three ways to sum products of bytes. All are exact, so they give the same bits.
+// Four ways to sum products of bytes. All are exact, so they give the same bits.
 
 #include "runtime/backends/cpu/Dispatch.h"
 #include "runtime/backends/cpu/conv/Product.h"
@@ -27,20 +27,21 @@ HWY_INLINE Integers addPairs(Halves a, Halves b, Integers sums) {
 }
 
 /// For any weights: the even and the odd bytes are widened to 16 bits.
-struct WidenedTerms {
+struct WidenedTerms : PlainTerms {
   using Word = int32_t;
   struct Factor {
     Halves even, odd;
   };
   static constexpr int sumRegisters = mostSums - 4;
 
-  static HWY_INLINE Factor asInput(Integers words) {
+  static HWY_INLINE Factor asInput(auto load) {
+    const Integers words = load(0);
     auto bits = hn::BitCast(hn::RebindToUnsigned<decltype(halves)>(), words);
     return {hn::BitCast(halves, words) & hn::Set(halves, 0xFF),
             hn::BitCast(halves, hn::ShiftRight<8>(bits))};
   }
-  static HWY_INLINE Factor asWeight(Integers words) {
-    Halves bits = hn::BitCast(halves, words);
+  static HWY_INLINE Factor asWeight(auto load) {
+    Halves bits = hn::BitCast(halves, load(0));
     return {hn::ShiftRight<8>(hn::ShiftLeft<8>(bits)), hn::ShiftRight<8>(bits)};
   }
   static HWY_INLINE Integers multiplyAdd(Factor inputs, Factor weights, Integers sums) {
@@ -49,16 +50,35 @@ struct WidenedTerms {
 };
 
 #if HWY_TARGET <= HWY_AVX2
+HWY_INLINE Halves multiplyPairs(Integers inputs, Integers weights) {
+  return hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(hn::ScalableTag<uint8_t>(), inputs),
+                                    hn::BitCast(hn::ScalableTag<int8_t>(), weights));
+}
+
 /// Pairs of products are added in 16 bits, which only narrow weights cannot saturate.
 struct PairedTerms : PlainTerms {
   using Word = int32_t;
   static constexpr int sumRegisters = HWY_TARGET == HWY_AVX2 ? mostSums - 2 : mostSums;
 
   static HWY_INLINE Integers multiplyAdd(Integers inputs, Integers weights, Integers sums) {
-    Halves pairs =
-        hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(hn::ScalableTag<uint8_t>(), inputs),
-                                   hn::BitCast(hn::ScalableTag<int8_t>(), weights));
-    return addPairs(pairs, hn::Set(halves, 1), sums);
+    return addPairs(multiplyPairs(inputs, weights), hn::Set(halves, 1), sums);
+  }
+};
+
+/// The pairs of two words are added too, which saves a quarter of the multiplying instructions.
+struct FourfoldTerms {
+  using Word = int32_t;
+  struct Factor {
+    Integers first, second;
+  };
+  static constexpr int sumRegisters = HWY_TARGET == HWY_AVX2 ? 8 : 16, wordsEachStep = 2;
+
+  static HWY_INLINE Factor asInput(auto load) { return {load(0), load(1)}; }
+  static HWY_INLINE Factor asWeight(auto load) { return asInput(load); }
+  static HWY_INLINE Integers multiplyAdd(Factor inputs, Factor weights, Integers sums) {
+    Halves fours =
+        multiplyPairs(inputs.first, weights.first) + multiplyPairs(inputs.second, weights.second);
+    return addPairs(fours, hn::Set(halves, 1), sums);
   }
 };
 
@@ -74,7 +94,9 @@ void multiplyBytes(const Product &product) {
 #if HWY_TARGET <= HWY_AVX2
   if (hasVnni(targetIsa()))
     return Multiplier<VnniTerms>::run(product);
-  if (product.hasNarrowWeights)
+  if (product.narrowTerms == 4)
+    return Multiplier<FourfoldTerms>::run(product);
+  if (product.narrowTerms == 2)
     return Multiplier<PairedTerms>::run(product);
 #endif
   Multiplier<WidenedTerms>::run(product);

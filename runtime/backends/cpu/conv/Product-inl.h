@@ -18,9 +18,10 @@ namespace nncc::cpu::conv::HWY_NAMESPACE {
 
 /// Terms whose factors are multiplied as they are loaded.
 struct PlainTerms {
-  static constexpr int sumRegisters = mostSums;
-  static HWY_INLINE auto asInput(auto words) { return words; }
-  static HWY_INLINE auto asWeight(auto words) { return words; }
+  static constexpr int sumRegisters = mostSums, wordsEachStep = 1;
+  /// `load(i)` gives a step's words.
+  static HWY_INLINE auto asInput(auto load) { return load(0); }
+  static HWY_INLINE auto asWeight(auto load) { return load(0); }
 };
 
 /// Runs a product in tiles whose sums stay in registers. `Terms` is like `PlainTerms`, and also has
@@ -91,20 +92,26 @@ private:
       const Word *end = weights + product.depth * blockWidth;
       const std::byte *upcoming = cursor.upcoming + tap * product.tapStep;
       do {
-        decltype(Terms::asWeight(Words())) weight[vectors];
-        UNROLLED for (int v = 0; v < vectors; ++v) weight[v] =
-            Terms::asWeight(hn::LoadU(words, weights + v * lanes));
+        auto weightAt = [&](int v) HWY_ATTR {
+          return Terms::asWeight([&](int i) HWY_ATTR {
+            return hn::LoadU(words, weights + i * blockWidth + v * lanes);
+          });
+        };
+        decltype(weightAt(0)) weight[vectors];
+        UNROLLED for (int v = 0; v < vectors; ++v) weight[v] = weightAt(v);
         __builtin_prefetch(upcoming, 0, 2);
         UNROLLED for (int r = 0; r < rows; ++r) {
-          Word word;
-          std::memcpy(&word, windows[r] + at, sizeof word);
-          auto input = Terms::asInput(hn::Set(words, word));
+          auto input = Terms::asInput([&](int i) HWY_ATTR {
+            Word word;
+            std::memcpy(&word, windows[r] + at + i * Product::wordBytes, sizeof word);
+            return hn::Set(words, word);
+          });
           UNROLLED for (int v = 0; v < vectors; ++v) sums[r][v] =
               Terms::multiplyAdd(input, weight[v], sums[r][v]);
         }
-        at += depthStep;
-        upcoming += cursor.fetchStep;
-        weights += blockWidth;
+        at += Terms::wordsEachStep * depthStep;
+        upcoming += Terms::wordsEachStep * cursor.fetchStep;
+        weights += Terms::wordsEachStep * blockWidth;
       } while (weights != end);
     }
   }

@@ -40,8 +40,8 @@ struct Product {
   /// A result lies at the sum of this, its row's place and its filter.
   int64_t place = 0;
   const Finish &finish;
-  /// See `LinearLayer::largestNarrowWeight`.
-  bool hasNarrowWeights = false;
+  /// How many products of bytes have a sum that fits 16 bits. See `runtime/kernels/Narrow.h`.
+  int narrowTerms = 1;
 };
 
 /// The width of the blocks that best cover so many filters on the target.

@@ -3,6 +3,7 @@
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/conv/Pack.h"
 #include "runtime/kernels/Kernel.h"
+#include "runtime/kernels/Narrow.h"
 
 namespace nncc::cpu {
 namespace conv {
@@ -27,7 +28,7 @@ struct ProductLayer::Part {
 ProductLayer::ProductLayer(const Call &call, const LinearLayer &layer, const Layout &input,
                            const Layout &output)
     : weight(call, layer, input), finish(Finish::of(call, layer)), activation(layer.activation),
-      hasNarrowWeights(call.has("narrow_weight")) {
+      narrowTerms(narrowTermsOf(call)) {
   name = layer.isInteger ? "simd:int8_product" : "simd:product";
   if (isPackable(call)) {
     decoder = readInPlace(weight);
@@ -124,7 +125,7 @@ void ProductLayer::runBlock(const Part &part, int64_t block, const Windows &wind
                     .tapStep = part.panel.tapStep,
                     .filters = weight.filtersOf(block),
                     .finish = part.finish,
-                    .hasNarrowWeights = hasNarrowWeights};
+                    .narrowTerms = narrowTerms};
     if (part.panel.isCold && &run == &longest)
       product.upcoming = {weights + part.panel.blockStep,
                           static_cast<size_t>(product.depth * weight.lineBytes())};

@@ -32,7 +32,7 @@ private:
   std::unique_ptr<WeightDecoder> decoder;
   Finish finish;
   Activation activation;
-  bool hasNarrowWeights;
+  int narrowTerms;
   /// One, unless it is transposed. The first is the largest.
   std::vector<Windows> phases;
   WorkSplit split;
