@@ -4,6 +4,7 @@
 #include "runtime/kernels/Kernel.h"
 #include "runtime/loader/Executable.h"
 
+#include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/MapVector.h"
 

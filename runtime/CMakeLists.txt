@@ -51,7 +51,7 @@ else()
     COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fira-region=one>)
   # Their loops are the compiler's to vectorize. The pragma needs no OpenMP library.
   set_source_files_properties(backends/cpu/Dropout.cpp backends/cpu/Lines.cpp backends/cpu/TypedRows.cpp PROPERTIES
-    COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math")
+    COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 endif()
 find_package(Threads REQUIRED)
 target_link_libraries(nncc_backends PUBLIC nncc_kernels PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

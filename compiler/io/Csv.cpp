@@ -15,8 +15,8 @@ namespace nncc::csv {
 static std::string fromUtf16(std::string_view bytes, bool isBigEndian) {
   std::u16string units;
   for (size_t at = 0; at + 1 < bytes.size(); at += 2)
-    units += static_cast<uint8_t>(bytes[at + !isBigEndian]) << 8 |
-             static_cast<uint8_t>(bytes[at + isBigEndian]);
+    units += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + !isBigEndian]) << 8 |
+                                   static_cast<uint8_t>(bytes[at + isBigEndian]));
   std::string converted;
   // A final line feed completes any half of a pair that the file was cut off in.
   units += u'\n';

@@ -135,11 +135,12 @@ void blendRows(float *out, std::span<const float *const> rows, const float *weig
 #pragma GCC unroll chains
     for (int i = 0; i < chains; ++i)
       totals[i] = accumulate ? hn::LoadU(d, out + done + i * lanes) : splat(0);
-    for (size_t row = 0; row < rows.size(); ++row)
+    for (size_t row = 0; row < rows.size(); ++row) {
 #pragma GCC unroll chains
       for (int i = 0; i < chains; ++i)
         totals[i] =
             hn::MulAdd(hn::LoadU(d, rows[row] + done + i * lanes), splat(weights[row]), totals[i]);
+    }
 #pragma GCC unroll chains
     for (int i = 0; i < chains; ++i)
       hn::StoreU(totals[i], d, out + done + i * lanes);

@@ -181,7 +181,8 @@ def run(settings: Settings, only: re.Pattern[str]) -> Report:
     print_table(["Layer", "nncc ms", "ONNX Runtime"], rows())
     slowest = min(speeds, key=speeds.__getitem__)
     title = f"The slowest, {slowest}: {speeds[slowest]:.2f}, at least {_LEAST_SPEED:.2f}"
-    return Report(speeds, {title: speeds[slowest] >= _LEAST_SPEED})
+    figures = {name: {"speed": speed} for name, speed in speeds.items()}
+    return Report(figures, {title: speeds[slowest] >= _LEAST_SPEED})
 
 
 def _measure(folder: Path, settings: Settings) -> tuple[float, float]:
