@@ -16,7 +16,8 @@ def test_generated_pages_are_current():
 
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
-        for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+        for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / (file or page.name)
             assert target.exists(), (page, file)
             if anchor:
