@@ -10,12 +10,13 @@ using Module = mlir::OwningOpRef<mlir::ModuleOp>;
 using Preference = CompileOptions::Preference;
 
 /// For one sample of the first entry point.
-static double predictMicroseconds(mlir::ModuleOp module, int threads) {
+static double predictMicroseconds(mlir::ModuleOp module, const Target &target) {
   FuncOp function = *module.getOps<FuncOp>().begin();
   double sum = 0;
   for (plan::CallOp call : function.getOps<plan::CallOp>())
-    sum += call.isGroup() ? predictMicroseconds(call)
-                          : Cost(call.getCall()).microseconds(call.getWorkersAmong(threads));
+    sum += call.isGroup()
+               ? predictMicroseconds(call, target)
+               : Cost(call.getCall(), target).microseconds(call.getWorkersAmong(target.workers));
   return sum / plan::samplesOf(function);
 }
 
@@ -74,7 +75,7 @@ private:
                  std::optional<int64_t> recomputesToFit = Pipeline::unlimited) const {
     Module module = mlir::ModuleOp(lowered).clone();
     pipeline.schedule(*module, pipeline.options.target, sizedFor, tradeoff);
-    pipeline.place(*module, recomputesToFit);
+    pipeline.place(*module, pipeline.options.target, recomputesToFit);
     return module;
   }
 
@@ -141,8 +142,8 @@ private:
       return first;
     if (!fits(first, budget) || !fits(second, budget))
       return smallerOf(std::move(first), std::move(second));
-    const int threads = pipeline.options.target.workers;
-    bool isFirst = predictMicroseconds(*first, threads) <= predictMicroseconds(*second, threads);
+    const Target &target = pipeline.options.target;
+    bool isFirst = predictMicroseconds(*first, target) <= predictMicroseconds(*second, target);
     return std::move(isFirst ? first : second);
   }
 
@@ -155,8 +156,8 @@ private:
 } // namespace
 
 /// As a last resort, fewer workers get memory of their own.
-static Module fit(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
-                  int64_t budget) {
+static Module fitWorkers(Pipeline &pipeline, mlir::ModuleOp lowered, Preference preference,
+                         int64_t budget) {
   Module smallest;
   for (int sizedFor : workerCounts(pipeline.options.target.workers)) {
     smallest = smallerOf(std::move(smallest),
@@ -167,8 +168,19 @@ static Module fit(Pipeline &pipeline, mlir::ModuleOp lowered, Preference prefere
   return smallest;
 }
 
-Module fitBudget(Pipeline &pipeline, mlir::ModuleOp lowered, std::optional<int64_t> budget) {
-  return fit(pipeline, lowered, pipeline.options.preference, budget.value_or(Pipeline::unlimited));
+static Module fit(Pipeline &pipeline, Lowerings lowerings, Preference preference, int64_t budget) {
+  Module smallest;
+  for (const Module &lowered : lowerings) {
+    smallest = smallerOf(std::move(smallest), fitWorkers(pipeline, *lowered, preference, budget));
+    if (preference != Preference::Memory && fits(smallest, budget))
+      break;
+  }
+  return smallest;
+}
+
+Module fitBudget(Pipeline &pipeline, Lowerings lowerings, std::optional<int64_t> budget) {
+  return fit(pipeline, lowerings, pipeline.options.preference,
+             budget.value_or(Pipeline::unlimited));
 }
 
 static std::string describePeak(FuncOp function) {
@@ -210,18 +222,19 @@ struct Point {
 };
 } // namespace
 
-static Point measure(Pipeline &pipeline, mlir::ModuleOp lowered, int64_t budget) {
-  Module trial = fit(pipeline, lowered, Preference::Speed, budget);
-  Point point{arenaBytes(*trial), 0, predictMicroseconds(*trial, pipeline.options.target.workers)};
+static Point measure(Pipeline &pipeline, Lowerings lowerings, int64_t budget) {
+  Module trial = fit(pipeline, lowerings, Preference::Speed, budget);
+  Point point{arenaBytes(*trial), 0, predictMicroseconds(*trial, pipeline.options.target)};
   FuncOp function = *trial->getOps<FuncOp>().begin();
   for (plan::CallOp call : function.getOps<plan::CallOp>())
     point.recomputed += call.getRecomputes();
   return point;
 }
 
-std::string describeMemoryCurve(Pipeline &pipeline, mlir::ModuleOp module) {
+std::string describeMemoryCurve(Pipeline &pipeline, Lowerings lowerings) {
   constexpr int intervals = 8;
-  Point most = measure(pipeline, module, Pipeline::unlimited), least = measure(pipeline, module, 0);
+  Point most = measure(pipeline, lowerings, Pipeline::unlimited),
+        least = measure(pipeline, lowerings, 0);
   std::string table = text("{:>16}{:>12}{:>12}{:>18}\n", "budget in bytes", "arena MB",
                            "extra time", "recomputed steps");
   int64_t last = Pipeline::unlimited;
@@ -229,7 +242,9 @@ std::string describeMemoryCurve(Pipeline &pipeline, mlir::ModuleOp module) {
     // The time rises steeply near the least arena, so the budgets crowd there.
     int64_t budget = least.arena + (most.arena - least.arena) / (intervals * intervals) *
                                        (intervals - step) * (intervals - step);
-    Point point = step == 0 ? most : step == intervals ? least : measure(pipeline, module, budget);
+    Point point = step == 0           ? most
+                  : step == intervals ? least
+                                      : measure(pipeline, lowerings, budget);
     if (point.arena < last)
       table += text("{:>16}{:>12.2f}{:>11.1f}%{:>18}\n", step == 0 ? most.arena : budget,
                     (last = point.arena) / 1e6,

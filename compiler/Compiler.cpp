@@ -9,6 +9,8 @@
 
 namespace nncc {
 
+using Module = mlir::OwningOpRef<mlir::ModuleOp>;
+
 static void writeMlir(mlir::ModuleOp module, io::OutputFile &file) {
   dropSavings(module);
   std::string printed;
@@ -30,6 +32,36 @@ static std::string describeTraining(mlir::ModuleOp module) {
               dropouts == 1 ? "" : "s");
 }
 
+/// Tensor cores want the channels last. In exact float32, cuDNN would transpose such images.
+static ImageOrder fastestImageOrder(const CompileOptions &options) {
+  if (options.target.backend != Backend::Cuda)
+    return ImageOrder::ForCpu;
+  bool usesTensorCores = options.target.precision != Precision::F32 || options.int8;
+  return usesTensorCores ? ImageOrder::ChannelsLast : ImageOrder::ChannelsFirst;
+}
+
+static bool mayNeedBands(const CompileOptions &options) {
+  return !options.training && (options.memoryBudget || options.wantsMemoryCurve ||
+                               options.preference == CompileOptions::Preference::Memory);
+}
+
+static SmallVector<Module> lowerInEachOrder(Pipeline &pipeline, Module module) {
+  const CompileOptions &options = pipeline.options;
+  SmallVector<Module> lowerings;
+  pipeline.lower(*module, options.target, fastestImageOrder(options));
+  lowerings.push_back(std::move(module));
+  // Only with the channels last is a band of rows one run of memory.
+  if (fastestImageOrder(options) == ImageOrder::ChannelsFirst && mayNeedBands(options)) {
+    // A clone would not do, since folding releases the weights that it has used up.
+    Module again = pipeline.import();
+    pipeline.simplify(*again);
+    pipeline.quantize(*again);
+    pipeline.lower(*again, options.target, ImageOrder::ChannelsLast);
+    lowerings.push_back(std::move(again));
+  }
+  return lowerings;
+}
+
 Compilation compile(CompileOptions options) {
   using Emit = CompileOptions::Emit;
   Target &target = options.target;
@@ -45,7 +77,7 @@ Compilation compile(CompileOptions options) {
 
   Compilation compilation;
   Pipeline pipeline(options);
-  mlir::OwningOpRef<mlir::ModuleOp> module = pipeline.import();
+  Module module = pipeline.import();
   if (options.training) {
     compilation.report = describeTraining(*module);
     pipeline.differentiate(*module);
@@ -56,29 +88,29 @@ Compilation compile(CompileOptions options) {
     calibration.emplace(pipeline, *module, host.workers);
   pipeline.quantize(*module);
   if (options.emit != Emit::NN) {
-    pipeline.lower(*module);
+    const SmallVector<Module> lowerings = lowerInEachOrder(pipeline, std::move(module));
     if (options.wantsMemoryCurve)
-      compilation.report += describeMemoryCurve(pipeline, *module);
+      compilation.report += describeMemoryCurve(pipeline, lowerings);
     if (options.output.empty())
       return compilation;
-    mlir::OwningOpRef<mlir::ModuleOp> lowered = std::move(module);
-    module = fitBudget(pipeline, *lowered, options.memoryBudget);
+    module = fitBudget(pipeline, lowerings, options.memoryBudget);
     requireWithinBudget(*module, options.memoryBudget.value_or(Pipeline::unlimited));
     // The compiler has no GPU, and int8 gives the same integers on the host.
     bool standsIn = target.backend == Backend::Cuda;
     if (calibration && options.emit == Emit::Binary) {
+      mlir::ModuleOp lowered = *lowerings.front();
       if (standsIn) {
-        pipeline.schedule(*lowered, host);
-        pipeline.place(*lowered, Pipeline::unlimited);
+        pipeline.schedule(lowered, host);
+        pipeline.place(lowered, host, Pipeline::unlimited);
       }
       compilation.report +=
-          calibration->report(standsIn ? *lowered : *module, standsIn ? host : target);
+          calibration->report(standsIn ? lowered : *module, standsIn ? host : target);
     }
   }
 
   io::OutputFile file(options.output);
   if (options.emit == Emit::Binary) {
-    PlanWriter writer(*module, target, options.allowsTf32);
+    PlanWriter writer(*module, target);
     compilation.plan = std::make_unique<Plan>(writer.description());
     compilation.report.insert(
         0, reportKernels(*compilation.plan, target, wantsOneDnn, module->getContext()));

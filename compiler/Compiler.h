@@ -29,7 +29,6 @@ struct CompileOptions {
 
   ImportOptions import;
   Target target;
-  bool allowsTf32 = false;
   /// "-" is standard output, for MLIR. Empty for nothing but the report.
   std::string output;
   Emit emit = Emit::Binary;

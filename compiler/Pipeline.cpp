@@ -2,7 +2,6 @@
 
 #include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
-#include "passes/Passes.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -77,13 +76,18 @@ void Pipeline::quantize(mlir::ModuleOp module) {
       module);
 }
 
-void Pipeline::lower(mlir::ModuleOp module) {
-  run(listOf(createExpandQuantizationPass(), createFoldConstantsPass(), createFuseElementwisePass(),
+void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder images) {
+  run(listOf(createExpandQuantizationPass(), createFoldConstantsPass(),
+             createFuseElementwisePass({target.backend, target.precision}),
              createReadInPiecesPass(), noteSaving("int8 and elementwise fusion", Saving::Total),
-             createAssignLayoutsPass(), createFoldConstantsPass(),
-             noteSaving("copies between layouts", Saving::Total), createLowerToPlanPass(),
-             noteSaving("reusing freed memory", Saving::Peak)),
+             createAssignLayoutsPass({images}), createFoldConstantsPass(),
+             noteSaving("copies between layouts", Saving::Total)),
       module);
+  if (target.precision == Precision::Bf16)
+    run(listOf(createNarrowFloatsPass(), createFoldConstantsPass(),
+               noteSaving("bfloat16", Saving::Total)),
+        module);
+  run(listOf(createLowerToPlanPass(), noteSaving("reusing freed memory", Saving::Peak)), module);
 }
 
 void Pipeline::schedule(mlir::ModuleOp module, const Target &target, int sizedFor,
@@ -91,7 +95,8 @@ void Pipeline::schedule(mlir::ModuleOp module, const Target &target, int sizedFo
   const std::string isa = nameOf(target.isa);
   const bool oneDnn = target.oneDnn != OneDnnUse::Never;
   auto chooseKernels = [&] {
-    return createChooseKernelsPass({target.backend, target.workers, sizedFor, isa, oneDnn});
+    return createChooseKernelsPass(
+        {target.backend, target.precision, target.workers, sizedFor, isa, oneDnn});
   };
   auto note = [](const char *stage) { return noteSaving(stage, Saving::Peak); };
   if (!tradeoff)
@@ -104,22 +109,22 @@ void Pipeline::schedule(mlir::ModuleOp module, const Target &target, int sizedFo
   // time adds its whole arena, so it has to gain more than a taller band does.
   constexpr double slackForSamples = 5;
   run(listOf(chooseKernels(), note("kernels' scratch"),
-             createSplitBatchPass({target.backend, target.workers, sizedFor, tradeoff->limit,
-                                   slackForSamples * tradeoff->slack}),
+             createSplitBatchPass({target.backend, target.precision, target.workers, sizedFor,
+                                   tradeoff->limit, slackForSamples * tradeoff->slack}),
              chooseKernels(), note("splitting the batch"), createOrderPass(), note("ordering"),
-             createTileBandsPass({target.backend, target.workers, sizedFor, isa, oneDnn,
-                                  tradeoff->limit, tradeoff->slack}),
+             createTileBandsPass({target.backend, target.precision, target.workers, sizedFor, isa,
+                                  oneDnn, tradeoff->limit, tradeoff->slack}),
              note("bands")),
       module);
 }
 
-void Pipeline::place(mlir::ModuleOp module, std::optional<int64_t> budget) {
+void Pipeline::place(mlir::ModuleOp module, const Target &target, std::optional<int64_t> budget) {
   // The search counts on shared storage, and without that cannot tell when it has done enough.
   if (budget && budget != unlimited &&
       llvm::is_contained(options.disabledPasses, createShareStoragePass()->getArgument()))
     budget = 0;
   if (budget != unlimited)
-    run(listOf(createRematerializePass({budget.value_or(-1)}),
+    run(listOf(createRematerializePass({target.backend, target.precision, budget.value_or(-1)}),
                noteSaving("recomputing", Saving::Peak)),
         module);
   run(listOf(createShareStoragePass(), noteSaving("writing in place", Saving::Peak),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/Compiler.h"
+#include "passes/Passes.h"
 
 #include "mlir/Pass/Pass.h"
 
@@ -22,7 +23,7 @@ public:
   /// Lowers what is quantized, or has ranges, to int8.
   void quantize(mlir::ModuleOp module);
   /// Goes on to calls.
-  void lower(mlir::ModuleOp module);
+  void lower(mlir::ModuleOp module, const Target &target, ImageOrder images = ImageOrder::ForCpu);
 
   /// How an inference plan trades time for memory.
   struct Tradeoff {
@@ -38,7 +39,7 @@ public:
                 std::optional<Tradeoff> tradeoff = {});
   /// Places their buffers in an arena of at most `budget` bytes, if it can. With no budget, it
   /// recomputes only what is almost free.
-  void place(mlir::ModuleOp module, std::optional<int64_t> budget);
+  void place(mlir::ModuleOp module, const Target &target, std::optional<int64_t> budget);
 
   static constexpr int64_t unlimited = int64_t{1} << 62;
 

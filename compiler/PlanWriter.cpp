@@ -68,7 +68,7 @@ schema::StepT &PlanWriter::addCall(schema::EntryT &entry, const Call &call, std:
   schema::StepT &step = append(entry.steps);
   step.name = std::move(name);
   step.kernel = call.kernel;
-  step.microseconds = predictMicroseconds(call);
+  step.microseconds = predictMicroseconds(call, target);
   for (const auto &[key, value] : call.attributes)
     append(step.attributes) = {{}, key, value.integers, value.floats};
   step.workers = std::cmp_less(workers, stored.threads) ? workers : 0;
@@ -83,12 +83,13 @@ int64_t arenaBytes(mlir::ModuleOp module) {
   return bytes;
 }
 
-PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target, bool allowsTf32) {
-  stored.format_version = 1;
+PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) : target(target) {
+  stored.allows_tf32 = target.precision == Precision::Tf32;
+  stored.allows_bf16 = target.precision == Precision::Bf16;
+  stored.format_version = stored.allows_bf16 ? 2 : 1;
   stored.backend = static_cast<uint8_t>(target.backend);
   stored.isa = target.backend == Backend::Cpu ? nameOf(target.isa) : "";
   stored.threads = target.workers;
-  stored.allows_tf32 = allowsTf32;
   stored.arena_bytes = arenaBytes(module);
   for (FuncOp function : module.getOps<FuncOp>())
     addEntries(function);

@@ -12,7 +12,7 @@ int64_t arenaBytes(mlir::ModuleOp module);
 class PlanWriter {
 public:
   /// `module` must outlive the writer.
-  PlanWriter(mlir::ModuleOp module, const Target &target, bool allowsTf32 = false);
+  PlanWriter(mlir::ModuleOp module, const Target &target);
 
   const schema::PlanT &description() const { return stored; }
   int64_t fileBytes() const;
@@ -36,6 +36,7 @@ private:
   std::unique_ptr<schema::OperandT> describePart(plan::BandOp band, unsigned buffer);
   uint32_t segmentFor(mlir::ElementsAttr value, const Layout &layout);
 
+  Target target;
   schema::PlanT stored;
   flatbuffers::FlatBufferBuilder header;
   /// The function result that is the current entry point's first output.

@@ -10,6 +10,8 @@
 namespace nncc {
 
 mlir::Type toMlirType(mlir::MLIRContext *context, ElementType type) {
+  if (type == ElementType::BF16)
+    return mlir::BFloat16Type::get(context);
   return visitType(type, [&]<typename T>(T) -> mlir::Type {
     using mlir::IntegerType;
     if (std::is_floating_point_v<T>)

@@ -15,6 +15,8 @@ namespace nncc {
 using mlir::PatternRewriter;
 using mlir::func::FuncOp;
 
+enum class ImageOrder : uint8_t { ForCpu, ChannelsFirst, ChannelsLast };
+
 #define GEN_PASS_DECL
 #include "passes/Passes.h.inc"
 
@@ -28,8 +30,8 @@ void registerDialects(mlir::DialectRegistry &registry);
 Target targetOf(const auto &pass) {
   std::optional<Isa> isa = findIsa(pass.instructions);
   require(isa.has_value(), "there is no instruction set '{}'", pass.instructions);
-  return {pass.backend, *isa, pass.threads,
-          pass.oneDnn ? OneDnnUse::WhereFaster : OneDnnUse::Never};
+  return {pass.backend, *isa, pass.threads, pass.oneDnn ? OneDnnUse::WhereFaster : OneDnnUse::Never,
+          pass.precision};
 }
 
 /// Whether a function holds both a forward and a backward pass.

@@ -6,14 +6,22 @@ include "mlir/Pass/PassBase.td"
 class FunctionPass<string name> : Pass<name, "::mlir::func::FuncOp">;
 class ModulePass<string name> : Pass<name, "::mlir::ModuleOp">;
 
-defvar WorkerOptions = [
+defvar BackendOptions = [
   Option<"backend", "backend", "::nncc::Backend", "::nncc::Backend::Cpu", "The backend", [{
     ::llvm::cl::values(clEnumValN(::nncc::Backend::Cpu, "cpu", "Vector kernels"),
                        clEnumValN(::nncc::Backend::Cuda, "cuda", "cuDNN, cuBLASLt and CUDA kernels"),
                        clEnumValN(::nncc::Backend::Reference, "reference", "Plain kernels"))}]>,
+  Option<"precision", "precision", "::nncc::Precision", "::nncc::Precision::F32",
+         "What a GPU's products read", [{
+    ::llvm::cl::values(clEnumValN(::nncc::Precision::F32, "f32", "float32"),
+                       clEnumValN(::nncc::Precision::Tf32, "tf32", "10 bits of fraction"),
+                       clEnumValN(::nncc::Precision::Bf16, "bf16", "bfloat16"))}]>,
+];
+
+defvar WorkerOptions = !listconcat(BackendOptions, [
   Option<"threads", "threads", "int", "1", "The most workers that the plan will use">,
   Option<"sizedFor", "sized-for", "int", "1024", "The most workers that get memory of their own">,
-];
+]);
 
 defvar TargetOptions = !listconcat(WorkerOptions, [
   Option<"instructions", "isa", "std::string", [{"avx2"}], "The instruction set, as `nncc --isa` names it">,
@@ -65,7 +73,9 @@ def FuseElementwisePass : FunctionPass<"nn-fuse-elementwise"> {
     Scalar constants become literals. A map stays if it has other readers or is broadcast by its
     reader, since either would repeat its work. In training memory counts for more: a map is copied
     into all its readers if none then reads more, and is not delayed if that would keep more alive.
+    A GPU repeats arithmetic for nothing, so there a map is also copied if fewer bytes then move.
   }];
+  let options = BackendOptions;
 }
 
 def ReadInPiecesPass : FunctionPass<"nn-read-in-pieces"> {
@@ -169,6 +179,23 @@ def AssignLayoutsPass : FunctionPass<"nn-assign-layouts"> {
     Afterwards every kernel's operands are in layouts that it is fast on, and every reshape is free.
     A result is written in the order that its readers need if its kernel can do so; a copy is added
     only where none can. A dense layer reads a flattened image as it lies, through a permuted weight.
+    On a GPU only the libraries' products care, and convolutions take their images in one order.
+  }];
+  let options = [
+    Option<"images", "images", "::nncc::ImageOrder", "::nncc::ImageOrder::ForCpu",
+           "How convolutions take their images", [{
+      ::llvm::cl::values(clEnumValN(::nncc::ImageOrder::ForCpu, "cpu", "As each CPU kernel likes"),
+                         clEnumValN(::nncc::ImageOrder::ChannelsFirst, "first", "Channels first"),
+                         clEnumValN(::nncc::ImageOrder::ChannelsLast, "last", "Channels last"))}]>,
+  ];
+}
+
+def NarrowFloatsPass : FunctionPass<"nn-narrow-floats"> {
+  let summary = "Store the factors of products, and the activations between them, as bfloat16";
+  let description = [{
+    Expects fused maps and assigned layouts. What only products read becomes bfloat16, and so does
+    what they give and what is made from that element by element. Arguments, results, variables and
+    the results of a `WideResultOp` stay float32. A constant gets a cast, which is left to be folded.
   }];
 }
 
@@ -247,7 +274,9 @@ def RematerializePass : FunctionPass<"plan-rematerialize"> {
     Without one, a function with a pause repeats only what is almost free. No result changes by a
     bit, and a call that writes a variable or an output runs once.
   }];
-  let options = [Option<"budget", "budget", "int64_t", "-1", "The most bytes in the arena">];
+  let options = !listconcat(BackendOptions, [
+    Option<"budget", "budget", "int64_t", "-1", "The most bytes in the arena">,
+  ]);
 }
 
 def ShareStoragePass : FunctionPass<"plan-share-storage"> {

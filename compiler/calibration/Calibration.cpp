@@ -115,9 +115,9 @@ void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
   {
     mlir::OwningOpRef<mlir::ModuleOp> copy = labelledCopy(module, function);
     pipeline.quantize(*copy);
-    pipeline.lower(*copy);
+    pipeline.lower(*copy, baseline);
     pipeline.schedule(*copy, baseline);
-    pipeline.place(*copy, Pipeline::unlimited);
+    pipeline.place(*copy, baseline, Pipeline::unlimited);
     floatModel.emplace(*copy, baseline, 0);
   }
   // With a table, the data serves only for the report.

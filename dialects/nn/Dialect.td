@@ -126,6 +126,20 @@ def NN_IntegerOp : OpInterface<"IntegerOp"> {
 /// `methods` are those that the op defines besides its role, in IntegerRules.cpp.
 class NN_Integers<list<string> methods = []> : DeclareOpInterfaceMethods<NN_IntegerOp, methods>;
 
+def NN_ProductOp : OpInterface<"ProductOp"> {
+  let cppNamespace = "::nncc::nn";
+  let description = "An op that sums products of its first two operands. On a GPU, a library runs it.";
+  let methods = [
+    InterfaceMethod<"Whether it slides a window over images.", "bool", "convolves", (ins), "",
+      "return false;">,
+  ];
+}
+
+def NN_WideResultOp : OpInterface<"WideResultOp"> {
+  let cppNamespace = "::nncc::nn";
+  let description = "An op whose results, such as long sums, lose too much when stored as bfloat16.";
+}
+
 def NN_LinearOp : OpInterface<"LinearOp"> {
   let cppNamespace = "::nncc::nn";
   let description = [{

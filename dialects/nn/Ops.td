@@ -73,7 +73,7 @@ defvar NN_IntegerLayer = !con(NN_OutputGrid, (ins OptionalAttr<F32Attr>:$pad_val
 
 class NN_Linear<string mnemonic, code reads, code writes, dag attributes, list<string> methods = []>
     : NN_DifferentiableKernel<mnemonic, "suitsParameter(operand, layout).value_or(" # reads # ")", writes,
-                              [NN_LinearOp, NN_Integers<!listconcat(["expandQuantization"], methods)>]> {
+                              [NN_LinearOp, NN_ProductOp, NN_Integers<!listconcat(["expandQuantization"], methods)>]> {
   let arguments = !con((ins NN_Tensor:$input, NN_Tensor:$weight, NN_Tensor:$bias,
                             Optional<NN_Tensor>:$residual, OptionalAttr<NN_ProgramAttr>:$activation),
                        attributes, NN_IntegerLayer);
@@ -89,6 +89,7 @@ def NN_ConvOp : NN_Linear<"conv", "convolvesImage(*this, layout)", "writesImage(
   let description = "The weight is out x (in / groups) x kernel. Sizes round down.";
   let extraClassDeclaration = layoutRules # [{
     int64_t getChannelAxis() { return 1; }
+    bool convolves() { return true; }
     bool appliesWholeWeight() { return llvm::all_of(getPads(), [](int64_t pad) { return !pad; }); }
   }];
 }
@@ -103,6 +104,7 @@ def NN_ConvTransposeOp : NN_Linear<"conv_transpose",
   }];
   let extraClassDeclaration = layoutRules # [{
     int64_t getChannelAxis() { return 1; }
+    bool convolves() { return true; }
     bool appliesWholeWeight() { return false; }
   }];
 }
@@ -116,13 +118,13 @@ def NN_DenseOp : NN_Linear<"dense", "layout.isRowMajor()", "layout.isRowMajor()"
 }
 
 def NN_MatmulOp : NN_DifferentiableKernel<"matmul", "layout.holdsMatrices()", "layout.holdsRows()",
-                                          [NN_Integers<["expandQuantization"]>]> {
+                                          [NN_ProductOp, NN_Integers<["expandQuantization"]>]> {
   let summary = "Products of the matrices in the last two axes, with equal batch axes before them";
   let description = "Transposes and broadcasts of its operands are views, and so cost nothing.";
   let arguments = !con((ins NN_Tensor:$lhs, NN_Tensor:$rhs), NN_InputZero, NN_OutputScale);
 }
 
-def NN_DeterminantOp : NN_DifferentiableKernel<"determinant"> {
+def NN_DeterminantOp : NN_DifferentiableKernel<"determinant", "true", "true", [NN_WideResultOp]> {
   let summary = "The determinant of each matrix in the last two axes, which remain with size 1";
   let description = "The second result holds the cofactors, which are the first one's derivatives.";
   let arguments = (ins NN_Tensor:$input);
@@ -159,11 +161,11 @@ class NN_AlongAxes<string mnemonic, dag attributes, list<Trait> traits = [NN_Dif
 }
 
 def NN_ReduceOp : NN_AlongAxes<"reduce", (ins NN_FunctionAttr:$combiner, UnitAttr:$average),
-                               [NN_Differentiable, NN_Integers<["buildOnIntegers"]>]> {
+                               [NN_Differentiable, NN_WideResultOp, NN_Integers<["buildOnIntegers"]>]> {
   let summary = "Combines the elements along `axes`, which remain with size 1";
 }
 
-def NN_SoftmaxOp : NN_AlongAxes<"softmax", (ins UnitAttr:$log)> {
+def NN_SoftmaxOp : NN_AlongAxes<"softmax", (ins UnitAttr:$log), [NN_Differentiable, NN_WideResultOp]> {
   let summary = "Softmax, or its logarithm, over `axes` taken together";
 }
 
@@ -187,7 +189,7 @@ def NN_TopKOp : NN_AlongAxis<"top_k"> {
   let results = (outs NN_Tensor:$values, NN_Tensor:$indices);
 }
 
-def NN_ScanOp : NN_DifferentiableKernel<"scan"> {
+def NN_ScanOp : NN_DifferentiableKernel<"scan", "true", "true", [NN_WideResultOp]> {
   let summary = "Running sums or products along `axis`";
   let arguments = (ins NN_Tensor:$input, I64Attr:$axis, NN_FunctionAttr:$combiner);
 }
@@ -247,7 +249,7 @@ def NN_GatherOp : NN_MovesRows<"gather"> {
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, I64Attr:$axis, UnitAttr:$from_start);
 }
 
-def NN_ScatterOp : NN_DifferentiableKernel<"scatter"> {
+def NN_ScatterOp : NN_DifferentiableKernel<"scatter", "true", "true", [NN_WideResultOp]> {
   let summary = "The input, with `combiner(update, old)` at each of the positions that a gather would pick";
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, NN_Tensor:$updates, I64Attr:$axis,
                        NN_FunctionAttr:$combiner);

@@ -78,7 +78,7 @@ def NN_AffineOp : NN_Op<"affine", [AllTypesMatch<["input", "result"]>, NN_Differ
 // Kernels of the forward pass
 //===----------------------------------------------------------------------===//
 
-def NN_MomentsOp : NN_AlongAxes<"moments", (ins)> {
+def NN_MomentsOp : NN_AlongAxes<"moments", (ins), [NN_Differentiable, NN_WideResultOp]> {
   let summary = "The mean and the biased variance over `axes`, which remain with size 1";
   let results = (outs NN_Tensor:$mean, NN_Tensor:$variance);
 }
@@ -111,7 +111,7 @@ def NN_ApplyMaskOp : NN_Kernel<"apply_mask", NN_RunsAlongAxis, NN_RunsAlongAxis>
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$mask, I64Attr:$axis, F32Attr:$slope);
 }
 
-def NN_MapSumOp : NN_Kernel<"map_sum"> {
+def NN_MapSumOp : NN_Kernel<"map_sum", "true", "true", [NN_WideResultOp]> {
   let summary = "As `nn.map`, but gives the sum over `axes` of each instruction listed in `sums`";
   let arguments = !con((ins NN_ProgramAttr:$program, Variadic<NN_Tensor>:$inputs,
                             DenseI64ArrayAttr:$axes, DenseI64ArrayAttr:$sums), NN_Pieces);
@@ -120,10 +120,12 @@ def NN_MapSumOp : NN_Kernel<"map_sum"> {
 }
 
 def NN_ConvWeightGradientOp : NN_Kernel<"conv_weight_gradient", "layout.isChannelsLast()",
-                                        "layout.isDense(weightGradientOrder(layout.rank()))"> {
+                                        "layout.isDense(weightGradientOrder(layout.rank()))",
+                                        [NN_ProductOp, NN_WideResultOp]> {
   let summary = "The gradient of a convolution's weight, from its input and its result's gradient";
   let arguments = !con((ins NN_Tensor:$image, NN_Tensor:$gradient, DenseI64ArrayAttr:$kernel,
                             I64Attr:$groups), NN_Window);
+  let extraClassDeclaration = layoutRules # "bool convolves() { return true; }";
 }
 
 def NN_MaxPoolGradientOp

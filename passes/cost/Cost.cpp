@@ -1,5 +1,6 @@
 #include "passes/cost/Cost.h"
 
+#include "runtime/backends/cuda/Preparation.h"
 #include "runtime/kernels/Kernel.h"
 
 #include <bit>
@@ -14,10 +15,14 @@ std::vector<int> workerCounts(int threads) {
 }
 
 double Cost::microsecondsOn(int workers) const {
+  if (machine == &cost::gpu)
+    return overhead + arithmetic + machine->fetch(bytes, bytes) +
+           machine->fetchWeights(weightBytes);
   // Many workers share both the pixels and the filters, so several pass over each weight.
   double sharingWeights = std::min<double>(workers, std::sqrt(2.0 * workers));
-  return cost::step(workers) + cost::fetch(weightTraffic, 0) / sharingWeights +
-         (arithmetic + cost::fetch(bytes, bytes / workers) + cost::fetchWeights(weightBytes)) /
+  return cost::step(workers) + machine->fetch(weightTraffic, 0) / sharingWeights +
+         (arithmetic + machine->fetch(bytes, bytes / workers) +
+          machine->fetchWeights(weightBytes)) /
              workers;
 }
 
@@ -26,19 +31,12 @@ int Cost::fastestWorkers(int threads) const {
                           [&](int workers) { return microsecondsOn(workers); });
 }
 
-int64_t distinctBytes(const Layout &operand) {
-  int64_t bytes = sizeOf(operand.type);
-  for (size_t axis = 0; axis < operand.rank(); ++axis)
-    bytes *= operand.strides[axis] == 0 && !operand.packing ? 1 : operand.shape[axis];
-  return bytes;
-}
-
 int64_t trafficOfRereading(const Call &call, size_t input) {
   if (input == 1 && findKernel(call.kernel).takesPackedWeight)
     return 0;
   constexpr int64_t passesToRearrange = 12;
   int64_t passes = inferResults(call).rearrangesInputs ? passesToRearrange : 1;
-  return distinctBytes(call.inputs[input]) * passes;
+  return call.inputs[input].distinctBytes() * passes;
 }
 
 // What a core gets done in a microsecond.
@@ -57,17 +55,50 @@ static void adaptToWinograd(Cost &cost, const Layout &input, const Layout &resul
   cost.granule = patch;
 }
 
-Cost::Cost(const Call &call) {
+/// What a GPU multiplies in a microsecond: on its cores in float32, and otherwise on tensor cores.
+static double gpuProducts(Work work, Precision precision) {
+  constexpr double onCores = 22e6, inTf32 = 120e6, inBfloat = 250e6, inBytes = 250e6;
+  if (work == Work::ByteProducts)
+    return inBytes;
+  if (work == Work::DepthwiseProducts || precision == Precision::F32)
+    return onCores;
+  return precision == Precision::Tf32 ? inTf32 : inBfloat;
+}
+
+/// Elementwise arithmetic hides behind the traffic, so only launches, bytes and products count.
+static void adaptToGpu(Cost &cost, const Call &call, const Target &target) {
+  const std::unique_ptr<Implementation> implementation = selectImplementation(target, call);
+  const cuda::Report &report = *implementation->report();
+  const Contract contract = inferResults(call);
+  const double rate = gpuProducts(contract.work, target.precision);
+  const double stagedBytes = std::max(report.bytes - cost.bytes - cost.weightBytes, 0.0);
+  cost.machine = &cost::gpu;
+  cost.arithmetic = contract.products / rate + cost::gpu.fetch(stagedBytes, stagedBytes);
+  cost.overhead = report.launches * cost::gpu.launch;
+  if (contract.products == 0 || contract.work == Work::DepthwiseProducts)
+    return;
+  // The last wave of tiles is half empty on average. Longer sums are shared out.
+  constexpr double resultsInWave = 132 * 128 * 128, longestSum = 2048;
+  const double depth = std::min(contract.products / call.outputs[0].elements(), longestSum);
+  cost.overhead += resultsInWave / 2 * depth / rate;
+}
+
+Cost::Cost(const Call &call, const Target &target) {
   double elements = 0;
   for (const auto *operands : {&call.inputs, &call.outputs})
     for (const Layout &operand : *operands) {
-      bytes += distinctBytes(operand);
-      elements += static_cast<double>(distinctBytes(operand)) / sizeOf(operand.type);
+      bytes += operand.distinctBytes();
+      elements += static_cast<double>(operand.distinctBytes()) / sizeOf(operand.type);
     }
   if (findKernel(call.kernel).takesPackedWeight) {
-    weightBytes = distinctBytes(call.inputs[1]);
+    weightBytes = call.inputs[1].distinctBytes();
     weightTraffic = weightBytes;
     bytes -= weightBytes;
+  }
+
+  if (target.backend == Backend::Cuda) {
+    adaptToGpu(*this, call, target);
+    return;
   }
 
   const Contract contract = inferResults(call);

@@ -2,8 +2,8 @@
 
 #include "runtime/backends/Backend.h"
 
-/// Times in microseconds, for one core of the machine of docs/performance.md. Decisions use only
-/// their ratios.
+/// Times in microseconds, for one core of the machine of docs/performance.md or for an H100, whose
+/// figures come from its data sheet. Decisions use only their ratios.
 namespace nncc {
 namespace cost {
 
@@ -13,22 +13,41 @@ inline double step(double workers) {
   return workers > 1 ? onTwo + eachFurther * (workers - 2) : alone;
 }
 
-/// What each call costs beyond that. A GPU does in the time of one launch, with its half-empty last
-/// wave of threads, what takes a core milliseconds.
-inline double launch(Backend backend) { return backend == Backend::Cuda ? 4000 : 0; }
+/// The sizes of a worker's caches, and the time for a byte from each level.
+struct Machine {
+  /// Reading or writing `bytes`, by a worker that keeps returning to `workingSet` of them.
+  double fetch(double bytes, double workingSet) const {
+    // A cache that is too small still holds its share.
+    auto missed = [&](double cache) { return workingSet > cache ? 1 - cache / workingSet : 0; };
+    return bytes * (fromOwn + missed(ownCache) * (fromShared - fromOwn) +
+                    missed(sharedCache) * (fromMemory - fromShared));
+  }
+  /// Weights come from memory, but mostly while earlier ones are multiplied.
+  double fetchWeights(double bytes) const { return bytes / weightBytesEach; }
 
-/// Reading or writing `bytes`, by a core that keeps returning to `workingSet` of them.
-inline double fetch(double bytes, double workingSet) {
-  constexpr double ownCache = 0.8e6, sharedCache = 6e6;
-  constexpr double fromOwn = 1 / 250e3, fromShared = 1 / 70e3, fromMemory = 1 / 25e3;
-  // A cache that is too small still holds its share.
-  auto missed = [&](double cache) { return workingSet > cache ? 1 - cache / workingSet : 0; };
-  return bytes * (fromOwn + missed(ownCache) * (fromShared - fromOwn) +
-                  missed(sharedCache) * (fromMemory - fromShared));
-}
+  double ownCache, sharedCache;
+  double fromOwn, fromShared, fromMemory;
+  double weightBytesEach;
+  /// Starting one kernel, and letting it drain.
+  double launch;
+};
 
-/// Weights come from memory, but mostly while earlier ones are multiplied.
-inline double fetchWeights(double bytes) { return bytes / 40e3; }
+inline constexpr Machine core = {.ownCache = 0.8e6,
+                                 .sharedCache = 6e6,
+                                 .fromOwn = 1 / 250e3,
+                                 .fromShared = 1 / 70e3,
+                                 .fromMemory = 1 / 25e3,
+                                 .weightBytesEach = 40e3,
+                                 .launch = 0};
+
+/// It counts as one worker. Each of its processors has half the L2 cache near it.
+inline constexpr Machine gpu = {.ownCache = 25e6,
+                                .sharedCache = 25e6,
+                                .fromOwn = 1 / 5e6,
+                                .fromShared = 1 / 5e6,
+                                .fromMemory = 1 / 2.7e6,
+                                .weightBytesEach = 2.7e6,
+                                .launch = 3};
 
 } // namespace cost
 
@@ -37,7 +56,7 @@ inline double fetchWeights(double bytes) { return bytes / 40e3; }
 std::vector<int> workerCounts(int threads);
 
 struct Cost {
-  explicit Cost(const Call &call);
+  Cost(const Call &call, const Target &target);
   Cost() = default;
 
   double microsecondsOn(int workers) const;
@@ -47,6 +66,9 @@ struct Cost {
     return std::min(microsecondsOn(1), microsecondsOn(fastestWorkers(threads)));
   }
 
+  const cost::Machine *machine = &cost::core;
+  /// What each call costs a GPU, however small it is.
+  double overhead = 0;
   /// The time with all operands at hand.
   double arithmetic = 0;
   /// Of the operands, other than a weight.
@@ -57,9 +79,6 @@ struct Cost {
   int64_t granule = 1;
 };
 
-/// The bytes of an operand's distinct elements.
-int64_t distinctBytes(const Layout &operand);
-
 /// The traffic that each band causes by reading the whole of an input that is not its packed
 /// weight.
 int64_t trafficOfRereading(const Call &call, size_t input);
@@ -67,7 +86,9 @@ int64_t trafficOfRereading(const Call &call, size_t input);
 /// On the reference kernel, which uses one core and no vectors.
 double predictOnReference(const Call &call);
 
-/// On two cores, for decisions that should not depend on the number of threads.
-inline double predictMicroseconds(const Call &call) { return Cost(call).microseconds(2); }
+/// On two cores or one GPU, for decisions that should not depend on the number of threads.
+inline double predictMicroseconds(const Call &call, const Target &target) {
+  return Cost(call, target).microseconds(2);
+}
 
 } // namespace nncc

@@ -19,26 +19,6 @@ static nn::DenseOp readerOfFlattened(Operation *op, const Layout &layout) {
   return suits ? dense : nullptr;
 }
 
-static bool accepts(mlir::OpOperand &use, const Layout &layout) {
-  if (auto kernel = dyn_cast<nn::KernelOp>(use.getOwner()))
-    return kernel.canRead(use.getOperandNumber(), layout);
-  if (auto view = dyn_cast<nn::ViewOp>(use.getOwner()))
-    return view.getView(layout) || readerOfFlattened(view, layout);
-  return layout.isRowMajor();
-}
-
-/// How many copies `use`, and the readers of any view that it makes, would need.
-static int copiesFor(mlir::OpOperand &use, const Layout &layout) {
-  if (!accepts(use, layout))
-    return 1;
-  int copies = 0;
-  if (auto view = dyn_cast<nn::ViewOp>(use.getOwner()))
-    if (std::optional<Layout> seen = view.getView(layout))
-      for (mlir::OpOperand &next : view->getUses())
-        copies += copiesFor(next, *seen);
-  return copies;
-}
-
 /// The order for `value` of least cost, where `natural` wins ties. A negative cost rules one out.
 static std::optional<Shape> bestOrder(Value value, const Shape &natural,
                                       llvm::function_ref<int(const Layout &)> costOf) {
@@ -63,6 +43,8 @@ namespace {
 
 class LayoutAssigner {
 public:
+  explicit LayoutAssigner(ImageOrder images) : images(images) {}
+
   void visit(Operation *op) {
     for (mlir::OpOperand &use : op->getOpOperands())
       if (isa<nn::KernelOp, nn::ViewOp>(op) && !accepts(use, layoutOf(use.get())))
@@ -77,6 +59,54 @@ public:
   }
 
 private:
+  /// Whether an image or a weight's gradient is as a GPU's convolution takes it. Products of bytes
+  /// need the channels last.
+  bool suitsConvolution(Operation *op, const Layout &layout) const {
+    bool isFirst = images == ImageOrder::ChannelsFirst && holdsFloats(typeOf(op->getOperand(0)));
+    return isFirst ? layout.isRowMajor() : layout.isChannelsLast();
+  }
+
+  bool canRead(nn::KernelOp op, unsigned operand, const Layout &layout) const {
+    if (images == ImageOrder::ForCpu)
+      return op.canRead(operand, layout);
+    // A GPU's own kernels are specialized for whatever layouts they are given.
+    auto product = dyn_cast<nn::ProductOp>(*op);
+    if (!product)
+      return true;
+    bool isParameter = isa<nn::LinearOp>(*op) && nn::suitsParameter(operand, layout).has_value();
+    return product.convolves() && !isParameter ? suitsConvolution(op, layout)
+                                               : op.canRead(operand, layout);
+  }
+
+  bool canWrite(nn::KernelOp op, const Layout &layout, const Layout &input) const {
+    if (images == ImageOrder::ForCpu)
+      return op.canWrite(layout, input);
+    auto product = dyn_cast<nn::ProductOp>(*op);
+    if (!product)
+      return true;
+    return product.convolves() ? suitsConvolution(op, layout) : op.canWrite(layout, input);
+  }
+
+  bool accepts(mlir::OpOperand &use, const Layout &layout) const {
+    if (auto kernel = dyn_cast<nn::KernelOp>(use.getOwner()))
+      return canRead(kernel, use.getOperandNumber(), layout);
+    if (auto view = dyn_cast<nn::ViewOp>(use.getOwner()))
+      return view.getView(layout) || readerOfFlattened(view, layout);
+    return layout.isRowMajor();
+  }
+
+  /// How many copies `use`, and the readers of any view that it makes, would need.
+  int copiesFor(mlir::OpOperand &use, const Layout &layout) const {
+    if (!accepts(use, layout))
+      return 1;
+    int count = 0;
+    if (auto view = dyn_cast<nn::ViewOp>(use.getOwner()))
+      if (std::optional<Layout> seen = view.getView(layout))
+        for (mlir::OpOperand &next : view->getUses())
+          count += copiesFor(next, *seen);
+    return count;
+  }
+
   Layout layoutOf(Value value) const {
     auto found = layouts.find(value);
     return found == layouts.end() ? rowMajorLayout(value) : found->second;
@@ -109,7 +139,7 @@ private:
     Value result = op->getResult(0);
     Layout input = layoutOf(op->getOperand(0));
     std::optional<Shape> order = bestOrder(result, naturalOrder(op), [&](const Layout &layout) {
-      if (!op.canWrite(layout, input))
+      if (!canWrite(op, layout, input))
         return -1;
       int copies = 0;
       for (mlir::OpOperand &use : result.getUses())
@@ -162,13 +192,16 @@ private:
         builder.transpose(builder.reshape(weight, layout.shape), order), shapeOf(weight)));
   }
 
+  ImageOrder images;
   llvm::DenseMap<Value, Layout> layouts;
   llvm::DenseMap<Value, SmallVector<Value>> copies;
 };
 
 struct AssignLayoutsPass : impl::AssignLayoutsPassBase<AssignLayoutsPass> {
+  using AssignLayoutsPassBase::AssignLayoutsPassBase;
+
   void runOnOperation() override {
-    LayoutAssigner assigner;
+    LayoutAssigner assigner(images);
     for (Operation &op : getOperation().getOps())
       assigner.visit(&op);
   }

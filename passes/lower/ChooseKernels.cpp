@@ -20,7 +20,7 @@ static std::optional<double> gainOfWinograd(plan::CallOp op) {
   winograd.attributes["winograd"] = {};
   // Its scratch is worth only a clear gain.
   constexpr double handicap = 1.15;
-  return predictMicroseconds(direct) - handicap * predictMicroseconds(winograd);
+  return predictMicroseconds(direct, Target()) - handicap * predictMicroseconds(winograd, Target());
 }
 
 static void setParameter(plan::CallOp op, StringRef name, mlir::Attribute value) {
@@ -43,6 +43,19 @@ static void noteNarrowFours(plan::CallOp op) {
   const std::span values(static_cast<const int8_t *>(weight.data), weight.elements());
   if (largestFourIn(values, elementCount(Dims(weight.shape).subspan(2))) <= largestSumOfFour)
     setParameter(op, "narrow_weight", mlir::Builder(op).getI64IntegerAttr(4));
+}
+
+/// Tells the kernel if the bias is all zeros, as in a backward pass. On a GPU, adding it may take a
+/// pass of its own.
+static void noteZeroBias(plan::CallOp op) {
+  if (!findKernel(op.getKernel()).takesPackedWeight)
+    return;
+  auto bias = plan::rootOf(op.getInputs()[LinearLayer::Bias]).getDefiningOp<plan::WeightOp>();
+  if (!bias)
+    return;
+  const Array values = nn::toArray(bias.getValue());
+  if (llvm::all_of(values.bytes(), [](std::byte bits) { return bits == std::byte(); }))
+    setParameter(op, "unbiased", mlir::UnitAttr::get(op.getContext()));
 }
 
 static void chooseAlgorithms(mlir::ModuleOp module) {
@@ -74,10 +87,12 @@ static void packWeight(plan::CallOp op, const Packing &packing) {
 static void chooseKernel(plan::CallOp op, const Target &target, int mostSizedFor) {
   if (target.backend == Backend::Cpu && !hasVnni(target.isa))
     noteNarrowFours(op);
+  if (target.backend == Backend::Cuda)
+    noteZeroBias(op);
   auto select = [&](int workers) {
     return selectImplementation(target.withWorkers(workers), op.getCall());
   };
-  const int fastest = Cost(op.getCall()).fastestWorkers(target.workers);
+  const int fastest = Cost(op.getCall(), target).fastestWorkers(target.workers);
   const int sizedFor = std::min(fastest, mostSizedFor);
   std::unique_ptr<Implementation> chosen = select(sizedFor);
   if (chosen->scratchBytes > 0 || op.getScratch() > 0)
@@ -105,7 +120,8 @@ struct ChooseKernelsPass : impl::ChooseKernelsPassBase<ChooseKernelsPass> {
   using ChooseKernelsPassBase::ChooseKernelsPassBase;
 
   void runOnOperation() override {
-    const ChooseKernelsPassOptions options{backend, threads, sizedFor, instructions, oneDnn};
+    const ChooseKernelsPassOptions options{backend,  precision,    threads,
+                                           sizedFor, instructions, oneDnn};
     for (plan::CallOp op : getOperation().getOps<plan::CallOp>()) {
       auto choose = [&] { chooseKernel(op, targetOf(options), sizedFor); };
       if (!op.isGroup() && failed(diagnoseErrors(op.getLoc(), choose)))

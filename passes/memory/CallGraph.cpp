@@ -20,6 +20,12 @@ CallGraph::CallGraph(FuncOp function) : function(function) {
   orderAssignments();
 }
 
+void CallGraph::predictCosts(const Target &target) {
+  for (auto [op, step] : llvm::zip(ops, schedule.steps))
+    if (auto call = dyn_cast<plan::CallOp>(op))
+      step.cost = std::llround(predictMicroseconds(call, target));
+}
+
 int CallGraph::addBuffer(int64_t bytes) {
   schedule.sizes.push_back(bytes);
   return schedule.sizes.size() - 1;
@@ -29,7 +35,6 @@ void CallGraph::addCall(plan::CallOp call) {
   require(!call.getOverwrites(), "calls cannot be reordered once they share storage");
   memory::Step &step = schedule.steps.back();
   step.scratch = alignUp(call.getScratch());
-  step.cost = std::llround(predictMicroseconds(call));
   step.isRepeatable = llvm::all_of(call.getResults(), isTransient);
   for (Value input : call.getInputs())
     if (auto found = buffers.find(plan::rootOf(input)); found != buffers.end())

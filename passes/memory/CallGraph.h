@@ -11,6 +11,9 @@ public:
   /// Throws if the calls share storage already.
   explicit CallGraph(FuncOp function);
 
+  /// Only a search that repeats steps needs these.
+  void predictCosts(const Target &target);
+
   /// Puts the steps in that order. One that is listed again is cloned, and later readers use the
   /// clone.
   void arrange(std::span<const int> sequence) const;

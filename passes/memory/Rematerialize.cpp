@@ -16,8 +16,8 @@ static bool isAlmostFree(Operation *op) {
   Call call = cast<plan::CallOp>(op).getCall();
   int64_t read = 0;
   for (const Layout &input : call.inputs)
-    read += distinctBytes(input);
-  return inferResults(call).products == 0 && 2 * read < 3 * distinctBytes(call.outputs[0]);
+    read += input.distinctBytes();
+  return inferResults(call).products == 0 && 2 * read < 3 * call.outputs[0].distinctBytes();
 }
 
 static std::vector<int> search(const memory::Schedule &schedule, int64_t liveBytes) {
@@ -61,10 +61,11 @@ static std::vector<int> fitBudget(FuncOp function, const memory::Schedule &sched
   return search(schedule, 0);
 }
 
-static void rematerialize(FuncOp function, int64_t budget) {
+static void rematerialize(FuncOp function, int64_t budget, const Target &target) {
   if (budget < 0 && !hasPause(function))
     return;
   CallGraph graph(function);
+  graph.predictCosts(target);
   if (budget >= 0)
     return graph.arrange(fitBudget(function, graph.schedule, budget));
   for (auto [op, step] : llvm::zip(graph.ops, graph.schedule.steps))
@@ -77,8 +78,9 @@ struct RematerializePass : impl::RematerializePassBase<RematerializePass> {
   using RematerializePassBase::RematerializePassBase;
 
   void runOnOperation() override {
+    const Target target = {.backend = backend, .precision = precision};
     if (failed(diagnoseErrors(getOperation().getLoc(),
-                              [&] { rematerialize(getOperation(), budget); })))
+                              [&] { rematerialize(getOperation(), budget, target); })))
       signalPassFailure();
   }
 };

@@ -78,9 +78,9 @@ Shape liveBytes(FuncOp function) {
   return live;
 }
 
-double predictMicroseconds(plan::CallOp call) {
+double predictMicroseconds(plan::CallOp call, const Target &target) {
   return call.isGroup() ? call.getCall().real("microseconds", 0)
-                        : predictMicroseconds(call.getCall());
+                        : predictMicroseconds(call.getCall(), target);
 }
 
 std::string labelOf(Operation *op) {

@@ -39,7 +39,7 @@ struct Allocation {
 std::vector<Allocation> findAllocations(FuncOp function);
 
 /// See `Cost`.
-double predictMicroseconds(plan::CallOp call);
+double predictMicroseconds(plan::CallOp call, const Target &target);
 
 /// The user's name for what `op` computes.
 std::string labelOf(Operation *op);

@@ -123,6 +123,17 @@ static int64_t addedReads(nn::MapOp producer, Operation *reader) {
          1;
 }
 
+/// Whether its readers would read no more tensors than it reads and writes itself.
+static bool savesTraffic(nn::MapOp producer, ArrayRef<Operation *> readers) {
+  int64_t added = 0;
+  for (Operation *reader : readers)
+    added += addedReads(producer, reader);
+  auto isFull = [&](Value x) {
+    return elementCount(shapeOf(x)) == elementCount(shapeOf(producer));
+  };
+  return added <= llvm::count_if(producer.getInputs(), isFull) + 1;
+}
+
 static bool hasLayerBetween(Operation *first, Operation *last) {
   return llvm::any_of(
       llvm::make_range(first->getIterator(), last->getIterator()),
@@ -132,8 +143,8 @@ static bool hasLayerBetween(Operation *first, Operation *last) {
 namespace {
 
 struct FuseMaps : mlir::OpInterfaceRewritePattern<nn::KernelOp> {
-  FuseMaps(mlir::MLIRContext *context, bool isTraining)
-      : OpInterfaceRewritePattern(context), isTraining(isTraining) {}
+  FuseMaps(mlir::MLIRContext *context, bool isTraining, bool isForGpu)
+      : OpInterfaceRewritePattern(context), isTraining(isTraining), isForGpu(isForGpu) {}
 
   LogicalResult matchAndRewrite(nn::KernelOp op, PatternRewriter &rewriter) const override {
     if (!isMap(op) || !computesInFloat(nn::getCall(op)))
@@ -154,7 +165,10 @@ private:
     if (isTraining &&
         llvm::all_of(readers, [&](Operation *reader) { return addedReads(producer, reader) <= 0; }))
       return true;
-    return readers.size() == 1 && !(isTraining && hasLayerBetween(producer, readers[0]));
+    if (readers.size() > 1 && !(isForGpu && savesTraffic(producer, readers)))
+      return false;
+    auto isDelayed = [&](Operation *reader) { return hasLayerBetween(producer, reader); };
+    return !isTraining || llvm::none_of(readers, isDelayed);
   }
 
   /// Moves `producer` into all its readers, or into none.
@@ -180,13 +194,15 @@ private:
     return true;
   }
 
-  bool isTraining;
+  bool isTraining, isForGpu;
 };
 
 struct FuseElementwisePass : impl::FuseElementwisePassBase<FuseElementwisePass> {
+  using FuseElementwisePassBase::FuseElementwisePassBase;
+
   void runOnOperation() override {
     mlir::RewritePatternSet patterns(&getContext());
-    patterns.add<FuseMaps>(&getContext(), hasPause(getOperation()));
+    patterns.add<FuseMaps>(&getContext(), hasPause(getOperation()), backend == Backend::Cuda);
     applyPatterns(getOperation(), std::move(patterns));
   }
 };

@@ -34,6 +34,12 @@ static bool repeatsAlong(Value operand, size_t axis, int64_t batch) {
   return repeats;
 }
 
+/// A few sizes keep both the plan and the number of passes over the weights small.
+static int64_t nextPortion(int64_t samples) {
+  constexpr int64_t ratio = 8;
+  return std::max<int64_t>(samples / ratio, 1);
+}
+
 namespace {
 
 /// Follows the samples of a batch through a function's buffers.
@@ -56,12 +62,14 @@ public:
                     });
   }
 
-  /// For all the samples, if `count` run at a time.
-  double microseconds(int64_t count, Backend backend, int workers) const {
+  /// For all the samples, if `count` run at a time and smaller portions take what is left.
+  double microseconds(int64_t count, const Target &target) const {
     double sum = 0;
-    for (plan::CallOp op : FuncOp(function).getOps<plan::CallOp>())
-      sum += cost::launch(backend) + Cost(callFor(op, count)).microseconds(workers);
-    return sum * size / count;
+    for (int64_t left = size; left > 0; left %= count, count = nextPortion(count))
+      for (plan::CallOp op : FuncOp(function).getOps<plan::CallOp>())
+        if (const int64_t runs = left / count; runs > 0)
+          sum += runs * Cost(callFor(op, count), target).microseconds(target.workers);
+    return sum;
   }
 
   /// The most that is live in the arena for each sample.
@@ -185,9 +193,13 @@ struct SplitBatchPass : impl::SplitBatchPassBase<SplitBatchPass> {
                        : std::clamp<int64_t>(limit / std::max<int64_t>(batch.liveBytesEach(), 1), 1,
                                              batch.size);
     const int workers = std::max(std::min<int>(threads, sizedFor), 2);
-    std::map<int64_t, double> times = {{most, batch.microseconds(most, backend, workers)}};
+    const Target target = {.backend = backend, .workers = workers, .precision = precision};
+    std::map<int64_t, double> times = {{most, batch.microseconds(most, target)}};
+    // Portions that leave nothing over spare a GPU the launches for single samples.
+    const int64_t even = ceilDiv(batch.size, ceilDiv(batch.size, most));
+    times[even] = batch.microseconds(even, target);
     for (int64_t count = 1; count < most; count *= 2)
-      times[count] = batch.microseconds(count, backend, workers);
+      times[count] = batch.microseconds(count, target);
     double longest = std::ranges::min(llvm::make_second_range(times)) * (1 + slack);
     return llvm::find_if(times, [&](auto entry) { return entry.second <= longest; })->first;
   }
@@ -203,12 +215,10 @@ struct SplitBatchPass : impl::SplitBatchPassBase<SplitBatchPass> {
       return;
     }
     int64_t count = chooseCount(batch);
-    // A few sizes keep both the plan and the number of passes over the weights small.
-    constexpr int64_t ratio = 8;
     mlir::OpBuilder ops(function.getContext());
     ops.setInsertionPointAfter(function);
     for (int64_t fewer = count; fewer > 1;) {
-      fewer = std::max<int64_t>(fewer / ratio, 1);
+      fewer = nextPortion(fewer);
       auto copy = cast<FuncOp>(ops.clone(*function));
       copy.setName(text("{}.{}", function.getName().str(), fewer));
       copy->setAttr(PlanDialect::remainderAttribute, ops.getUnitAttr());

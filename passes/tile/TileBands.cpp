@@ -81,7 +81,7 @@ private:
             "calls cannot be grouped twice, or once they share storage");
     Call call = op.getCall();
     bands::Node node;
-    node.cost = Cost(call);
+    node.cost = Cost(call, target);
     node.staffings = staffingsOf(op, call);
     for (Value result : op.getResults()) {
       node.bytes += plan::bytesOf(result);
@@ -97,7 +97,7 @@ private:
     SmallVector<unsigned> overwritable = overwritableInputs(op);
     for (auto [index, input] : llvm::enumerate(op.getInputs())) {
       if (isa<mlir::BlockArgument>(plan::rootOf(input)))
-        node.givenBytes += distinctBytes(plan::layoutOf(input));
+        node.givenBytes += plan::layoutOf(input).distinctBytes();
       if (reaches && !(*reaches)[index].axis)
         node.rereadBytes += trafficOfRereading(call, index);
       std::optional<size_t> producer = producerOf(input);
@@ -132,14 +132,14 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
   }
 
   Target targetFor(int workers) const {
-    return targetOf(ChooseKernelsPassOptions{backend, workers, sizedFor, instructions, oneDnn});
+    return targetOf(
+        ChooseKernelsPassOptions{backend, precision, workers, sizedFor, instructions, oneDnn});
   }
 
   void tile(FuncOp function) const {
     const int workers = std::min<int>(threads, sizedFor);
     Network network(function, targetFor(workers));
-    bands::Goal goal{workers, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack,
-                     cost::launch(backend)};
+    bands::Goal goal{workers, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack};
     for (const bands::Choice &choice : bands::chooseGroups(network.nodes, goal)) {
       if (choice.rows > 0)
         formGroup(network, choice);

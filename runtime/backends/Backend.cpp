@@ -1,5 +1,6 @@
 #include "runtime/backends/Backend.h"
 
+#include "runtime/backends/Widened.h"
 #include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cuda/Cuda.h"
@@ -40,11 +41,13 @@ bool isAvailable(Backend backend) { return backend == Backend::Reference; }
 bool isAvailable(Backend backend) { return backend <= Backend::Cuda; }
 #endif
 
-static std::unique_ptr<Implementation> selectOn(Backend backend, const Call &call) {
+static std::unique_ptr<Implementation> selectOn(const Target &target, const Call &call) {
+  if (target.backend != Backend::Cuda && call.hasBfloats())
+    return selectWidened(target, call);
 #ifndef NNCC_ONLY_REFERENCE
-  if (backend == Backend::Cuda)
-    return cuda::select(call);
-  if (backend == Backend::Cpu)
+  if (target.backend == Backend::Cuda)
+    return cuda::select(call, target.precision);
+  if (target.backend == Backend::Cpu)
     if (auto fast = cpu::select(call))
       return fast;
 #endif
@@ -53,7 +56,7 @@ static std::unique_ptr<Implementation> selectOn(Backend backend, const Call &cal
 
 std::unique_ptr<Implementation> selectImplementation(const Target &target, const Call &call) {
   TargetScope scope(target);
-  std::unique_ptr<Implementation> chosen = selectOn(target.backend, call);
+  std::unique_ptr<Implementation> chosen = selectOn(target, call);
   chosen->target = target;
   return chosen;
 }

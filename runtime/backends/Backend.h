@@ -7,6 +7,11 @@
 
 namespace nncc {
 
+namespace cuda {
+struct Report;
+struct Site;
+} // namespace cuda
+
 /// Whether this build of the runtime has it.
 bool isAvailable(Backend backend);
 
@@ -17,8 +22,10 @@ public:
 
   /// Generates code, if there is any to generate. Call it once, before `run`.
   virtual void prepare() {}
-  /// The same, for the cuda backend, which chooses its algorithms here.
-  virtual void prepareOn(cuda::Device &device, bool allowsTf32) {}
+  /// The cuda backend chooses its engines and asks for its kernels here, ahead of `prepare`.
+  virtual void prepareOn(const cuda::Site &site) {}
+  /// What it does on a GPU. Null for the other backends.
+  virtual const cuda::Report *report() const { return nullptr; }
   /// May be called from several threads at once, on a machine that has the target's instructions.
   void execute(const Buffers &buffers) const;
   /// The same, as a part of another implementation, whose target it shares.

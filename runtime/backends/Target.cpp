@@ -14,6 +14,11 @@ const char *nameOf(Backend backend) {
   return names[static_cast<int>(backend)];
 }
 
+const char *nameOf(Precision precision) {
+  constexpr const char *names[] = {"f32", "tf32", "bf16"};
+  return names[static_cast<int>(precision)];
+}
+
 const char *nameOf(Isa isa) { return namesOfIsas[static_cast<int>(isa)]; }
 
 std::optional<Isa> findIsa(std::string_view name) {

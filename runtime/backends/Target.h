@@ -28,6 +28,11 @@ Isa hostIsa();
 /// for a target with the host's instruction set.
 enum class OneDnnUse : uint8_t { Never, WhereFaster, WhereverItCan };
 
+/// What a GPU's float products may round their factors to. Sums are always float32.
+enum class Precision : uint8_t { F32, Tf32, Bf16 };
+
+const char *nameOf(Precision precision);
+
 /// All that the choice of a kernel depends on, besides the call. It need not be this machine.
 struct Target {
   Backend backend = Backend::Cpu;
@@ -35,8 +40,9 @@ struct Target {
   /// What work is cut for, however many threads then run it.
   int workers = 1;
   OneDnnUse oneDnn = OneDnnUse::Never;
+  Precision precision = Precision::F32;
 
-  Target withWorkers(int count) const { return {backend, isa, count, oneDnn}; }
+  Target withWorkers(int count) const { return {backend, isa, count, oneDnn, precision}; }
 };
 
 } // namespace nncc

@@ -8,6 +8,8 @@
 namespace nncc {
 
 StoredType StoredType::of(ElementType type) {
+  if (type == ElementType::BF16)
+    return {BFloat, sizeof(Bfloat)};
   return visitType(type, []<typename T>(T) {
     Kind kind = std::is_enum_v<T>             ? Bool
                 : std::is_floating_point_v<T> ? Float

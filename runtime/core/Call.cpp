@@ -2,6 +2,20 @@
 
 namespace nncc {
 
+bool Call::hasBfloats() const {
+  auto isBfloat = [](const Layout &operand) { return operand.type == ElementType::BF16; };
+  return std::ranges::any_of(inputs, isBfloat) || std::ranges::any_of(outputs, isBfloat);
+}
+
+Call Call::widened() const {
+  Call wide = *this;
+  for (std::vector<Layout> *operands : {&wide.inputs, &wide.outputs})
+    for (Layout &operand : *operands)
+      if (operand.type == ElementType::BF16)
+        operand.type = ElementType::F32;
+  return wide;
+}
+
 const Attribute &Call::attribute(std::string_view name) const {
   auto found = attributes.find(name);
   require(found != attributes.end(), "the attribute '{}' is missing", name);

@@ -24,6 +24,10 @@ struct Call {
   /// Whether the second input holds the same values on every run, and so may be packed ahead.
   bool constantWeight = false;
 
+  bool hasBfloats() const;
+  /// The same call with float32 in their place.
+  Call widened() const;
+
   bool has(std::string_view name) const { return attributes.contains(name); }
 
   // These throw if the attribute is missing or has another form.

@@ -1,33 +1,25 @@
 #pragma once
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Portable.h"
 
-#include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
-#include <type_traits>
-
-/// On a function that a GPU runs too.
-#ifdef __CUDACC__
-#define NNCC_PORTABLE __host__ __device__
-#else
-#define NNCC_PORTABLE
-#endif
 
 namespace nncc {
 
 /// Plans and the C API hold these numbers: only append.
-enum class ElementType : uint8_t { F32, Bool, I8, U8, I16, U16, I32, U32, I64 };
-inline constexpr ElementType lastElementType = ElementType::I64;
+enum class ElementType : uint8_t { F32, Bool, I8, U8, I16, U16, I32, U32, I64, BF16 };
+inline constexpr ElementType lastElementType = ElementType::BF16;
 
-/// One byte, true unless zero. Unlike `bool`, it may hold whatever a caller's buffer holds.
-enum class Boolean : uint8_t {};
+/// BF16 is only a way to store a float32 inside a plan: no input, output or variable has it.
+NNCC_PORTABLE inline bool holdsFloats(ElementType type) {
+  return type == ElementType::F32 || type == ElementType::BF16;
+}
 
 /// NumPy's name for the type.
 inline const char *nameOf(ElementType type) {
   constexpr const char *names[] = {"float32", "bool",  "int8",   "uint8", "int16",
-                                   "uint16",  "int32", "uint32", "int64"};
+                                   "uint16",  "int32", "uint32", "int64", "bfloat16"};
   return names[static_cast<int>(type)];
 }
 
@@ -54,6 +46,8 @@ NNCC_PORTABLE decltype(auto) visitType(ElementType type, Visitor &&visitor) {
     return visitor(uint32_t{});
   case ElementType::I64:
     return visitor(int64_t{});
+  case ElementType::BF16:
+    return visitor(Bfloat{});
     // NOLINTEND(bugprone-branch-clone)
   }
   __builtin_unreachable();
@@ -61,21 +55,6 @@ NNCC_PORTABLE decltype(auto) visitType(ElementType type, Visitor &&visitor) {
 
 NNCC_PORTABLE inline int64_t sizeOf(ElementType type) {
   return visitType(type, [](auto value) -> int64_t { return sizeof(value); });
-}
-
-/// Converts as C does where C defines it. Floats beyond an integer's range saturate; NaN gives 0.
-template <typename To, typename From>
-NNCC_PORTABLE To convert(From value) {
-  if constexpr (std::is_same_v<From, Boolean> || std::is_same_v<To, Boolean>) {
-    return static_cast<To>(value != From{});
-  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    using Limits = std::numeric_limits<To>;
-    if (value >= static_cast<From>(Limits::max()))
-      return Limits::max();
-    return std::isnan(value) ? 0 : static_cast<To>(std::max<From>(value, Limits::min()));
-  } else {
-    return static_cast<To>(value);
-  }
 }
 
 template <typename T>
@@ -94,7 +73,7 @@ NNCC_PORTABLE void store(ElementType type, void *data, int64_t index, T value) {
 
 /// As `store`, but an integer is the nearest one, or the even one of two.
 NNCC_PORTABLE inline void storeNearest(ElementType type, void *data, int64_t index, float value) {
-  store(type, data, index, type == ElementType::F32 ? value : std::nearbyint(value));
+  store(type, data, index, holdsFloats(type) ? value : std::nearbyint(value));
 }
 
 } // namespace nncc

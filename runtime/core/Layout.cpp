@@ -134,6 +134,13 @@ bool Layout::holdsMatrices() const {
   return holdsRows() || runsAlong(*this, rank() - 2, rank() - 1);
 }
 
+int64_t Layout::distinctBytes() const {
+  int64_t bytes = sizeOf(type);
+  for (size_t axis = 0; axis < rank(); ++axis)
+    bytes *= strides[axis] == 0 && !packing ? 1 : shape[axis];
+  return bytes;
+}
+
 bool Layout::isArrangedLike(const Layout &other) const {
   if (shape != other.shape || sizeOf(type) != sizeOf(other.type) || packing || other.packing)
     return false;

@@ -68,6 +68,8 @@ struct Layout {
 
   /// The bytes touched, as [first, second) from the buffer's start. Throws on overflow.
   std::pair<int64_t, int64_t> byteRange() const;
+  /// The bytes of its distinct elements, which are fewer than it shows if it is broadcast.
+  int64_t distinctBytes() const;
   /// The axes by falling stride. Those with no say, of size 1 or broadcast, follow their neighbour.
   Shape order() const;
   bool isDense(Dims order) const;

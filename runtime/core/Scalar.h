@@ -5,23 +5,6 @@
 /// What the functions of `Function.h` compute, inline, so that a GPU computes the same.
 namespace nncc::scalar {
 
-/// Turns a remainder with the dividend's sign into one with the divisor's.
-template <typename T>
-NNCC_PORTABLE constexpr T flooredRemainder(T remainder, T divisor) {
-  return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
-}
-
-/// The nearest float with `digits` significant bits, whose exponent is at least `lowestExponent`.
-/// Ties go to the even one, and what passes `largest` becomes infinite.
-NNCC_PORTABLE inline float roundToNarrowFloat(float value, int digits, int lowestExponent,
-                                              float largest) {
-  if (value == 0 || !std::isfinite(value))
-    return value;
-  int lastDigit = std::max(ilogbf(value), lowestExponent) - (digits - 1);
-  float rounded = ldexpf(nearbyintf(ldexpf(value, -lastDigit)), lastDigit);
-  return std::abs(rounded) > largest ? copysignf(INFINITY, value) : rounded;
-}
-
 NNCC_PORTABLE constexpr int64_t power(int64_t base, int64_t exponent) {
   if (exponent < 0 && base != 1 && base != -1)
     return 0;

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "runtime/core/Call.h"
-
-#include <bit>
+#include "runtime/core/Portable.h"
 
 namespace nncc {
+
+struct Buffers;
+struct Call;
 
 /// One run of `dropout`. It decides by hashing, so elements may be taken in any order, and the
 /// backward pass can decide again instead of storing a mask.

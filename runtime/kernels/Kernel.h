@@ -48,7 +48,8 @@ struct Kernel {
   /// Validates inputs and attributes, or throws. Of the outputs it may read only the first one's
   /// type, so it also serves as the shape rule.
   Contract (*check)(const Call &);
-  /// The plain version, for any strides. It is the oracle for every faster one.
+  /// The plain version, for any strides. It is the oracle for every faster one. Only a map's takes
+  /// bfloat16; `selectImplementation` widens it for the others.
   void (*reference)(const Call &, const Buffers &);
   /// How results along an axis depend on the inputs. Without it, a call is never cut into parts.
   Reaches (*reach)(const Call &, size_t axis) = nullptr;

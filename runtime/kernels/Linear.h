@@ -40,6 +40,8 @@ struct LinearLayer {
   /// `output_padding`. A dense layer's has no axes.
   Window window;
   Program activation;
+  /// The attribute `unbiased` promises that the bias is all zeros, so that it need not be read.
+  bool addsBias;
   bool hasResidual, isInteger, hasMultipliers;
   /// What an int8 convolution reads in its padding: its input's zero point.
   float padValue;

@@ -33,7 +33,7 @@ Shape mapShape(const Call &call) {
 }
 
 bool computesInFloat(const Call &call) {
-  auto isFloat = [](const Layout &operand) { return operand.type == ElementType::F32; };
+  auto isFloat = [](const Layout &operand) { return holdsFloats(operand.type); };
   return std::ranges::any_of(call.inputs, isFloat) || isFloat(call.outputs[0]) ||
          !call.attribute("program").floats.empty();
 }

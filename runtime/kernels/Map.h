@@ -12,7 +12,7 @@ size_t pieceCount(const Call &call);
 Program mapProgram(const Call &call);
 /// The shape over which the program runs.
 Shape mapShape(const Call &call);
-/// A map computes in float32 if it has a literal or an operand of that type, and otherwise in
+/// A map computes in float32 if it has a literal or an operand that holds floats, and otherwise in
 /// int64.
 bool computesInFloat(const Call &call);
 /// Whether a map only moves its one input, bit for bit.

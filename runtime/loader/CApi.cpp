@@ -8,7 +8,7 @@
 
 using namespace nncc;
 
-static_assert(NNCC_ALIGNMENT == alignment && NNCC_INT64 == static_cast<int>(lastElementType));
+static_assert(NNCC_ALIGNMENT == alignment && NNCC_INT64 == static_cast<int>(ElementType::I64));
 static_assert(NNCC_ROLE_SEED == static_cast<int>(schema::Role::MAX));
 
 struct nncc_plan {
@@ -197,6 +197,10 @@ nncc_status nncc_plan_requirements(const nncc_plan *plan, int threads,
     out_requirements->threads = count;
     out_requirements->staging_bytes = Offload::stagingBytes(plan->plan);
   });
+}
+
+nncc_status nncc_plan_tune(const nncc_plan *plan, nncc_error *out_error) {
+  return guard(out_error, {plan}, NNCC_OUT_OF_ORDER, [&] { Offload::tune(plan->executable()); });
 }
 
 nncc_status nncc_instance_create(const nncc_plan *plan, void *arena, size_t arena_bytes,

@@ -1,7 +1,9 @@
 #include "runtime/loader/Executable.h"
 
-#include "runtime/backends/cuda/Device.h"
+#include "runtime/backends/cuda/Preparation.h"
 #include "runtime/core/Copy.h"
+
+#include <numeric>
 
 namespace nncc {
 
@@ -15,7 +17,7 @@ static bool fitsPlan(const Implementation &implementation, const Step &step) {
 
 /// One of nncc's own kernels, unless the step was laid out for one of oneDNN's.
 static std::unique_ptr<Implementation> selectFor(const Plan &plan, const Step &step, Isa isa) {
-  Target target{plan.backend, isa, step.workers, OneDnnUse::Never};
+  Target target{plan.backend, isa, step.workers, OneDnnUse::Never, plan.precision};
   std::unique_ptr<Implementation> own = selectImplementation(target, step.call);
   bool isPlanForBetterMachine = findIsa(plan.isa) > isa;
   if (fitsPlan(*own, step) || isPlanForBetterMachine || isa != hostIsa())
@@ -36,7 +38,7 @@ Executable::Executable(const Plan &plan, Isa isa) : plan(plan) {
   for (const Entry &entry : plan.entries) {
     std::vector<Choice> &ofEntry = choices.emplace_back();
     for (const Step &step : entry.steps)
-      ofEntry.push_back(choose(step, isa));
+      ofEntry.emplace_back(choose(step, isa)).isUpload = isUpload(plan, entry, step);
   }
   reserveScratch();
 }
@@ -95,21 +97,63 @@ void Executable::prepare(std::byte *extra) {
   isPrepared = true;
 }
 
-const std::byte *Executable::prepareOn(cuda::Device &device) {
-  std::lock_guard lock(mutex);
-  if (!deviceWeights) {
-    for (const auto &entry : choices)
-      for (const Choice &choice : entry)
-        choice.implementation->prepareOn(device, plan.allowsTf32);
-    cuda::Device::Memory weights = device.allocate(plan.weightBytes);
-    device.copy(weights.get(), plan.allWeights().data(), plan.weightBytes);
-    device.wait();
-    deviceWeights = std::move(weights);
-    deviceOrdinal = device.ordinal();
+/// What divides an operand's address in every turn, and whichever sample a portion starts at.
+static int alignmentOf(const Entry &entry, Place place, const Layout &layout) {
+  int64_t bytes = std::gcd(layout.offset, place.turnStride) * sizeOf(layout.type);
+  if (place.space == schema::Space::Input || place.space == schema::Space::Output) {
+    const TensorInfo &tensor =
+        (place.space == schema::Space::Input ? entry.inputs : entry.outputs)[place.index];
+    if (tensor.hasSamples)
+      bytes = std::gcd(bytes, entry.bytesOf(tensor, 1));
   }
+  return std::gcd(bytes, cuda::widestAccess);
+}
+
+static cuda::Site siteOf(cuda::Preparation &preparation, const Entry &entry, const Step &step) {
+  cuda::Site site{preparation, step.scratchBytes};
+  const Layout &result = step.call.outputs[0];
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const Layout &input = step.call.inputs[i];
+    bool isOverwritten =
+        step.inputs[i].sharesBufferWith(step.outputs[0]) && input.byteRange() == result.byteRange();
+    site.inputs.push_back({alignmentOf(entry, step.inputs[i], input), isOverwritten});
+  }
+  for (size_t i = 0; i < step.outputs.size(); ++i)
+    site.outputs.push_back({alignmentOf(entry, step.outputs[i], step.call.outputs[i])});
+  return site;
+}
+
+void Executable::load(cuda::Device &device, bool timesEngines) {
+  cuda::Preparation preparation(device, timesEngines);
+  forEachChoice([&](const Entry &entry, const Step &step, Choice &choice) {
+    if (!choice.isUpload)
+      choice.implementation->prepareOn(siteOf(preparation, entry, step));
+  });
+  preparation.compileKernels();
+
+  deviceWeights.emplace(plan);
+  cuda::Device::Memory memory = device.allocate(deviceWeights->bytes);
+  for (size_t segment = 0; segment < plan.segments.size(); ++segment)
+    if (std::optional<int64_t> offset = deviceWeights->offsets[segment])
+      device.copy(memory.get() + *offset, plan.weight(segment), plan.segments[segment].bytes());
+  device.wait();
+  deviceMemory = std::move(memory);
+  deviceOrdinal = device.ordinal();
+}
+
+void Executable::prepareOn(cuda::Device &device) {
+  std::lock_guard lock(mutex);
+  if (!deviceMemory)
+    load(device, /*timesEngines=*/false);
   require(deviceOrdinal == device.ordinal(),
           "the plan's weights are on GPU {}; open the plan once for each GPU", deviceOrdinal);
-  return deviceWeights.get();
+}
+
+void Executable::tuneOn(cuda::Device &device) {
+  std::lock_guard lock(mutex);
+  require(!deviceMemory,
+          "the plan's engines are already chosen; tune it once, before any instance");
+  load(device, /*timesEngines=*/true);
 }
 
 } // namespace nncc

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/loader/Plan.h"
+#include "runtime/loader/DeviceWeights.h"
 
 #include <mutex>
 
@@ -15,6 +15,8 @@ public:
   struct Choice {
     std::unique_ptr<Implementation> implementation;
     Extra weight, scratch;
+    /// See `nncc::isUpload`. A copy from the host then stands in for the implementation.
+    bool isUpload = false;
   };
 
   /// Only chooses. `plan` must outlive it. It runs only on a machine that has `isa`.
@@ -22,9 +24,14 @@ public:
 
   /// Generates the kernels' code, the first time, and fills an instance's extra buffer.
   void prepare(std::byte *extra);
-  /// For a cuda plan, the first time, also copies the weights to the GPU and chooses the libraries'
-  /// algorithms. Returns where the weights are.
-  const std::byte *prepareOn(cuda::Device &device);
+  /// For a cuda plan, the first time, chooses the libraries' engines, compiles the kernels and
+  /// copies the weights to the GPU.
+  void prepareOn(cuda::Device &device);
+  /// The same, but it times the engines. Throws unless it is the first time.
+  void tuneOn(cuda::Device &device);
+  const std::byte *weightOnDevice(size_t segment) const {
+    return deviceMemory.get() + *deviceWeights->offsets[segment];
+  }
 
   const Plan &plan;
   /// What this machine needs beyond the arena: repacked weights, then larger scratch.
@@ -42,13 +49,15 @@ private:
   Choice choose(const Step &step, Isa isa);
   int64_t reserve(Repacking repacking);
   void reserveScratch();
+  void load(cuda::Device &device, bool timesEngines);
   /// Calls `visitor(entry, step, choice)` on each.
   void forEachChoice(auto visitor);
 
   std::vector<std::pair<Repacking, int64_t>> repackings;
   std::mutex mutex;
   bool isPrepared = false;
-  std::shared_ptr<std::byte> deviceWeights;
+  std::optional<DeviceWeights> deviceWeights;
+  std::shared_ptr<std::byte> deviceMemory;
   int deviceOrdinal = 0;
 };
 

@@ -194,9 +194,7 @@ const std::byte *Instance::baseOf(const Pass &pass, Place place) const {
   case schema::Space::Arena:
     return arena;
   case schema::Space::Weights:
-    if (offload)
-      return offload->weights + executable.plan.segments[place.index].offset();
-    return executable.plan.weight(place.index);
+    return offload ? executable.weightOnDevice(place.index) : executable.plan.weight(place.index);
   case schema::Space::Input:
   case schema::Space::Output:
     return callersBuffer(pass, place);
@@ -272,9 +270,17 @@ void Instance::runLane(const Pass &pass, Range steps, int64_t turns) {
         runStep(pass, index, turn - own.begin);
 }
 
+void Instance::upload(const Pass &pass, const Step &step) {
+  auto [first, end] = step.call.inputs[0].byteRange();
+  offload->device->copy(addressOf(pass, step.outputs[0], step.call.outputs[0], /*turn=*/0),
+                        executable.plan.weight(step.inputs[0].index) + first, end - first);
+}
+
 void Instance::runStep(const Pass &pass, size_t index, int64_t turn) {
   const Step &step = executable.plan.entries[pass.entry].steps[index];
   const Executable::Choice &choice = executable.choices[pass.entry][index];
+  if (choice.isUpload)
+    return upload(pass, step);
   auto &[inputs, outputs] = lanes[step.lane];
   inputs.clear();
   outputs.clear();
@@ -297,10 +303,8 @@ void Instance::runStep(const Pass &pass, size_t index, int64_t turn) {
   } catch (const Error &error) {
     fail("node '{}': {}", step.name, error.what());
   }
-  if (pass.observer) {
-    wait();
+  if (pass.observer)
     pass.observer->after(index, buffers);
-  }
 }
 
 } // namespace nncc

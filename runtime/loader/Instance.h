@@ -41,7 +41,8 @@ public:
   void readVariable(size_t index, std::span<std::byte> to);
   void writeVariable(size_t index, std::span<const std::byte> from);
 
-  /// Lets a tool see each step's operands before and after it runs. Lanes call it at once.
+  /// Lets a tool see each step's operands before and after it runs, or on a GPU is enqueued. Lanes
+  /// call it at once.
   struct Observer {
     virtual ~Observer() = default;
     virtual void before(size_t step, const Buffers &buffers) {}
@@ -83,6 +84,7 @@ private:
   void runPortions(size_t entry, Observer *observer);
   void runPortion(const Pass &pass, Range steps);
   void runLane(const Pass &pass, Range steps, int64_t turns);
+  void upload(const Pass &pass, const Step &step);
   void runStep(const Pass &pass, size_t index, int64_t turn);
   const std::byte *callersBuffer(const Pass &pass, Place place) const;
   const std::byte *baseOf(const Pass &pass, Place place) const;

@@ -25,9 +25,14 @@ int64_t Offload::stagingBytes(const Plan &plan) {
   return plan.backend == Backend::Cuda ? most : 0;
 }
 
+void Offload::tune(Executable &executable) {
+  if (executable.plan.backend == Backend::Cuda)
+    executable.tuneOn(*cuda::Device::open());
+}
+
 Offload::Offload(Executable &executable, void *stream)
-    : device(cuda::Device::open(stream)), weights(executable.prepareOn(*device)),
-      plan(executable.plan), waitsAfterRuns(!stream) {
+    : device(cuda::Device::open(stream)), plan(executable.plan), waitsAfterRuns(!stream) {
+  executable.prepareOn(*device);
   for (const Entry &entry : plan.entries)
     entries.push_back({std::vector<Bytes>(tensorCount(entry)),
                        std::vector<const std::byte *>(tensorCount(entry)),
@@ -44,7 +49,9 @@ std::byte *Offload::borrowOrAllocate(std::byte *given, int64_t bytes, const char
 
 void Offload::bind(size_t entry, size_t tensor, Bytes data) {
   const std::byte *address = data.data();
-  if (!data.empty() && !device->holds(address)) {
+  // The kernels and the engines were chosen for aligned buffers.
+  const bool isAligned = reinterpret_cast<uintptr_t>(address) % cuda::widestAccess == 0;
+  if (!data.empty() && !(isAligned && device->holds(address))) {
     if (!staging)
       staging = borrowOrAllocate(nullptr, stagingBytes(plan), "");
     address = staging + stagingOffset(plan.entries[entry], tensor);
@@ -67,8 +74,7 @@ void Offload::run(size_t entry, int64_t samples, const std::function<void()> &en
   };
   for (size_t tensor = 0; tensor < described.inputs.size(); ++tensor)
     copyStaged(tensor, bound.onDevice[tensor], bound.given[tensor].data());
-  bool isRecorded = bound.graph && bound.recordedSamples == samples;
-  if (mayReplay && isRecorded)
+  if (mayReplay && bound.isRecordedFor(samples))
     bound.graph();
   else
     enqueue();
@@ -79,6 +85,8 @@ void Offload::run(size_t entry, int64_t samples, const std::function<void()> &en
 }
 
 void Offload::record(size_t entry, int64_t samples, const std::function<void()> &enqueue) {
+  if (entries[entry].isRecordedFor(samples))
+    return;
   entries[entry].graph = device->record(enqueue);
   entries[entry].recordedSamples = samples;
 }

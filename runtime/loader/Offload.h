@@ -11,8 +11,12 @@ class Offload {
 public:
   using Bytes = std::span<const std::byte>;
 
-  /// What holds an entry point's inputs and outputs on the GPU, if any lies on the host.
+  /// What holds an entry point's inputs and outputs on the GPU, if any cannot be used where it
+  /// lies.
   static int64_t stagingBytes(const Plan &plan);
+
+  /// Times the libraries' engines for a cuda plan, on the current GPU.
+  static void tune(Executable &executable);
 
   /// With a null stream it has one of its own, and each run ends by waiting.
   Offload(Executable &executable, void *stream);
@@ -28,6 +32,7 @@ public:
 
   /// `enqueue` is the steps, for which a recorded graph may stand in.
   void run(size_t entry, int64_t samples, const std::function<void()> &enqueue, bool mayReplay);
+  /// Keeps a graph that is still valid.
   void record(size_t entry, int64_t samples, const std::function<void()> &enqueue);
   /// Throws if a run since the last wait met a bad index.
   void wait();
@@ -36,10 +41,11 @@ public:
   static int64_t stepNumber(size_t entry, size_t step) { return entry << 32 | step; }
 
   const std::unique_ptr<cuda::Device> device;
-  const std::byte *const weights;
 
 private:
   struct Bound {
+    bool isRecordedFor(int64_t samples) const { return graph && recordedSamples == samples; }
+
     std::vector<Bytes> given;
     std::vector<const std::byte *> onDevice;
     std::function<void()> graph;

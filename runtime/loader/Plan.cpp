@@ -13,6 +13,20 @@ static ElementType readType(uint8_t number) {
   return static_cast<ElementType>(number);
 }
 
+/// Of a tensor that the caller sees.
+static ElementType readPublicType(uint8_t number) {
+  require(readType(number) != ElementType::BF16, "only a step's operands can be bfloat16");
+  return readType(number);
+}
+
+static Precision readPrecision(const schema::PlanT &stored) {
+  if (!stored.allows_bf16)
+    return stored.allows_tf32 ? Precision::Tf32 : Precision::F32;
+  require(stored.format_version >= 2, "bfloat16 needs format 2, but the plan says {}",
+          stored.format_version);
+  return Precision::Bf16;
+}
+
 static Layout readLayout(const schema::OperandT &operand) {
   require(operand.strides.size() == operand.shape.size(), "an operand lacks strides");
   Layout layout{readType(operand.type), operand.shape, operand.strides, operand.offset, {}};
@@ -63,7 +77,8 @@ readTensors(const std::vector<std::unique_ptr<schema::TensorT>> &stored) {
   std::vector<TensorInfo> tensors;
   for (const auto &tensor : stored) {
     elementCount(tensor->shape);
-    tensors.push_back({tensor->name, readType(tensor->type), tensor->shape, tensor->has_samples});
+    tensors.push_back(
+        {tensor->name, readPublicType(tensor->type), tensor->shape, tensor->has_samples});
   }
   return tensors;
 }
@@ -75,7 +90,7 @@ static Variable readVariable(const schema::VariableT &stored) {
     Layout layout = readLayout(*stored.place);
     elementCount(layout.shape);
     require(!layout.packing && layout.isRowMajor(), "it is not row-major");
-    return {{stored.name, layout.type, layout.shape},
+    return {{stored.name, readPublicType(stored.place->type), layout.shape},
             stored.role,
             {stored.place->space, stored.place->index},
             checkedMul(layout.offset, sizeOf(layout.type))};
@@ -160,7 +175,7 @@ void Plan::read(const schema::PlanT &stored) {
   backend = static_cast<Backend>(stored.backend);
   isa = stored.isa;
   threads = stored.threads;
-  allowsTf32 = stored.allows_tf32;
+  precision = readPrecision(stored);
   arenaBytes = stored.arena_bytes;
   weightBytes = stored.weight_bytes;
   stateBytes = stored.state_bytes;

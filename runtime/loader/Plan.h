@@ -118,7 +118,7 @@ public:
   Backend backend;
   std::string isa;
   int threads;
-  bool allowsTf32;
+  Precision precision;
   int64_t arenaBytes, weightBytes;
   /// The start of the arena, which keeps its contents from run to run.
   int64_t stateBytes;

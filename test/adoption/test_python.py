@@ -1,10 +1,13 @@
+import ctypes
 import gc
 import multiprocessing
+import os
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import nncc
 import numpy as np
@@ -188,3 +191,50 @@ def test_imports_after_the_systems_cxx_library(library):
         import nncc
         print(nncc.compile("model.json").run([[0] * 5])["y_output"].shape)"""
     assert succeed(sys.executable, "-c", script).stdout == "(1, 3)\n"
+
+
+@pytest.fixture
+def recordings(monkeypatch):
+    """Counts the CUDA graphs that the stand-in for a GPU records from now on."""
+    stand_in = Path(os.environ["NNCC_HOME"], "lib/libnncc_cuda_stand_in.so")
+    if not stand_in.exists():
+        pytest.skip("there is no CUDA toolkit here")
+    monkeypatch.setenv("NNCC_CUDA_LIBRARY", str(stand_in))
+    count = ctypes.CDLL(stand_in).nncc_stand_in_recordings
+    before = count()
+    return lambda: count() - before
+
+
+def test_records_a_graph_once(recordings):
+    model = dense_network().save()
+    instance = nncc.compile("model.json", target="cuda", precision="f32").instance()
+    for _ in range(3):
+        assert_close(instance.run(model.inputs, record=True), model.outputs())
+    assert recordings() == 1
+
+
+def test_training_steps_replay_as_graphs(recordings):
+    model, losses = dense_network().save(), {}
+    for target in ("cpu", "cuda"):
+        plan = nncc.compile("model.json", target=target, train=True, loss="mse", optimizer="sgd")
+        trainer, batch = plan.instance(), model.inputs | {"label": np.ones((4, 3), "f")}
+        losses[target] = np.array([trainer.step(batch, 0.1)["loss"] for _ in range(5)])
+    assert_close(losses["cuda"], losses["cpu"])
+    # Of forward, backward and update.
+    assert recordings() == 3
+
+
+@pytest.mark.parametrize(
+    ("stream", "waits"),
+    [(0, True), (nncc.DEFAULT_STREAM, False), (SimpleNamespace(cuda_stream=0), False)],
+)
+def test_names_the_default_stream(recordings, stream, waits):
+    model = dense_network().save()
+    instance, y = (
+        nncc.compile("model.json", target="cuda").instance(stream=stream),
+        np.zeros((4, 3), "f"),
+    )
+    instance.run(model.inputs, out={"y_output": y})
+    assert y.any() == waits
+    instance.wait()
+    assert_close({"y_output": y}, model.outputs())

@@ -15,7 +15,11 @@ namespace nncc::cuda::stand_in {
 static std::mutex mutex;
 /// Their sizes, by address.
 static std::map<uintptr_t, int64_t> allocations;
-static constexpr int64_t guardBytes = 1 << 16;
+static constexpr int64_t guardBytes = 1 << 16, pageBytes = 4096;
+
+/// How far into its first page an allocation starts. It ends as near a guard as its alignment lets
+/// it.
+static int64_t leadOf(int64_t bytes) { return -bytes & (pageBytes - workspaceAlignment); }
 
 void expect(bool condition, const char *what, std::source_location where) {
   if (condition)
@@ -28,7 +32,7 @@ void expect(bool condition, const char *what, std::source_location where) {
 static void protectAll(int protection) {
   for (auto [address, bytes] : allocations)
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    mprotect(reinterpret_cast<void *>(address), bytes, protection);
+    mprotect(reinterpret_cast<void *>(address - leadOf(bytes)), leadOf(bytes) + bytes, protection);
 }
 
 Access::Access() : lock(mutex) { protectAll(PROT_READ | PROT_WRITE); }
@@ -53,24 +57,26 @@ using namespace stand_in;
 
 void *allocate(int64_t bytes) {
   expect(!Stream::isRecording, "nothing is allocated in a run");
-  auto *start = static_cast<std::byte *>(
-      mmap(nullptr, bytes + 2 * guardBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  auto *start = static_cast<std::byte *>(mmap(nullptr, leadOf(bytes) + bytes + 2 * guardBytes,
+                                              PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   if (start == MAP_FAILED)
     throw std::bad_alloc();
-  start += guardBytes;
+  start += guardBytes + leadOf(bytes);
   {
     std::lock_guard lock(mutex);
     allocations[reinterpret_cast<uintptr_t>(start)] = bytes;
   }
   Access access;
-  std::memset(start, 0xFF, bytes);
+  if (!isTold("idle"))
+    std::memset(start - leadOf(bytes), 0xFF, leadOf(bytes) + bytes);
   return start;
 }
 
 void release(void *memory) noexcept {
   std::lock_guard lock(mutex);
   auto allocation = allocations.extract(reinterpret_cast<uintptr_t>(memory));
-  munmap(static_cast<std::byte *>(memory) - guardBytes, allocation.mapped() + 2 * guardBytes);
+  const int64_t bytes = allocation.mapped(), before = guardBytes + leadOf(bytes);
+  munmap(static_cast<std::byte *>(memory) - before, before + bytes + guardBytes);
 }
 
 bool isOnDevice(const void *address) {

@@ -1,24 +1,55 @@
-// Copies, kernels and graphs, on the host.
+// Copies, generic kernels, graphs and timers, on the host.
 
 #include "test/cuda/HostStream.h"
 
+#include "test/cuda/Gpus.h"
 #include "test/cuda/HostMemory.h"
 
 #include <cstring>
 #include <utility>
+
+namespace nncc::cuda {
+
+bool stand_in::isTold(std::string_view word) {
+  const char *setting = getenv("NNCC_STAND_IN");
+  return setting && std::string_view(setting).find(word) != std::string_view::npos;
+}
+
+/// For tests, which cannot see it otherwise.
+static int64_t recordings = 0;
+extern "C" __attribute__((visibility("default"))) int64_t nncc_stand_in_recordings() {
+  return recordings;
+}
+
+} // namespace nncc::cuda
 
 namespace nncc::cuda::driver {
 
 using namespace stand_in;
 
 void open(Context &context) {
-  context.cudnn = reinterpret_cast<cudnnHandle_t>(new Stream);
+  context.cublas = reinterpret_cast<cublasLtHandle_t>(new Stream);
   context.fault = new Fault;
+  describeGpu(context);
 }
 
 void close(Context &context) noexcept {
   delete &Stream::of(context);
   delete context.fault;
+}
+
+void startTimer(const Context &context) {
+  wait(context);
+  Stream::of(context).started = std::chrono::steady_clock::now();
+  Stream::of(context).pretendedMilliseconds = 0;
+}
+
+double stopTimer(const Context &context) {
+  wait(context);
+  const Stream &stream = Stream::of(context);
+  const std::chrono::duration<double, std::milli> spent =
+      std::chrono::steady_clock::now() - stream.started;
+  return spent.count() + stream.pretendedMilliseconds;
 }
 
 void wait(const Context &context) {
@@ -34,7 +65,7 @@ void copy(const Context &context, void *to, const void *from, int64_t bytes) {
   std::vector<std::byte> held;
   if (!isOnDevice(from))
     held.assign(static_cast<const std::byte *>(from), static_cast<const std::byte *>(from) + bytes);
-  Stream::of(context).queue.emplace_back([=, held = std::move(held)] {
+  Stream::of(context).enqueue([=, held = std::move(held)] {
     Extent checked(onDevice, bytes, 1);
     std::memcpy(to, held.empty() ? from : held.data(), bytes);
   });
@@ -51,12 +82,13 @@ void launch(const Context &context, const Work &work, int64_t threads) {
       for (int64_t thread = first; thread >= 0; thread -= 2)
         kernel(thread);
   };
-  Stream::of(context).queue.emplace_back([=] { std::visit(run, work); });
+  Stream::of(context).enqueue([=] { std::visit(run, work); });
 }
 
-std::function<void()> record(const Context &context, const std::function<void()> &enqueue) {
+std::function<void()> record(Context &context, const std::function<void()> &enqueue) {
   auto &queue = Stream::of(context).queue;
   auto earlier = std::exchange(queue, {});
+  ++recordings;
   Stream::isRecording = true;
   enqueue();
   Stream::isRecording = false;

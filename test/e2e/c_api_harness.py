@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 OK, INVALID_ARGUMENT, INVALID_PLAN, INVALID_DATA = range(4)
+OUT_OF_ORDER = 6
 
 
 class TensorInfo(ctypes.Structure):
@@ -36,6 +37,7 @@ class Requirements(ctypes.Structure):
 SIGNATURES = {
     "plan_open": (c_int, c_char_p, c_void_p),
     "plan_open_memory": (c_int, c_void_p, c_size_t, c_void_p),
+    "plan_tune": (c_int, c_void_p),
     "plan_close": (None, c_void_p),
     "plan_entry_count": (c_size_t, c_void_p),
     "plan_entry_name": (c_char_p, c_void_p, c_size_t),

@@ -1,13 +1,14 @@
 #include "test/unit/KernelCheck.h"
 
 #include "runtime/backends/Workers.h"
-#include "runtime/backends/cuda/Device.h"
+#include "runtime/backends/cuda/Preparation.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/core/Copy.h"
 #include "runtime/core/Index.h"
 #include "runtime/kernels/Kernel.h"
 
 #include <cstring>
+#include <numeric>
 #include <random>
 
 namespace nncc::test {
@@ -46,7 +47,17 @@ void runOnDevice(Implementation &implementation, const std::vector<Operand *> &o
     }
     addresses.push_back(copy->second.get() + operand->layout.offset * sizeOf(operand->layout.type));
   }
-  implementation.prepareOn(device, /*allowsTf32=*/false);
+  cuda::Preparation preparation(device, /*timesEngines=*/false);
+  cuda::Site site{preparation, implementation.scratchBytes};
+  for (size_t i = 0; i + 1 < operands.size(); ++i) {
+    const Layout &layout = operands[i]->layout;
+    const int alignment = std::gcd(layout.offset * sizeOf(layout.type), cuda::widestAccess);
+    (i < inputs ? site.inputs : site.outputs)
+        .push_back({alignment, operands[i] == operands[inputs]});
+  }
+  implementation.prepareOn(site);
+  preparation.compileKernels();
+  implementation.prepare();
   implementation.run({std::span(addresses).first(inputs),
                       std::span(addresses).subspan(inputs, addresses.size() - inputs - 1),
                       addresses.back(), &device});
@@ -77,7 +88,7 @@ static std::vector<Operand> makeInputs(const Case &test) {
     Operand &input = inputs.emplace_back(layout);
     int64_t position = 0;
     forEachIndex(layout.shape, [&](Dims index) {
-      double random = layout.type == F32 ? generator() % 4001 / 1000.0 - 2 : generator() % 4;
+      double random = holdsFloats(layout.type) ? generator() % 4001 / 1000.0 - 2 : generator() % 4;
       store(layout.type, input.data(), layout.offsetOf(index),
             test.value ? test.value(inputs.size() - 1, position++) : random);
     });
@@ -148,9 +159,12 @@ void check(const Case &test, double tolerance, double steps) {
     // The compiler refuses these two.
     if (test.kernel == "roi_align" || test.kernel == "box_nms")
       return;
-    expectClose(run({Backend::Cuda}, test), expected, tolerance, steps);
+    const Target gpu = {.backend = Backend::Cuda,
+                        .precision =
+                            completeCall(test).hasBfloats() ? Precision::Bf16 : Precision::F32};
+    expectClose(run(gpu, test), expected, tolerance, steps);
     for (size_t input : verify(completeCall(test)).overwritable)
-      expectClose(run({Backend::Cuda}, test, input), expected, tolerance, steps);
+      expectClose(run(gpu, test, input), expected, tolerance, steps);
     return;
   }
   static const Crew crew(2);

@@ -108,11 +108,21 @@ static int64_t printTrainingEntries(const Plan &plan, const TrainingEntries &tra
   return bytes;
 }
 
+static std::string describeTarget(const Plan &plan) {
+  if (plan.backend == Backend::Cpu)
+    return text("cpu, {}, {} thread{}", plan.isa, plan.threads, plan.threads == 1 ? "" : "s");
+  constexpr const char *precisions[] = {"", ", with TF32", ", with bfloat16"};
+  return text("{}{}", nameOf(plan.backend), precisions[static_cast<int>(plan.precision)]);
+}
+
+static std::string describeDeviceMemory(const Plan &plan) {
+  const int64_t bytes = plan.arenaBytes + DeviceWeights(plan).bytes;
+  return text("{}, or {} with buffers on the host; CUDA's own context comes on top",
+              formatBytes(bytes), formatBytes(bytes + Offload::stagingBytes(plan)));
+}
+
 void printSummary(const Plan &plan) {
-  row("target", plan.backend != Backend::Cpu
-                    ? text("{}{}", nameOf(plan.backend), plan.allowsTf32 ? ", with TF32" : "")
-                    : text("{}, {}, {} thread{}", nameOf(plan.backend), plan.isa, plan.threads,
-                           plan.threads == 1 ? "" : "s"));
+  row("target", describeTarget(plan));
   int64_t callerBytes = 0;
   if (std::optional<TrainingEntries> training = TrainingEntries::of(plan))
     callerBytes = printTrainingEntries(plan, *training);
@@ -127,10 +137,7 @@ void printSummary(const Plan &plan) {
   row("weights", text("{}, mapped from the plan", formatBytes(plan.weightBytes)));
   row("buffers", text("{} of inputs and outputs, the caller's", formatBytes(callerBytes)));
   if (plan.backend == Backend::Cuda)
-    return row("device",
-               text("{}, or {} with buffers on the host; CUDA's own context comes on top",
-                    formatBytes(plan.arenaBytes + plan.weightBytes),
-                    formatBytes(plan.arenaBytes + plan.weightBytes + Offload::stagingBytes(plan))));
+    return row("device", describeDeviceMemory(plan));
   row("process", text("about {}, with {} for the runtime's code",
                       formatBytes(plan.arenaBytes + plan.weightBytes + callerBytes + overhead),
                       formatBytes(overhead)));

@@ -1,5 +1,7 @@
 #include "tools/nncc-run/Measure.h"
 
+#include "runtime/backends/cuda/Preparation.h"
+
 #include <fstream>
 #include <numeric>
 
@@ -12,28 +14,51 @@ struct Profiler final : Instance::Observer {
     double milliseconds = 0;
   };
 
-  void before(size_t step, const Buffers &) override { timers[step].stopwatch = {}; }
-  void after(size_t step, const Buffers &) override {
-    timers[step].milliseconds += timers[step].stopwatch.milliseconds();
+  void before(size_t step, const Buffers &buffers) override {
+    if (buffers.device)
+      buffers.device->startTimer();
+    else
+      timers[step].stopwatch = {};
+  }
+  void after(size_t step, const Buffers &buffers) override {
+    timers[step].milliseconds +=
+        buffers.device ? buffers.device->stopTimer() : timers[step].stopwatch.milliseconds();
   }
 
   std::vector<Timer> timers;
 };
+
+Json describeGpuWork(const cuda::Report &report, int64_t turns) {
+  Json described = {{"launches", report.launches * turns}, {"moved_bytes", report.bytes * turns}};
+  if (!report.fallback.empty())
+    described["fallback"] = report.fallback;
+  if (const std::optional<cuda::Engine> &engine = report.engine)
+    described["engine"] = {{"number", engine->number},
+                           {"rank", engine->rank},
+                           {"workspace_bytes", engine->workspaceBytes},
+                           {"first_choice_workspace_bytes", engine->firstChoiceWorkspaceBytes}};
+  return described;
+}
 
 Json describeStep(const Session &session, size_t entry, size_t index, double milliseconds) {
   const Step &step = session.plan.entries[entry].steps[index];
   // Lanes run side by side.
   milliseconds /=
       std::min<size_t>(session.plan.entries[entry].lanesAround(step), session.instance.threads());
-  return {{"name", step.name},
-          {"entry", session.plan.entries[entry].name},
-          {"kernel", step.call.kernel},
-          {"implementation", session.executable.choices[entry][index].implementation->name},
-          {"shape", step.call.outputs[0].shape},
-          {"turns", step.turns.size()},
-          {"recomputes", step.recomputes},
-          {"predicted_ms", step.microseconds / 1e3},
-          {"ms", milliseconds}};
+  const Implementation &implementation = *session.executable.choices[entry][index].implementation;
+  Json described = {{"name", step.name},
+                    {"entry", session.plan.entries[entry].name},
+                    {"kernel", step.call.kernel},
+                    {"implementation", implementation.name},
+                    {"shape", step.call.outputs[0].shape},
+                    {"samples", step.samples},
+                    {"turns", step.turns.size()},
+                    {"recomputes", step.recomputes},
+                    {"predicted_ms", step.microseconds / 1e3},
+                    {"ms", milliseconds}};
+  if (const cuda::Report *report = implementation.report())
+    described.update(describeGpuWork(*report, step.turns.size()));
+  return described;
 }
 
 } // namespace

@@ -32,6 +32,7 @@ void Options::addTo(CLI::App &app) {
   app.add_option("--seconds", seconds, "How long to measure")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
+  app.add_flag("--tune", tune, "On a GPU, first time the libraries' engines, and keep the fastest");
   app.add_flag("--verify", verify, "First check the weights against their checksum");
   app.add_flag("--json", json, "Print JSON");
 

@@ -15,7 +15,7 @@ struct Options {
   std::vector<std::string> inputs;
   int threads = 0;
   double seconds = 2;
-  bool bench = false, profile = false, json = false, verify = false;
+  bool bench = false, profile = false, json = false, verify = false, tune = false;
 
   std::vector<std::string> data;
   std::optional<int> epochs;

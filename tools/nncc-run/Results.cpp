@@ -42,6 +42,13 @@ static void printProfile(const Json &steps) {
                    nodeLabel(step["name"], step["recomputes"]))
                   .c_str());
   }
+  std::map<std::string, int> fallbacks;
+  for (const Json &step : steps)
+    if (step.contains("fallback"))
+      ++fallbacks[step["fallback"]];
+  for (const auto &[reason, count] : fallbacks)
+    std::puts(
+        text("{} step{} on slower kernels: {}", count, count == 1 ? "" : "s", reason).c_str());
 }
 
 static void printOutput(const Json &output) {

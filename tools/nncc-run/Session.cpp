@@ -1,6 +1,17 @@
 #include "tools/nncc-run/Session.h"
 
+#include "runtime/loader/Offload.h"
+
 namespace nncc {
+
+static Executable &tunedIf(bool tunes, Executable &executable) {
+  if (tunes)
+    Offload::tune(executable);
+  return executable;
+}
+
+Session::Session(const Plan &plan, int threads, bool tunes)
+    : plan(plan), executable(plan), instance(tunedIf(tunes, executable), threads) {}
 
 void Session::bindInputs(size_t entry, std::span<const Array> inputs) {
   require(plan.entries[entry].inputs.size() <= inputs.size(),

@@ -12,8 +12,7 @@ using NamedArrays = std::vector<NamedArray>;
 /// A plan that is ready to run, and the files that the run has written so far.
 class Session {
 public:
-  Session(const Plan &plan, int threads)
-      : plan(plan), executable(plan), instance(executable, threads) {}
+  Session(const Plan &plan, int threads, bool tunes);
 
   /// Borrows as many of the first `inputs` as the entry point takes.
   void bindInputs(size_t entry, std::span<const Array> inputs);

@@ -13,6 +13,7 @@ Trainer::Trainer(Session &session, const TrainingEntries &entries)
 double Trainer::addGradients(const io::Batch &batch) {
   for (size_t entry : {entries.forward, entries.backward}) {
     session.bindInputs(entry, batch);
+    session.instance.record(entry);
     session.instance.run(entry);
   }
   return lossOutput ? outputs[*lossOutput].array.values<double>()[0] : 0;
@@ -23,6 +24,7 @@ void Trainer::update(float learningRate, float gradientScale) {
   for (float value : {learningRate, gradientScale})
     updateInputs.push_back(Array::of(ElementType::F32, {}, std::vector{value}));
   session.bindInputs(*entries.update, updateInputs);
+  session.instance.record(*entries.update);
   session.instance.run(*entries.update);
 }
 

@@ -114,7 +114,7 @@ int run(const CLI::App &app, const Options &options) {
   std::optional<TrainingEntries> training = TrainingEntries::of(plan);
   options.check(app, training);
   options.checkFiles();
-  Session session(plan, options.threads);
+  Session session(plan, options.threads, options.tune);
   Json report = {{"load_ms", loading.milliseconds()},
                  {"threads", session.instance.threads()},
                  {"arena_bytes", plan.arenaBytes},

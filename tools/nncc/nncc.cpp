@@ -46,7 +46,7 @@ struct CommandLine {
   CLI::App app{"Compiles a neural network into a plan that runs in one fixed arena.", "nncc"};
   CompileOptions options;
   std::vector<std::string> shapes, constants;
-  std::string target = "cpu", isa, emit, budget, preference, method = "minmax";
+  std::string target = "cpu", precision = "f32", isa, emit, budget, preference, method = "minmax";
   bool wantsInt8 = false, wantsTraining = false, shunsOneDnn = false;
   Int8Options int8;
   TrainingOptions training;
@@ -103,8 +103,14 @@ CommandLine::CommandLine() {
   app.add_option("--threads", options.target.workers, "The most workers that the plan may use")
       ->check(CLI::Range(1, maxThreads))
       ->capture_default_str();
-  app.add_flag("--tf32", options.allowsTf32,
-               "On cuda, let float products round their factors to 10 bits");
+  CLI::Option *rounding =
+      app.add_option("--precision", precision,
+                     "On cuda, what float products read; bf16 also narrows the activations")
+          ->check(CLI::IsMember({"f32", "tf32", "bf16"}))
+          ->capture_default_str();
+  app.add_flag_callback(
+         "--tf32", [this] { precision = "tf32"; }, "The same as --precision tf32")
+      ->excludes(rounding);
   app.add_option("--memory-budget", budget, "The largest arena allowed; MB is 10^6 and MiB is 2^20")
       ->type_name("512MB");
   app.add_option("--prefer", preference, "The default is between the two")
@@ -124,14 +130,20 @@ CommandLine::CommandLine() {
 }
 
 void CommandLine::resolveTarget() {
-  if (options.allowsTf32 && target != "cuda")
-    throw UsageError("--tf32 needs --target cuda");
+  if (precision != "f32" && target != "cuda")
+    throw UsageError(text("--precision {} needs --target cuda", precision));
+  if (precision == "bf16" && wantsInt8)
+    throw UsageError("--int8 and --precision bf16 exclude each other");
   if (target == "cuda" && !isa.empty())
     throw UsageError("--isa is for CPUs; a cuda plan runs on any GPU");
   options.target.backend = llvm::StringSwitch<Backend>(target)
                                .Case("cuda", Backend::Cuda)
                                .Case("reference", Backend::Reference)
                                .Default(Backend::Cpu);
+  options.target.precision = llvm::StringSwitch<Precision>(precision)
+                                 .Case("tf32", Precision::Tf32)
+                                 .Case("bf16", Precision::Bf16)
+                                 .Default(Precision::F32);
   options.target.isa = findIsa(isa).value_or(hostIsa());
   options.target.oneDnn = shunsOneDnn ? OneDnnUse::Never : OneDnnUse::WhereFaster;
 }

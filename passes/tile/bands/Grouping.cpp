@@ -23,8 +23,8 @@ struct Candidate {
 /// what `Schedule` finds by playing every turn.
 class GrowingGroup {
 public:
-  GrowingGroup(std::span<const Node> nodes, size_t end, const Goal &goal)
-      : nodes(nodes), first(end), end(end), launch(goal.launch) {}
+  GrowingGroup(std::span<const Node> nodes, size_t end)
+      : nodes(nodes), first(end), end(end), machine(*nodes[end - 1].cost.machine) {}
 
   /// Adds the node before the first, unless the group would then be invalid.
   bool grow() {
@@ -59,13 +59,13 @@ public:
     double workers = sharers, turns = ceilDiv(ceilDiv(lastRows(), lanes), rows),
            share = static_cast<double>(ceilDiv(lastRows(), lanes)) / lastRows(),
            workingSet = laneBytes / workers + weightBytes;
-    double eachTurn = calls * (launch + cost::step(workers)) +
-                      cost::fetch(refetchedBytes + 2 * keptBytes, workingSet) / workers;
-    double own = share * (arithmetic[height] + cost::fetch(innerBytes, workingSet) +
-                          cost::fetch(outerBytes, outerBytes / allWorkers)) +
+    double eachTurn = calls * cost::step(workers) + overhead +
+                      machine.fetch(refetchedBytes + 2 * keptBytes, workingSet) / workers;
+    double own = share * (arithmetic[height] + machine.fetch(innerBytes, workingSet) +
+                          machine.fetch(outerBytes, outerBytes / allWorkers)) +
                  (lanes > 1 ? haloArithmetic : 0);
     double time = cost::step(std::max<int64_t>(lanes, 2)) +
-                  (own + cost::fetchWeights(weightBytes)) / workers + turns * eachTurn;
+                  (own + machine.fetchWeights(weightBytes)) / workers + turns * eachTurn;
     return {first, rows, lanes, allWorkers, liveBytes + exportedBytes + lanes * laneBytes, time};
   }
 
@@ -100,7 +100,9 @@ private:
     int64_t read = readBytes[first];
     outerBytes -= read;
     innerBytes += read + node.bytes * (isExported ? 2 : 1);
-    calls += isExported + (kept > 0);
+    const int copies = isExported + (kept > 0);
+    calls += copies;
+    overhead += copies * machine.launch;
     if (kept > 0) {
       keptBytes += kept * rowBytes;
       lastingRowBytes += demand.pace * rowBytes;
@@ -112,6 +114,7 @@ private:
 
   void addWork(const Node &node, const Demand &demand) {
     ++calls;
+    overhead += node.cost.overhead;
     weightBytes += node.cost.weightBytes;
     refetchedBytes += node.cost.weightTraffic + node.rereadBytes;
     outerBytes += node.givenBytes;
@@ -138,7 +141,7 @@ private:
   }
 
   size_t end;
-  double launch;
+  const cost::Machine &machine;
   std::unordered_map<size_t, Demand> demands;
   std::unordered_map<size_t, int64_t> readBytes;
 
@@ -149,7 +152,7 @@ private:
   int64_t keptBytes = 0, exportedBytes = 0, weightBytes = 0, calls = 0;
   /// Traffic to the buffers, to whole tensors, and in each turn to what is read whole.
   double innerBytes = 0, outerBytes = 0, refetchedBytes = 0;
-  double haloArithmetic = 0;
+  double haloArithmetic = 0, overhead = 0;
   std::array<double, std::size(bandHeights)> arithmetic{};
   std::array<int64_t, std::size(bandHeights)> bandScratch{};
 };
@@ -166,7 +169,7 @@ Shape liveBefore(std::span<const Node> nodes) {
 }
 
 Candidate wholeCall(std::span<const Node> nodes, size_t index, Node::Staffing staffing,
-                    int64_t liveBytes, const Goal &goal) {
+                    int64_t liveBytes) {
   const Node &node = nodes[index];
   bool isInPlace = std::ranges::any_of(node.inputs, [&](const Node::Input &input) {
     return input.isOverwritable && nodes[input.producer].lastReader == index;
@@ -176,7 +179,7 @@ Candidate wholeCall(std::span<const Node> nodes, size_t index, Node::Staffing st
           0,
           staffing.workers,
           liveBytes + (isInPlace ? 0 : node.arenaBytes) + staffing.scratchBytes,
-          goal.launch + node.cost.microseconds(staffing.workers)};
+          node.cost.microseconds(staffing.workers)};
 }
 
 class Search {
@@ -185,9 +188,9 @@ public:
     Shape live = liveBefore(nodes);
     for (size_t last = 0; last < nodes.size(); ++last) {
       for (Node::Staffing staffing : nodes[last].staffings)
-        endingAt[last].push_back(wholeCall(nodes, last, staffing, live[last], goal));
+        endingAt[last].push_back(wholeCall(nodes, last, staffing, live[last]));
       Candidate plain{};
-      for (GrowingGroup group(nodes, last + 1, goal); group.grow();) {
+      for (GrowingGroup group(nodes, last + 1); group.grow();) {
         plain.bytes = std::max(plain.bytes, endingAt[group.first][0].bytes);
         plain.time += endingAt[group.first][0].time;
         addBest(group, live[group.first], goal.threads, plain, endingAt[last]);

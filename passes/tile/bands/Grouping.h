@@ -55,8 +55,6 @@ struct Goal {
   std::optional<int64_t> limit;
   /// The share of the least time within that limit that may be added to save memory.
   double slack = 0;
-  /// See `cost::launch`.
-  double launch = 0;
 };
 
 /// Finds the best cut into groups by dynamic programming, in time linear in the number of nodes.

@@ -1,6 +1,7 @@
 // The kernels that treat one axis apart from the others.
 
 #include "runtime/backends/cuda/Cuda.h"
+#include "runtime/backends/cuda/Generic.h"
 #include "runtime/core/Range.h"
 
 namespace nncc::cuda {
@@ -27,12 +28,8 @@ void planGather(Recipe &recipe, const Call &call) {
 }
 
 void planScatter(Recipe &recipe, const Call &call) {
-  Sequence copy;
-  addCopy(copy, outputOf(call), inputOf(call, 0));
-  recipe.add([copy](const Buffers &buffers) {
-    if (buffers.inputs[0] != buffers.outputs[0])
-      copy(buffers);
-  });
+  if (!recipe.overwrites(0))
+    addCopy(recipe, outputOf(call), inputOf(call, 0));
   ScatterWork work{
       {}, {}, checkFor(call), call.inputs[1].shape[0], functionAt(call.integer("combiner"))};
   work.lines = shareLines({outputOf(call), inputOf(call, 2)}, call.axis(), work.tensors);
@@ -55,7 +52,7 @@ static void planTopKAs(Recipe &recipe, const Call &call) {
 }
 
 void planTopK(Recipe &recipe, const Call &call) {
-  (call.inputs[0].type == ElementType::F32 ? planTopKAs<float> : planTopKAs<int64_t>)(recipe, call);
+  (holdsFloats(call.inputs[0].type) ? planTopKAs<float> : planTopKAs<int64_t>)(recipe, call);
 }
 
 void planResample(Recipe &recipe, const Call &call) {
@@ -75,19 +72,6 @@ void planResample(Recipe &recipe, const Call &call) {
           recipe.launch(work, output.layout.elements());
         });
       });
-}
-
-void planPackMask(Recipe &recipe, const Call &call) {
-  PackMaskWork work{{}, {}, call.inputs[0].shape[call.axis()], call.real("low"), call.real("high")};
-  work.lines = shareLines({outputOf(call), inputOf(call, 0)}, call.axis(), work.tensors);
-  recipe.launch(work, call.outputs[0].elements());
-}
-
-void planApplyMask(Recipe &recipe, const Call &call) {
-  ApplyMaskWork work{{}, {}, call.real("slope")};
-  work.lines =
-      shareLines({outputOf(call), inputOf(call, 0), inputOf(call, 1)}, call.axis(), work.tensors);
-  recipe.launch(work, call.outputs[0].elements());
 }
 
 } // namespace nncc::cuda

@@ -2,52 +2,55 @@
 
 #include "runtime/backends/cuda/Cuda.h"
 
-#include <numeric>
-
 namespace nncc::cuda {
 
 /// Whether a convolution between these images is one product of matrices, with a row for each
 /// pixel.
 bool isProduct(const Geometry &window, const Operand &input, const Operand &output);
+/// That matrix of such an image.
+Operand pixelsOf(const Operand &image);
 
-/// A convolution in cuDNN's terms, cut into calls on a few samples each. cuDNN's fast algorithms
-/// ask for a workspace about as large as the tensors, so that is what keeps its share small.
+/// The order that cuDNN is given: that of the first of these images that has only one.
+bool takesChannelsLast(const Operand &first, const Operand &second);
+
+/// A library's epilogue, with its operands.
+struct Fused {
+  Fusion fusion = {};
+  Operand residual = {}, bias = {};
+};
+
+/// A convolution in cuDNN's terms.
 class Convolution {
 public:
-  /// Adds to `staging` the copies that make `input` and `output` dense and channels last, and that
-  /// write out any padding that differs between the sides. Nothing if cuDNN cannot express it.
-  static std::optional<Convolution> of(Recipe &recipe, Sequence &staging,
-                                       ConvolutionProblem::Result result, const Window &window,
-                                       Operand input, Operand output, int64_t groups);
+  /// Plans the copies that put the images that it reads in cuDNN's order and type, and that write
+  /// out any padding that differs between the sides. Nothing if cuDNN cannot express it.
+  static std::optional<Convolution> of(Recipe &recipe, ConvolutionProblem::Result result,
+                                       const Window &window, Operand input, Operand output,
+                                       int64_t groups, bool isChannelsLast);
 
-  /// It must follow the recipe's last temporary. `isTraining` allows a larger workspace.
-  void reserve(Recipe &recipe, bool isTraining);
+  /// The order of the axes of its tensors, which have five.
+  Shape order() const;
 
-  /// Calls `visitor(input, output)` with the samples of each call. Only the first may return false,
-  /// since by then a residual may have been overwritten.
-  bool forEachCall(const Buffers &buffers, auto visitor) const {
-    int64_t samples = input.layout.shape[0];
-    if (problem.batch < samples &&
-        problem.batch * std::gcd(bytesEach(input), bytesEach(output)) % LibraryCall::alignment != 0)
-      return false;
-    for (int64_t first = 0; first < samples; first += problem.batch)
-      if (!visitor(input.address(buffers) + first * bytesEach(input),
-                   output.address(buffers) + first * bytesEach(output))) {
-        if (first > 0)
-          throw DeviceError("cuDNN refused a call like one that it had just run");
-        return false;
-      }
-    return true;
-  }
+  /// Whether the workspace is sure to serve all the samples at once. Training allows a larger one.
+  bool isOneCall(bool isTraining) const { return samplesEach(isTraining) == problem.batch; }
+
+  /// Plans its calls, on a few samples each if its best engine would need too much workspace for
+  /// them all. Returns false if there is no engine.
+  bool run(Recipe &recipe, const Operand &weight, bool isTraining, const Fused &fused = {},
+           const Recipe::Around &around = {}) const;
 
   ConvolutionProblem problem;
-  Operand input, output;
-  Recipe::Attempt attempt;
+  /// Where the image that it computes is found. That is a temporary, unless cuDNN can write the
+  /// image that was given.
+  Operand sums;
 
 private:
-  static int64_t bytesEach(const Operand &images) {
-    return images.layout.elements() / images.layout.shape[0] * sizeof(float);
-  }
+  bool isCountable(int64_t samples) const;
+  int64_t samplesEach(bool isTraining) const;
+  std::vector<Recipe::Operands> callsOn(int64_t samples, const Operand &weight,
+                                        const Fused &fused) const;
+
+  Operand input, output;
 };
 
 } // namespace nncc::cuda

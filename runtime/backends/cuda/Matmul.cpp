@@ -1,6 +1,7 @@
 // Products of two activations.
 
 #include "runtime/backends/cuda/Cuda.h"
+#include "runtime/backends/cuda/Generic.h"
 #include "runtime/core/Index.h"
 
 namespace nncc::cuda {
@@ -16,14 +17,14 @@ int64_t workspaceFor(const MatmulProblem &problem) {
                                           std::max<int64_t>(problem.depth / shortestPart, 8));
 }
 
-static void addOwnProduct(Sequence &sequence, const Call &call) {
+static void addGenericProduct(Recipe &recipe, const Call &call) {
   size_t column = call.outputs[0].rank() - 1, row = column - 1;
   MatmulWork work{{},
                   {},
                   call.inputs[0].shape[column],
                   call.real("input_zero", 0),
                   call.real("output_scale", 1)};
-  std::array operands = {outputOf(call), inputOf(call, 0), inputOf(call, 1)};
+  std::vector operands = {outputOf(call), inputOf(call, 0), inputOf(call, 1)};
   for (auto [operand, summed] : {std::pair(1, column), {2, row}}) {
     operands[operand].layout.shape = call.outputs[0].shape;
     operands[operand].layout.strides[summed] = 0;
@@ -34,11 +35,10 @@ static void addOwnProduct(Sequence &sequence, const Call &call) {
     tensor.step = call.inputs[operand - 1].strides[summed];
     std::tie(tensor.lowest, tensor.end) = inputOf(call, operand - 1).layout.byteRange();
   }
-  sequence.launch(work, call.outputs[0].elements());
+  recipe.launch(work, call.outputs[0].elements());
 }
 
-/// The last two axes of a layout that `holdsMatrices`, and one batch axis before them.
-static MatmulProblem::Matrix matrixOf(const Layout &layout, int64_t batchStep) {
+MatmulProblem::Matrix matrixOf(const Layout &layout, int64_t batchStep) {
   size_t inner = layout.rank() - 1, outer = inner - 1;
   bool isTransposed = !layout.holdsRows();
   if (isTransposed)
@@ -47,44 +47,72 @@ static MatmulProblem::Matrix matrixOf(const Layout &layout, int64_t batchStep) {
           isTransposed};
 }
 
-void planMatmul(Recipe &recipe, const Call &call) {
-  const Layout &left = call.inputs[0], &right = call.inputs[1], &result = call.outputs[0];
-  Sequence own;
-  addOwnProduct(own, call);
-  std::vector<Layout> batches = {outputOf(call).layout, inputOf(call, 0).layout,
-                                 inputOf(call, 1).layout};
-  for (Layout &layout : batches) {
-    layout.shape.resize(layout.rank() - 2);
-    layout.strides.resize(layout.rank());
+Operand asMatrices(Recipe &recipe, const Operand &operand, ElementType type) {
+  const Layout &layout = operand.layout;
+  if (layout.type == type && layout.holdsMatrices())
+    return operand;
+  // A matrix that serves a whole batch is copied once.
+  Operand distinct = operand;
+  for (size_t axis = 0; axis + 2 < layout.rank(); ++axis)
+    if (layout.strides[axis] == 0)
+      distinct.layout.shape[axis] = 1;
+  Operand copy = recipe.temporary(type, distinct.layout.shape);
+  addCopy(recipe, copy, distinct);
+  return copy.broadcastTo(layout.shape);
+}
+
+static bool useLibrary(Recipe &recipe, const Call &call) {
+  const Operand result = outputOf(call);
+  if (!holdsFloats(call.inputs[0].type) || call.inputs[0].elements() == 0 ||
+      !result.layout.holdsRows())
+    return false;
+  // cuBLASLt rounds a result to bfloat16 only if the factors are so.
+  const ElementType type = call.hasBfloats() ? factorTypeFor(recipe.precision) : ElementType::F32;
+  if (sizeOf(result.layout.type) < sizeOf(type))
+    return false;
+  const Operand left = asMatrices(recipe, inputOf(call, 0), type),
+                right = asMatrices(recipe, inputOf(call, 1), type);
+
+  std::array batches = {result, left, right};
+  for (Operand &batch : batches) {
+    batch.layout.shape.resize(batch.layout.rank() - 2);
+    batch.layout.strides.resize(batch.layout.rank());
   }
-  coalesce(batches, 1);
+  coalesce(batches);
   // One call covers the innermost batch axis, and there should be few calls.
   constexpr int64_t mostCalls = 256;
-  Shape outer = batches[0].shape;
-  int64_t batch = std::exchange(outer.back(), 1);
-  if (left.type != ElementType::F32 || left.elements() == 0 || !left.holdsMatrices() ||
-      !right.holdsMatrices() || !result.holdsRows() || elementCount(outer) > mostCalls ||
-      std::ranges::any_of(batches, [](const Layout &layout) { return layout.strides.back() < 0; }))
-    return recipe.add(own);
+  Shape outer = batches[0].layout.shape;
+  const int64_t batch = std::exchange(outer.back(), 1);
+  auto stepOf = [&](size_t operand) { return batches[operand].layout.strides.back(); };
+  if (elementCount(outer) > mostCalls || std::min({stepOf(0), stepOf(1), stepOf(2)}) < 0)
+    return false;
 
-  recipe.name = "cublaslt";
-  MatmulProblem problem{batch,
-                        result.shape[result.rank() - 2],
-                        result.shape.back(),
-                        left.shape.back(),
-                        matrixOf(left, batches[1].strides.back()),
-                        matrixOf(right, batches[2].strides.back()),
-                        matrixOf(result, batches[0].strides.back())};
-  recipe.add([=, attempt = recipe.library(problem, workspaceFor(problem))](const Buffers &buffers) {
-    bool hasRun = true;
-    forEachIndex(outer, [&](Dims at) {
-      hasRun = hasRun && attempt(buffers, {buffers.input(0) + batches[1].offsetOf(at),
-                                           buffers.input(1) + batches[2].offsetOf(at),
-                                           buffers.output() + batches[0].offsetOf(at), nullptr});
-    });
-    if (!hasRun)
-      own(buffers);
+  auto partOf = [&](const Operand &whole, size_t operand, Dims at) {
+    Operand part = whole;
+    for (Shape *values : {&part.layout.shape, &part.layout.strides})
+      values->erase(values->begin(), values->end() - 2);
+    part.layout.offset += batches[operand].layout.offsetOf(at);
+    return part.withAxis(0, batch, stepOf(operand));
+  };
+  std::vector<Recipe::Operands> calls;
+  forEachIndex(outer, [&](Dims at) {
+    calls.push_back({partOf(left, 1, at), partOf(right, 2, at), partOf(result, 0, at)});
   });
+  const MatmulProblem problem{.batch = batch,
+                              .rows = result.layout.shape.end()[-2],
+                              .columns = result.layout.shape.back(),
+                              .depth = left.layout.shape.back(),
+                              .left = matrixOf(left.layout, stepOf(1)),
+                              .right = matrixOf(right.layout, stepOf(2)),
+                              .result = matrixOf(result.layout, stepOf(0)),
+                              .factorType = type,
+                              .resultType = result.layout.type};
+  return recipe.callLibrary(problem, calls, workspaceFor(problem));
+}
+
+void planMatmul(Recipe &recipe, const Call &call) {
+  if (!useLibrary(recipe, call))
+    addGenericProduct(recipe, call);
 }
 
 } // namespace nncc::cuda

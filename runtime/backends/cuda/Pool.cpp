@@ -2,6 +2,7 @@
 
 #include "runtime/kernels/Pool.h"
 #include "runtime/backends/cuda/Cuda.h"
+#include "runtime/backends/cuda/specialize/Specialize.h"
 
 namespace nncc::cuda {
 
@@ -37,25 +38,46 @@ static Pooling poolingOf(const Call &call, const nncc::Pooling &described, const
           tripleOf(Dims(counted).last(rank), 0), inputs.layout.shape[1], described.isAverage};
 }
 
+/// Whether some window is all padding.
+static bool hasEmptyWindows(const nncc::Pooling &described, Dims outputShape) {
+  for (size_t axis = 0; axis < described.window.rank(); ++axis)
+    for (int64_t position = 0; position < outputShape[axis + 2]; ++position) {
+      auto [first, end] =
+          described.window.tapsWithin(axis, position, 0, described.input.shape[axis + 2]);
+      if (first >= end)
+        return true;
+    }
+  return false;
+}
+
 void planPool(Recipe &recipe, const Call &call) {
-  nncc::Pooling described(call);
-  Operand input = asVolumes(inputOf(call, 0)), output = asVolumes(outputOf(call));
-  Tensor taps = call.outputs.size() > 1 ? asVolumes(outputOf(call, 1)).tensor() : Tensor();
-  recipe.launch(PoolWork{{output.tensor(), input.tensor(), taps},
-                         poolingOf(call, described, input, output),
-                         described.inputZero,
-                         described.outputScale,
-                         described.outputZero},
-                output.layout.elements());
+  const nncc::Pooling described(call);
+  const Operand input = asVolumes(inputOf(call, 0)), output = asVolumes(outputOf(call)),
+                taps = call.outputs.size() > 1 ? asVolumes(outputOf(call, 1)) : Operand();
+  const PoolWork work{{output.tensor(), input.tensor(), taps.tensor()},
+                      poolingOf(call, described, input, output),
+                      described.inputZero,
+                      described.outputScale,
+                      described.outputZero};
+  recipe.specialize(
+      [&] {
+        if (canSpecialize(output.layout) && !hasEmptyWindows(described, call.outputs[0].shape))
+          specializePool(recipe, work, output, input, taps);
+      },
+      [&] { recipe.launch(work, output.layout.elements()); });
 }
 
 void planPoolGradient(Recipe &recipe, const Call &call) {
-  Operand gradient = asVolumes(inputOf(call, 0)), output = asVolumes(outputOf(call));
-  Tensor taps = call.inputs.size() > 1 ? asVolumes(inputOf(call, 1)).tensor() : Tensor();
-  recipe.launch(
-      PoolGradientWork{{output.tensor(), gradient.tensor(), taps},
-                       poolingOf(call, nncc::Pooling(call, call.outputs[0]), output, gradient)},
-      output.layout.elements());
+  const Operand gradient = asVolumes(inputOf(call, 0)), output = asVolumes(outputOf(call)),
+                taps = call.inputs.size() > 1 ? asVolumes(inputOf(call, 1)) : Operand();
+  const Pooling pooling = poolingOf(call, nncc::Pooling(call, call.outputs[0]), output, gradient);
+  recipe.specialize(
+      [&] { specializePoolGradient(recipe, pooling, output, gradient, taps); },
+      [&] {
+        recipe.launch(
+            PoolGradientWork{{output.tensor(), gradient.tensor(), taps.tensor()}, pooling},
+            output.layout.elements());
+      });
 }
 
 } // namespace nncc::cuda

@@ -1,52 +1,30 @@
 #pragma once
 
-#include "runtime/backends/Backend.h"
-#include "runtime/backends/cuda/Device.h"
-#include "runtime/core/Program.h"
+#include "runtime/backends/Target.h"
+#include "runtime/backends/cuda/Operand.h"
+#include "runtime/backends/cuda/Preparation.h"
 
 namespace nncc::cuda {
 
-/// A view of one of a step's buffers. Its offset counts from the address in `Buffers`.
-struct Operand {
-  Tensor::Buffer buffer = Tensor::None;
-  size_t index = 0;
-  Layout layout;
-
-  Operand with(Layout other) const { return {buffer, index, std::move(other)}; }
-  Operand sliced(size_t axis, int64_t start, int64_t size) const;
-  std::byte *address(const Buffers &buffers) const;
-  /// With the layout's own axes.
-  Tensor tensor() const;
+/// A kernel that is written for one launch.
+struct Specialized {
+  std::string source;
+  Launch size;
+  /// Those whose addresses it takes.
+  std::vector<Operand> operands;
 };
 
-Operand inputOf(const Call &call, size_t index);
-Operand outputOf(const Call &call, size_t index = 0);
-
-/// Launches in a row.
-class Sequence {
+/// The launches that make up one call. A planner writes it twice: with no site, so that the
+/// compiler learns its scratch and its cost, and again as the plan is loaded. With no site every
+/// library and kernel is taken to be at hand, so what a planner does without one of them must need
+/// no more temporaries.
+class Recipe {
 public:
-  using Action = std::function<void(const Buffers &)>;
+  Recipe(Precision precision, const Site *site) : precision(precision), site(site) {}
 
-  void add(Action action) { actions.push_back(std::move(action)); }
-  void launch(Work work, int64_t threads);
-  void operator()(const Buffers &buffers) const {
-    for (const Action &action : actions)
-      action(buffers);
-  }
-
-private:
-  std::vector<Action> actions;
-};
-
-/// How one call runs on a device. It is made with no device at hand, so that the compiler learns
-/// its scratch.
-class Recipe final : public Implementation, public Sequence {
-public:
-  /// Says whether it has enqueued the call.
-  using Attempt = std::function<bool(const Buffers &, Arguments)>;
-
-  void prepareOn(Device &device, bool allowsTf32) override;
-  void run(const Buffers &buffers) const override { (*this)(buffers); }
+  /// In bytes, of the address of its first element.
+  int alignmentOf(const Operand &operand) const;
+  bool overwrites(size_t input) const { return site && site->inputs[input].isOverwritten; }
 
   /// A dense tensor in the scratch.
   Operand temporary(ElementType type, Dims shape, Dims order);
@@ -54,32 +32,61 @@ public:
     return temporary(type, shape, rowMajorOrder(shape.size()));
   }
 
-  /// A call of a library, which gets a workspace of so many bytes. All of a recipe's share one,
-  /// which must be the last thing in its scratch.
-  Attempt library(std::variant<ConvolutionProblem, MatmulProblem> problem, int64_t workspaceBytes);
+  /// Of a generic kernel.
+  void launch(const Work &work, int64_t threads);
+  /// Only within `specialize`.
+  void launch(Specialized kernel);
+  /// Plans some work twice. The second way is taken if the first launches nothing, or if one of its
+  /// kernels does not compile.
+  void specialize(const std::function<void()> &specialized, const std::function<void()> &generic);
+
+  using Problem = decltype(Request::problem);
+  using Operands = LibraryOperands<Operand>;
+  /// Whether the library's best engine runs these calls in so much workspace.
+  bool suitsBestEngine(const Problem &problem, std::span<const Operands> calls,
+                       int64_t workspaceBytes) const;
+  /// Makes each of the calls, and has `around` plan whatever goes with it. Returns false, having
+  /// planned nothing, if no engine fits.
+  using Around = std::function<void(size_t number, const std::function<void()> &call)>;
+  bool callLibrary(const Problem &problem, std::span<const Operands> calls, int64_t workspaceBytes,
+                   const Around &around = {});
+
+  /// Chooses between the ways, once the kernels are compiled.
+  void settle();
+  void enqueue(const Buffers &buffers) const;
+
+  const Precision precision;
+  int64_t scratchBytes = 0;
+  /// How the constant weight is to be packed, if not as the call has it.
+  std::optional<Packing> repacking;
+  // These are set by `settle`.
+  std::string name;
+  Report report;
 
 private:
-  struct Prepared {
-    std::variant<ConvolutionProblem, MatmulProblem> problem;
-    int64_t workspaceBytes;
-    std::unique_ptr<LibraryCall> call;
+  struct Task {
+    std::function<void(const Buffers &)> enqueue;
+    int64_t bytes;
+    bool isSpecialized = false;
+    std::shared_ptr<const CompiledKernel> kernel = nullptr;
   };
-  std::vector<std::unique_ptr<Prepared>> libraryCalls;
-  std::optional<int64_t> workspaceAt;
+  struct Stage {
+    std::vector<Task> preferred, otherwise = {};
+  };
+
+  Request requestFor(const Problem &problem, std::span<const Operands> calls,
+                     int64_t workspaceBytes) const;
+  void add(Task task);
+
+  const Site *site;
+  /// The end of the last temporary.
+  int64_t usedBytes = 0;
+  std::vector<Stage> stages;
+  /// Where tasks go within `specialize`.
+  std::vector<Task> *branch = nullptr;
+  std::vector<Task> tasks;
+  /// The last that ran some of the call, and the last that could not.
+  const char *library = nullptr, *refusingLibrary = nullptr;
 };
-
-// Building blocks. Inputs broadcast to the result, or to each other for a reduction.
-void addMap(Sequence &sequence, const Program &program, const Operand &result,
-            std::vector<Operand> inputs);
-void addCopy(Sequence &sequence, const Operand &result, const Operand &input);
-/// The axes along which the result has size 1 are combined, and the total is divided by `divisor`.
-void addReduction(Recipe &recipe, const Program &program, Function combiner, const Operand &result,
-                  std::vector<Operand> inputs, int64_t divisor = 1);
-
-/// Gives equally shaped operands one grid, of as few axes as their strides allow, in the memory
-/// order of the first. Throws if there are still too many.
-Grid shareGrid(std::span<const Operand> operands, std::span<Tensor> tensors);
-/// The same, for all axes but one, along which they may differ in size.
-Lines shareLines(std::vector<Operand> operands, size_t axis, std::span<Tensor> tensors);
 
 } // namespace nncc::cuda

@@ -20,7 +20,8 @@
  * created, a run uses fewer. After fork(), the child may use what no other thread was using then.
  *
  * A cuda plan runs on the calling thread's current GPU. Its arena, extra buffer and mutable
- * variables are device memory, and each input or output may lie on the device or on the host. */
+ * variables are device memory, and each input or output may lie on the device or on the host. One
+ * that is on the host, or is not aligned to 16 bytes, is copied through `staging_bytes`. */
 #ifndef NNCC_RUNTIME_H
 #define NNCC_RUNTIME_H
 
@@ -35,6 +36,9 @@ extern "C" {
 
 /* The alignment in bytes of an arena, an extra buffer, and a plan opened from memory. */
 #define NNCC_ALIGNMENT 64
+
+/* CUDA's default stream, which a NULL `stream` cannot name. It equals cudaStreamLegacy. */
+#define NNCC_DEFAULT_STREAM ((void *)1)
 
 typedef struct nncc_plan nncc_plan;
 typedef struct nncc_instance nncc_instance;
@@ -101,7 +105,7 @@ typedef struct nncc_requirements {
   size_t extra_bytes;   /* Repacked weights and larger scratch; 0 on the plan's own target. */
   size_t weight_bytes;  /* Used in place, and shared by all instances. */
   int threads;          /* How many workers an instance would use, the caller included. */
-  size_t staging_bytes; /* Device memory that a cuda instance takes once a host buffer is bound. */
+  size_t staging_bytes; /* Device memory that a cuda instance takes once it has to copy a buffer. */
 } nncc_requirements;
 
 /* Zero means the default for each field. */
@@ -168,6 +172,12 @@ NNCC_API nncc_status nncc_plan_requirements(const nncc_plan *plan, int threads,
                                             nncc_requirements *out_requirements,
                                             nncc_error *out_error);
 
+/* Loads a cuda plan onto the current GPU, as its first instance would, but times the libraries'
+ * best few engines for each step, within its planned workspace, and keeps the fastest. That takes
+ * device memory for one step's operands at a time. On other targets it does nothing.
+ * Failure: NNCC_OUT_OF_ORDER if the plan has been tuned, or has had an instance. */
+NNCC_API nncc_status nncc_plan_tune(const nncc_plan *plan, nncc_error *out_error);
+
 /* Prepares `plan` to run in `arena`, or in an arena of the instance's own if that is NULL. For
  * inference the arena's contents matter only during a run, so instances that take turns may share
  * one. A training plan keeps its variables there, so each instance needs an arena to itself.
@@ -227,8 +237,8 @@ NNCC_API nncc_status nncc_instance_run(nncc_instance *instance, size_t entry,
                                        nncc_error *out_error);
 
 /* Records an entry point, whose buffers are all bound, as a CUDA graph. Later runs replay that, for
- * as long as the batch and the buffers on the device stay the same. On other targets it does
- * nothing. */
+ * as long as the batch and the buffers on the device stay the same; until they change,
+ * recording again costs nothing. On other targets it does nothing. */
 NNCC_API nncc_status nncc_instance_record(nncc_instance *instance, size_t entry,
                                           nncc_error *out_error);
 

@@ -49,6 +49,7 @@ class Buffer:
     size: int
     # Keeps the memory alive.
     owner: object
+    is_on_device: bool = False
 
 
 def is_on_device(value: Any) -> bool:
@@ -122,4 +123,5 @@ def _on_device(name: str, value: Any, dtype: np.dtype, stream: int | None) -> Bu
         raise DataError(
             f"a tensor for '{name}' on a GPU must be contiguous and {dtype}, not {given}"
         )
-    return Buffer((tensor.data or 0) + tensor.offset, math.prod(shape) * dtype.itemsize, capsule)
+    address = (tensor.data or 0) + tensor.offset
+    return Buffer(address, math.prod(shape) * dtype.itemsize, capsule, is_on_device=True)

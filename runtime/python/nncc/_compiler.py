@@ -31,6 +31,7 @@ def compile(
     shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
     outputs: Sequence[str] = (),
     target: Literal["cpu", "cuda", "reference"] = "cpu",
+    precision: Literal["f32", "tf32", "bf16"] | None = None,
     threads: int | None = None,
     memory_budget: int | str | None = None,
     prefer: Literal["speed", "memory"] | None = None,
@@ -59,6 +60,7 @@ def compile(
         settings = {
             "params": params,
             "target": target,
+            "precision": precision,
             "threads": threads,
             "memory-budget": memory_budget,
             "prefer": prefer,

@@ -72,6 +72,7 @@ class Instance:
         self._target, self._stream, self._lock = plan.target, stream, threading.RLock()
         self._in_flight: list[list[_buffers.Buffer]] = []
         self._forward_inputs: Mapping[str, Any] = {}
+        self._last_addresses: dict[int, list[int | None]] = {}
         self.variables = Variables(plan, self._handle)
         self._statistics = [
             v.name for v in plan.variables if v.role == "statistic" and v.is_mutable
@@ -189,12 +190,20 @@ class Instance:
         with self._lock:
             buffers = self._bind(index, "input", entry.inputs, inputs, samples)
             buffers += self._bind(index, "output", entry.outputs, outputs, samples)
-            if record:
+            if record or self._repeats_training(index, buffers):
                 call("instance_record", self._handle, index)
             call("instance_run", self._handle, index)
             if self._stream and self._target == "cuda":
                 self._in_flight.append(buffers)
         return outputs
+
+    def _repeats_training(self, index: int, buffers: list[_buffers.Buffer]) -> bool:
+        """Whether a graph will pay: recording costs more than a run, and new tensors undo it."""
+        if not self._is_training or self._target != "cuda":
+            return False
+        addresses = [buffer.address if buffer.is_on_device else None for buffer in buffers]
+        previous, self._last_addresses[index] = self._last_addresses.get(index), addresses
+        return previous == addresses
 
     def _bind(
         self,

@@ -59,6 +59,7 @@ _STATUS = c_int
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "plan_open": (_STATUS, c_char_p, c_void_p),
     "plan_verify": (_STATUS, c_void_p),
+    "plan_tune": (_STATUS, c_void_p),
     "plan_close": (None, c_void_p),
     "plan_target": (c_char_p, c_void_p),
     "plan_entry_count": (c_size_t, c_void_p),

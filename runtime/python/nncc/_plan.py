@@ -13,6 +13,17 @@ from nncc._description import Entry, Tensor, Variable
 from nncc._instance import Arrays, Inputs, Instance
 from nncc._library import Handle, call, function
 
+# CUDA's own name for it, cudaStreamLegacy, which DLPack uses too.
+DEFAULT_STREAM = 1
+
+
+def _handle_of(stream: Any) -> int | None:
+    if hasattr(stream, "__cuda_stream__"):
+        return stream.__cuda_stream__()[1] or DEFAULT_STREAM
+    if hasattr(stream, "cuda_stream"):
+        return stream.cuda_stream or DEFAULT_STREAM
+    return stream or None
+
 
 def _fields_of(info: _library.TensorInfo) -> tuple[str, np.dtype, tuple[int, ...], bool]:
     name = info.name.decode(errors="surrogateescape")
@@ -54,9 +65,17 @@ class Plan:
         """Reads all the weights, which loading does not, and raises if they are damaged."""
         call("plan_verify", self._handle)
 
-    def instance(self, *, threads: int = 0, stream: int | None = None) -> Instance:
-        """An arena of its own. `stream` is a CUDA stream's handle; runs on it need `wait`."""
-        return Instance(self, threads, stream)
+    def tune(self) -> None:
+        """Times cuDNN's and cuBLASLt's engines, and keeps the fastest. Call it before any run."""
+        call("plan_tune", self._handle)
+
+    def instance(self, *, threads: int = 0, stream: Any = None) -> Instance:
+        """An arena of its own. Runs on a `stream` need `wait`.
+
+        That is a CUDA stream of PyTorch's or CuPy's, `DEFAULT_STREAM`, or a handle. The handle 0
+        means none.
+        """
+        return Instance(self, threads, _handle_of(stream))
 
     def run(self, inputs: Inputs, *, out: Mapping[str, Any] | None = None) -> Arrays:
         """As `Instance.run`, in an instance that the calling thread keeps."""

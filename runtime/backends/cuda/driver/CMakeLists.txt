@@ -6,13 +6,14 @@ if(NOT DEFINED PROJECT_NAME)
   set(CMAKE_CXX_STANDARD 20)
 endif()
 
+# A GPU runs the code for an earlier one of its generation. Later generations translate the PTX.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 80 90)
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
 endif()
 if(NOT DEFINED CMAKE_CUDA_HOST_COMPILER)
   set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
 endif()
-find_package(CUDAToolkit 12 REQUIRED GLOBAL)
+find_package(CUDAToolkit 12.8 REQUIRED GLOBAL)
 if(NOT DEFINED CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
@@ -25,18 +26,34 @@ endif()
 
 find_path(FMT_INCLUDE_DIR fmt/base.h REQUIRED)
 
+# NVRTC is given these as text. Std.h stands for each standard header that the others include.
+cmake_path(SET project_root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../../..)
+set(device runtime/backends/cuda/specialize/device)
+set(device_headers "")
+foreach(name ${device}/Std.h ${device}/Tiles.h ${device}/Reduction.h ${device}/Window.h
+             runtime/core/Portable.h runtime/core/Functions.def runtime/kernels/Dropout.h)
+  file(READ ${project_root}/${name} contents)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${project_root}/${name})
+  string(APPEND device_headers "{\"${name}\", R\"header(${contents})header\"},\n")
+endforeach()
+foreach(name algorithm bit cmath cstdint limits type_traits)
+  string(APPEND device_headers "{\"${name}\", \"#include <${device}/Std.h>\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT DeviceHeaders.inc CONTENT "@device_headers@" @ONLY)
+
 # All but the calls that need a GPU, for which the tests have a stand-in.
-add_library(nncc_cuda_logic OBJECT CudaDevice.cpp Descriptors.cpp)
-target_include_directories(nncc_cuda_logic PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/../../../..)
+add_library(nncc_cuda_logic OBJECT
+  CudaDevice.cpp Descriptor.cpp Graph.cpp KernelCache.cpp KernelCompiler.cpp Products.cpp)
+target_include_directories(nncc_cuda_logic PUBLIC ${project_root} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(nncc_cuda_logic SYSTEM PUBLIC
   ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS} ${FMT_INCLUDE_DIR})
-target_compile_options(nncc_cuda_logic PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-Wno-deprecated-declarations>)
-target_link_libraries(nncc_cuda_logic PUBLIC ${CUDNN_LIBRARY} CUDA::cublasLt)
+find_package(Threads REQUIRED)
+target_link_libraries(nncc_cuda_logic PUBLIC ${CUDNN_LIBRARY} CUDA::cublasLt Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(nncc_cuda MODULE Driver.cpp Launch.cu)
 target_link_libraries(nncc_cuda PRIVATE nncc_cuda_logic)
 target_compile_options(nncc_cuda PRIVATE
-  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --threads=0 --Werror=cross-execution-space-call>)
+  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --threads=0 -Xfatbin=-compress-all --Werror=cross-execution-space-call>)
 set_target_properties(nncc_cuda nncc_cuda_logic PROPERTIES CUDA_STANDARD 20
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
 install(TARGETS nncc_cuda LIBRARY DESTINATION lib COMPONENT cuda)

@@ -1,9 +1,13 @@
-// The CUDA library's entry point, and how it chooses algorithms.
+// The CUDA library's entry point, and the calls that it offers.
 
 #include "runtime/backends/cuda/driver/Driver.h"
 
+#include <mutex>
+
 namespace nncc::cuda {
 namespace {
+
+using Offers = std::vector<std::unique_ptr<LibraryCall>>;
 
 class CudaDevice final : public Device {
 public:
@@ -38,9 +42,16 @@ public:
   std::function<void()> record(const std::function<void()> &enqueue) override {
     return driver::record(context, enqueue);
   }
-  std::unique_ptr<LibraryCall> prepare(const ConvolutionProblem &problem,
-                                       Allowance allowance) override;
-  std::unique_ptr<LibraryCall> prepare(const MatmulProblem &problem, Allowance allowance) override;
+  void launch(const CompiledKernel &kernel, Launch size,
+              std::span<void *const> addresses) override {
+    driver::launch(context, kernel, size, addresses);
+  }
+  void startTimer() override { driver::startTimer(context); }
+  double stopTimer() override { return driver::stopTimer(context); }
+  std::vector<CompiledKernel> compile(std::span<const std::string> sources) override {
+    return sources.empty() ? std::vector<CompiledKernel>() : driver::compile(context, sources);
+  }
+  Offers offer(const Request &request, size_t most) override;
 
   driver::Context context;
 };
@@ -49,77 +60,75 @@ const driver::Context &contextOf(Device &device) {
   return static_cast<CudaDevice &>(device).context;
 }
 
-struct ConvolutionCall final : LibraryCall {
-  ConvolutionCall(const ConvolutionProblem &problem, bool allowsTf32)
-      : descriptors(problem, allowsTf32) {}
-
-  bool enqueue(Device &device, const Arguments &arguments) const override {
-    cudnnStatus_t status = driver::convolve(contextOf(device), descriptors, algorithm, arguments);
-    // Each kind of status has a thousand codes of its own.
-    if (status / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000 ||
-        status / 1000 == CUDNN_STATUS_BAD_PARAM / 1000)
-      return false;
-    check(status);
-    return true;
+class ConvolutionCall final : public LibraryCall {
+public:
+  ConvolutionCall(ConvolutionGraph graph, ConvolutionGraph::Plan plan)
+      : graph(std::move(graph)), plan(std::move(plan)) {
+    engine = this->plan.engine;
   }
 
-  ConvolutionDescriptors descriptors;
-  driver::Algorithm algorithm{};
+  void enqueue(Device &device, const Arguments &arguments) const override {
+    // Not every engine's plan may be used by two threads at once.
+    std::lock_guard lock(mutex);
+    driver::convolve(contextOf(device), graph, plan, graph.bind(arguments));
+  }
+
+private:
+  ConvolutionGraph graph;
+  ConvolutionGraph::Plan plan;
+  mutable std::mutex mutex;
 };
 
-struct MatmulCall final : LibraryCall {
-  MatmulCall(const MatmulProblem &problem, bool allowsTf32) : descriptors(problem, allowsTf32) {}
+class MatmulCall final : public LibraryCall {
+public:
+  MatmulCall(const MatmulDescriptors &descriptors, const driver::Algorithm &algorithm)
+      : descriptors(descriptors), algorithm(algorithm) {}
 
-  bool enqueue(Device &device, const Arguments &arguments) const override {
+  void enqueue(Device &device, const Arguments &arguments) const override {
     // The bias belongs to the descriptor, which other streams may be using.
     cublasLtMatmulDescOpaque_t operation = descriptors.operation;
     if (arguments.bias)
       check(cublasLtMatmulDescSetAttribute(&operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
                                            static_cast<const void *>(&arguments.bias),
                                            sizeof arguments.bias));
-    cublasStatus_t status =
-        driver::multiply(contextOf(device), descriptors, &operation, chosen, arguments);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE)
-      return false;
-    check(status);
-    return true;
+    driver::multiply(contextOf(device), descriptors, &operation, algorithm, arguments);
   }
 
+private:
   MatmulDescriptors descriptors;
-  cublasLtMatmulHeuristicResult_t chosen{};
+  driver::Algorithm algorithm;
 };
 
-/// Null if the library cannot describe the problem.
-template <typename Call>
-std::unique_ptr<Call> describe(const auto &problem, Allowance allowance) {
-  try {
-    return std::make_unique<Call>(problem, allowance.allowsTf32);
-  } catch (const DeviceError &) {
-    return nullptr;
+Offers offerConvolutions(const driver::Context &context, const Request &request, size_t most) {
+  const ConvolutionGraph graph(request, context.cudnn);
+  Offers offers;
+  for (ConvolutionGraph::Plan &plan : driver::rank(graph, most))
+    offers.push_back(std::make_unique<ConvolutionCall>(graph, std::move(plan)));
+  return offers;
+}
+
+Offers offerProducts(const driver::Context &context, const Request &request, size_t most) {
+  const MatmulDescriptors descriptors(request);
+  const std::vector<driver::Algorithm> algorithms = driver::rank(context, descriptors, most);
+  Offers offers;
+  for (const driver::Algorithm &algorithm : algorithms) {
+    // cuBLASLt ranks only those that fit, and its numbers for them tell a user nothing.
+    const int64_t rank = std::ssize(offers);
+    offers.emplace_back(std::make_unique<MatmulCall>(descriptors, algorithm))->engine = {
+        rank, rank, static_cast<int64_t>(algorithm.workspaceSize),
+        static_cast<int64_t>(algorithms[0].workspaceSize)};
   }
+  return offers;
 }
 
-std::unique_ptr<LibraryCall> CudaDevice::prepare(const ConvolutionProblem &problem,
-                                                 Allowance allowance) {
-  if (auto call = describe<ConvolutionCall>(problem, allowance))
-    for (driver::Algorithm algorithm : driver::rank(context, call->descriptors))
-      if (algorithm.workspaceBytes <= static_cast<size_t>(allowance.workspaceBytes)) {
-        // The fused form may want more than the plain one, for which the size was asked.
-        call->algorithm = {algorithm.number, static_cast<size_t>(allowance.workspaceBytes)};
-        return call;
-      }
-  return nullptr;
-}
-
-std::unique_ptr<LibraryCall> CudaDevice::prepare(const MatmulProblem &problem,
-                                                 Allowance allowance) {
-  auto call = describe<MatmulCall>(problem, allowance);
-  auto limits = MatmulDescriptors::limitsFor(problem, allowance.workspaceBytes);
-  auto chosen = call ? driver::choose(context, call->descriptors, &limits) : std::nullopt;
-  if (!chosen)
-    return nullptr;
-  call->chosen = *chosen;
-  return call;
+Offers CudaDevice::offer(const Request &request, size_t most) {
+  try {
+    return std::holds_alternative<MatmulProblem>(request.problem)
+               ? offerProducts(context, request, most)
+               : offerConvolutions(context, request, most);
+  } catch (const DeviceError &) {
+    return {}; // The library cannot describe it.
+  }
 }
 
 } // namespace

@@ -1,6 +1,9 @@
 #include "runtime/backends/cuda/driver/Driver.h"
 
+#include "runtime/backends/cuda/driver/KernelCompiler.h"
 #include "runtime/backends/cuda/driver/Launch.h"
+
+#include <utility>
 
 namespace nncc::cuda::driver {
 
@@ -15,6 +18,10 @@ static void check(cudaError_t status) {
 }
 using cuda::check;
 
+template <typename Handle, auto destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>,
+                              std::integral_constant<decltype(destroy), destroy>>;
+
 void open(Context &context) {
   int count = 0;
   if (cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess || count == 0)
@@ -22,13 +29,21 @@ void open(Context &context) {
                       cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status) +
                       "); install NVIDIA's driver, or compile with --target cpu");
   check(cudaGetDevice(&context.ordinal));
+  int major = 0, minor = 0;
+  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, context.ordinal));
+  check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, context.ordinal));
+  context.architecture = 10 * major + minor;
   if (!context.stream) {
     // It waits for the default stream, on which a caller who names none has prepared its buffers.
     check(cudaStreamCreate(&context.stream));
     context.ownsStream = true;
   }
-  check(cudnnCreate(&context.cudnn));
-  check(cudnnSetStream(context.cudnn, context.stream));
+  cudnnHandle_t cudnn = nullptr;
+  check(cudnnCreate(&cudnn));
+  context.cudnn.handle = {cudnn, cudnnDestroy};
+  check(cudnnSetStream(cudnn, context.stream));
+  check(cudaEventCreate(&context.started));
+  check(cudaEventCreate(&context.stopped));
   check(cublasLtCreate(&context.cublas));
   check(cudaHostAlloc(&context.fault, sizeof(Fault), cudaHostAllocMapped));
 }
@@ -39,8 +54,12 @@ void close(Context &context) noexcept {
     cudaFreeHost(context.fault);
   if (context.cublas)
     cublasLtDestroy(context.cublas);
-  if (context.cudnn)
-    cudnnDestroy(context.cudnn);
+  for (cudaEvent_t event : {context.started, context.stopped})
+    if (event)
+      cudaEventDestroy(event);
+  // The engines that it chose may keep it for longer than the stream lasts.
+  if (context.cudnn.handle)
+    cudnnSetStream(context.cudnn.handle.get(), nullptr);
   if (context.ownsStream)
     cudaStreamDestroy(context.stream);
 }
@@ -69,17 +88,26 @@ void launch(const Context &context, const Work &work, int64_t threads) {
   check(launchKernel(work, threads, context.stream));
 }
 
-std::function<void()> record(const Context &context, const std::function<void()> &enqueue) {
-  check(cudaStreamBeginCapture(context.stream, cudaStreamCaptureModeThreadLocal));
+std::function<void()> record(Context &context, const std::function<void()> &enqueue) {
+  // The default stream cannot be captured. While any other blocking stream is, the default one is
+  // closed to all the host's threads. So the capture has a stream to itself.
+  cudaStream_t apart = nullptr;
+  check(cudaStreamCreateWithFlags(&apart, cudaStreamNonBlocking));
+  const Owned<cudaStream_t, cudaStreamDestroy> ownedStream(apart);
+  check(cudnnSetStream(context.cudnn.handle.get(), apart));
+  check(cudaStreamBeginCapture(apart, cudaStreamCaptureModeThreadLocal));
+  cudaStream_t usual = std::exchange(context.stream, apart);
   std::exception_ptr failure;
   try {
     enqueue();
   } catch (...) {
     failure = std::current_exception();
   }
+  context.stream = usual;
   cudaGraph_t captured = nullptr;
-  cudaError_t status = cudaStreamEndCapture(context.stream, &captured);
-  Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+  cudaError_t status = cudaStreamEndCapture(apart, &captured);
+  const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+  check(cudnnSetStream(context.cudnn.handle.get(), usual));
   if (failure)
     std::rethrow_exception(failure);
   check(status);
@@ -90,91 +118,86 @@ std::function<void()> record(const Context &context, const std::function<void()>
   return [replay, stream = context.stream] { check(cudaGraphLaunch(replay.get(), stream)); };
 }
 
-/// The descriptors come in the order in which both functions take them.
-template <typename Performance>
-static std::vector<Algorithm> rankWith(auto ask, auto measure, const Context &context,
-                                       auto... described) {
-  constexpr int most = 32;
-  std::array<Performance, most> results;
+void startTimer(const Context &context) { check(cudaEventRecord(context.started, context.stream)); }
+
+double stopTimer(const Context &context) {
+  float milliseconds = 0;
+  check(cudaEventRecord(context.stopped, context.stream));
+  check(cudaEventSynchronize(context.stopped));
+  check(cudaEventElapsedTime(&milliseconds, context.started, context.stopped));
+  return milliseconds;
+}
+
+/// A handle to the kernel that keeps its code loaded.
+static std::shared_ptr<void> load(const std::string &code) {
+  cudaLibrary_t library = nullptr;
+  check(cudaLibraryLoadData(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  const std::shared_ptr<void> owner(library, cudaLibraryUnload);
+  cudaKernel_t kernel = nullptr;
+  check(cudaLibraryGetKernel(&kernel, library, "nnccKernel"));
+  // CUDA would wait for the first launch to put the code on the GPU, and to find fault with it.
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, static_cast<const void *>(kernel)));
+  return {owner, kernel};
+}
+
+std::vector<CompiledKernel> compile(const Context &context, std::span<const std::string> sources) {
+  std::vector<CompiledKernel> kernels;
+  for (const KernelImage &image : compileKernels(sources, context.architecture)) {
+    CompiledKernel &kernel = kernels.emplace_back(nullptr, image.failure);
+    try {
+      if (!image.code.empty())
+        kernel.handle = load(image.code);
+    } catch (const DeviceError &error) {
+      kernel.failure = std::string("NVRTC's code cannot be loaded: ") + error.what();
+    }
+  }
+  return kernels;
+}
+
+void launch(const Context &context, const CompiledKernel &kernel, Launch size,
+            std::span<void *const> addresses) {
+  void *argument = const_cast<void **>(addresses.data());
+  check(cudaLaunchKernel(static_cast<const void *>(kernel.handle.get()), size.blocks,
+                         size.threadsEach, &argument, 0, context.stream));
+}
+
+std::vector<ConvolutionGraph::Plan> rank(const ConvolutionGraph &graph, size_t most) {
+  return graph.plans(most);
+}
+
+void convolve(const Context &context, const ConvolutionGraph &, const ConvolutionGraph::Plan &plan,
+              const Descriptor &addresses) {
+  check(cudnnBackendExecute(context.cudnn.handle.get(), plan.descriptor.handle(),
+                            addresses.handle()));
+}
+
+std::vector<Algorithm> rank(const Context &context, const MatmulDescriptors &descriptors,
+                            size_t most) {
+  std::vector<Algorithm> algorithms(most);
   int count = 0;
-  if (ask(context.cudnn, described..., most, &count, results.data()) != CUDNN_STATUS_SUCCESS)
-    return {};
-  std::vector<Algorithm> algorithms;
-  // A result's own size may be for another math type than the descriptor's.
-  for (int i = 0; i < count; ++i)
-    if (size_t bytes = 0;
-        results[i].status == CUDNN_STATUS_SUCCESS &&
-        measure(context.cudnn, described..., results[i].algo, &bytes) == CUDNN_STATUS_SUCCESS)
-      algorithms.push_back({results[i].algo, bytes});
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+      context.cublas, &descriptors.operation, &descriptors.a, &descriptors.b, &descriptors.result,
+      &descriptors.result, &descriptors.limits, most, algorithms.data(), &count);
+  algorithms.resize(status == CUBLAS_STATUS_SUCCESS ? count : 0);
+  std::erase_if(algorithms,
+                [](const Algorithm &each) { return each.state != CUBLAS_STATUS_SUCCESS; });
   return algorithms;
 }
 
-std::vector<Algorithm> rank(const Context &context, const ConvolutionDescriptors &descriptors) {
-  const auto &[result, x, y, bias, w, window, rectifier] = descriptors;
-  if (result == ConvolutionProblem::Output)
-    return rankWith<cudnnConvolutionFwdAlgoPerf_t>(cudnnGetConvolutionForwardAlgorithm_v7,
-                                                   cudnnGetConvolutionForwardWorkspaceSize, context,
-                                                   x.get(), w.get(), window.get(), y.get());
-  if (result == ConvolutionProblem::Input)
-    return rankWith<cudnnConvolutionBwdDataAlgoPerf_t>(
-        cudnnGetConvolutionBackwardDataAlgorithm_v7, cudnnGetConvolutionBackwardDataWorkspaceSize,
-        context, w.get(), y.get(), window.get(), x.get());
-  return rankWith<cudnnConvolutionBwdFilterAlgoPerf_t>(
-      cudnnGetConvolutionBackwardFilterAlgorithm_v7, cudnnGetConvolutionBackwardFilterWorkspaceSize,
-      context, x.get(), y.get(), window.get(), w.get());
-}
-
-cudnnStatus_t convolve(const Context &context, const ConvolutionDescriptors &descriptors,
-                       Algorithm algorithm, const Arguments &arguments) {
-  const auto &[result, x, y, bias, w, window, rectifier] = descriptors;
-  const auto &[left, right, out, workspace, addend, shifts] = arguments;
-  const float one = 1, kept = addend ? 1 : 0;
-  auto forward = static_cast<cudnnConvolutionFwdAlgo_t>(algorithm.number);
-  size_t bytes = algorithm.workspaceBytes;
-  if (result == ConvolutionProblem::Input)
-    return cudnnConvolutionBackwardData(
-        context.cudnn, &one, w.get(), left, y.get(), right, window.get(),
-        static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm.number), workspace, bytes, &kept,
-        x.get(), out);
-  if (result == ConvolutionProblem::Weight)
-    return cudnnConvolutionBackwardFilter(
-        context.cudnn, &one, x.get(), left, y.get(), right, window.get(),
-        static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm.number), workspace, bytes, &kept,
-        w.get(), out);
-  if (!shifts)
-    return cudnnConvolutionForward(context.cudnn, &one, x.get(), left, w.get(), right, window.get(),
-                                   forward, workspace, bytes, &kept, y.get(), out);
-  return cudnnConvolutionBiasActivationForward(
-      context.cudnn, &one, x.get(), left, w.get(), right, window.get(), forward, workspace, bytes,
-      &kept, y.get(), addend ? addend : out, bias.get(), shifts, rectifier.get(), y.get(), out);
-}
-
-std::optional<cublasLtMatmulHeuristicResult_t> choose(const Context &context,
-                                                      const MatmulDescriptors &descriptors,
-                                                      cublasLtMatmulPreference_t limits) {
-  cublasLtMatmulHeuristicResult_t best{};
-  int count = 0;
-  cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-      context.cublas, &descriptors.operation, &descriptors.a, &descriptors.b, &descriptors.result,
-      &descriptors.result, limits, 1, &best, &count);
-  return status == CUBLAS_STATUS_SUCCESS && count > 0 && best.state == CUBLAS_STATUS_SUCCESS
-             ? std::optional(best)
-             : std::nullopt;
-}
-
-cublasStatus_t multiply(const Context &context, const MatmulDescriptors &descriptors,
-                        cublasLtMatmulDesc_t operation,
-                        const cublasLtMatmulHeuristicResult_t &chosen, const Arguments &arguments) {
+void multiply(const Context &context, const MatmulDescriptors &descriptors,
+              cublasLtMatmulDesc_t operation, const Algorithm &algorithm,
+              const Arguments &arguments) {
   static constexpr float floats[] = {0, 1};
   static constexpr int32_t integers[] = {0, 1};
   auto factor = [&](int value) {
     return descriptors.isInteger ? static_cast<const void *>(&integers[value]) : &floats[value];
   };
-  return cublasLtMatmul(context.cublas, operation, factor(1), arguments.right, &descriptors.a,
-                        arguments.left, &descriptors.b, factor(arguments.addend != nullptr),
-                        arguments.addend ? arguments.addend : arguments.result, &descriptors.result,
-                        arguments.result, &descriptors.result, &chosen.algo, arguments.workspace,
-                        chosen.workspaceSize, context.stream);
+  check(cublasLtMatmul(context.cublas, operation, factor(1), arguments.right, &descriptors.a,
+                       arguments.left, &descriptors.b, factor(descriptors.addsResidual),
+                       descriptors.addsResidual ? arguments.residual : arguments.result,
+                       &descriptors.result, arguments.result, &descriptors.result, &algorithm.algo,
+                       arguments.workspace, algorithm.workspaceSize, context.stream));
 }
 
 } // namespace nncc::cuda::driver

@@ -41,8 +41,9 @@ struct GatherWork {
 NNCC_PORTABLE inline void combineInto(const Tensor &output, int64_t place, Function combiner,
                                       const Tensor &first, int64_t firstPlace, const Tensor &second,
                                       int64_t secondPlace) {
-  if (output.type == ElementType::F32)
-    output.at(place) = scalar::apply(combiner, first.at(firstPlace), second.at(secondPlace), 0.0f);
+  if (holdsFloats(output.type))
+    output.setReal(place,
+                   scalar::apply(combiner, first.real(firstPlace), second.real(secondPlace), 0.0f));
   else
     output.set(place, scalar::apply(combiner, first.get<int64_t>(firstPlace),
                                     second.get<int64_t>(secondPlace), int64_t{0}));
@@ -120,11 +121,11 @@ struct ResampleWork {
   NNCC_PORTABLE void operator()(int64_t thread) const {
     const auto &[output, input] = tensors;
     auto [line, along] = lines.locate(thread);
-    float &result = output.at(output.offsetOf(line) + along * output.step);
-    double sum = accumulates ? result : 0;
+    const int64_t place = output.offsetOf(line) + along * output.step;
+    double sum = accumulates ? output.real(place) : 0;
     for (int64_t tap = along * taps, first = input.offsetOf(line); tap < (along + 1) * taps; ++tap)
-      sum += double{weights[tap]} * input.at(first + sources[tap] * input.step);
-    result = sum;
+      sum += double{weights[tap]} * input.real(first + sources[tap] * input.step);
+    output.setReal(place, sum);
   }
 
   std::array<Tensor, 2> tensors;

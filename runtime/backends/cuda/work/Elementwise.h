@@ -130,8 +130,9 @@ struct DropoutWork {
     const auto &[output, input, seed, numbering] = tensors;
     Position position = grid.at(thread);
     uint64_t number = numbering.offsetOf(position);
-    output.at(output.offsetOf(position)) = Dropout(seed.at<int64_t>(0), stream, probability)(
-        input.at(input.offsetOf(position)), number, number >> 32);
+    const Dropout dropout(seed.at<int64_t>(0), stream, probability);
+    output.setReal(output.offsetOf(position),
+                   dropout(input.real(input.offsetOf(position)), number, number >> 32));
   }
 
   std::array<Tensor, 4> tensors;
@@ -147,7 +148,7 @@ struct PackMaskWork {
     auto [line, byte] = lines.locate(thread);
     uint8_t bits = 0;
     for (int64_t bit = 0, first = input.offsetOf(line); bit < 8 && 8 * byte + bit < size; ++bit) {
-      float value = input.at(first + (8 * byte + bit) * input.step);
+      float value = input.real(first + (8 * byte + bit) * input.step);
       bits |= (low < value && value < high) << bit;
     }
     mask.at<uint8_t>(mask.offsetOf(line) + byte * mask.step) = bits;
@@ -164,10 +165,9 @@ struct ApplyMaskWork {
     const auto &[output, input, mask] = tensors;
     auto [line, along] = lines.locate(thread);
     bool isSet = mask.at<uint8_t>(mask.offsetOf(line) + along / 8 * mask.step) >> along % 8 & 1;
-    float gradient = input.at(input.offsetOf(line) + along * input.step);
-    output.at(output.offsetOf(line) + along * output.step) = isSet        ? gradient
-                                                             : slope == 0 ? 0
-                                                                          : gradient * slope;
+    float gradient = input.real(input.offsetOf(line) + along * input.step);
+    float leaked = slope == 0 ? 0 : gradient * slope;
+    output.setReal(output.offsetOf(line) + along * output.step, isSet ? gradient : leaked);
   }
 
   std::array<Tensor, 3> tensors;

@@ -11,7 +11,7 @@ struct Epilogue {
     const Tensor &output = tensors[0], &bias = tensors[1], &residual = tensors[2];
     int64_t own = position[1] * bias.strides[0];
     // In double, as the reference kernel does, since a byte that rounds the other way spreads.
-    sum = hasMultipliers ? sum * bias.at(own) + bias.at(own + bias.step) : sum + bias.at(own);
+    sum = hasMultipliers ? sum * bias.real(own) + bias.real(own + bias.step) : sum + bias.real(own);
     if (residual.data)
       sum += residual.get<double>(residual.offsetOf(position)) * residualScale;
     float value = scalar::apply(activation, static_cast<float>(sum), literals[0], literals[1]);
@@ -43,8 +43,8 @@ struct LayerWork {
       bool isInside = isTransposed ? window.toReader(source, tap) : window.toSource(source, tap);
       int64_t x = input.offsetOf(source), w = weight.offsetOf({group, filter, 0, tap});
       for (int64_t k = 0; k < channelsInGroup && (isInside || padValue != 0); ++k)
-        sum += (isInside ? input.at<Input>(x + k * input.strides[1]) : padValue) *
-               weight.at<Weight>(w + k * weight.strides[2]);
+        sum += (isInside ? input.factor<Input>(x + k * input.strides[1]) : padValue) *
+               weight.factor<Weight>(w + k * weight.strides[2]);
     }
     epilogue.finish(sum, tensors.data(), position);
   }
@@ -63,11 +63,12 @@ struct DepthwiseWork {
   NNCC_PORTABLE void operator()(int64_t thread) const {
     const Tensor &input = tensors[3], &weight = tensors[4];
     const Position position = Geometry::locate(thread, epilogue.filters, epilogue.sizes);
-    const Weight *taps = &weight.at<Weight>(position[1] * weight.strides[0]);
+    const int64_t taps = position[1] * weight.strides[0];
     std::conditional_t<std::is_integral_v<Input>, int32_t, float> sum = 0;
     window.forEachTap(position, input, [&](int64_t tap, int64_t offset, bool isInside) {
       if (isInside || padValue != 0)
-        sum += (isInside ? input.at<Input>(offset) : padValue) * taps[tap * weight.strides[3]];
+        sum += (isInside ? input.factor<Input>(offset) : padValue) *
+               weight.factor<Weight>(taps + tap * weight.strides[3]);
     });
     epilogue.finish(sum, tensors.data(), position);
   }
@@ -122,7 +123,7 @@ struct PatchWork {
   uint8_t padValue;
 };
 
-/// A thread for each weight, whose axes are filter, channel and tap. It is for what cuDNN refuses.
+/// A thread for each weight, which has five axes. It is for what cuDNN refuses.
 struct WeightGradientWork {
   NNCC_PORTABLE void operator()(int64_t thread) const {
     const auto &[output, image, gradient] = tensors;
@@ -134,9 +135,13 @@ struct WeightGradientWork {
       position[1] = filter;
       source[1] = filter / filtersInGroup * channelsInGroup + channel;
       if (window.toSource(source, tap))
-        sum += double{image.at(image.offsetOf(source))} * gradient.at(gradient.offsetOf(position));
+        sum +=
+            double{image.real(image.offsetOf(source))} * gradient.real(gradient.offsetOf(position));
     }
-    output.at(output.offsetOf({filter, channel, tap})) = sum;
+    Position place = Geometry::locate(tap, 1, window.kernel);
+    place[0] = filter;
+    place[1] = channel;
+    output.setReal(output.offsetOf(place), sum);
   }
 
   std::array<Tensor, 3> tensors;
@@ -153,7 +158,7 @@ struct MatmulWork {
     double sum = 0;
     for (int64_t k = 0; k < depth; ++k)
       sum += (left.get<double>(x + k * left.step) - zero) * right.get<double>(y + k * right.step);
-    output.at(output.offsetOf(position)) = sum * scale;
+    output.setReal(output.offsetOf(position), sum * scale);
   }
 
   std::array<Tensor, 3> tensors;

@@ -2,8 +2,9 @@
 
 #include "runtime/core/ElementType.h"
 
-/// The device's own kernels. Each is a struct whose call operator does one thread's work. Threads
-/// share nothing and never wait for each other, so a loop on the host runs exactly the same code.
+/// The generic kernels, which are built ahead. Each is a struct whose call operator does one
+/// thread's work. Threads share nothing and never wait for each other, so a loop on the host runs
+/// exactly the same code.
 namespace nncc::cuda {
 
 /// After neighbouring axes have been merged.
@@ -57,10 +58,30 @@ struct Tensor {
   NNCC_PORTABLE T &at(int64_t offset) const {
     return reinterpret_cast<T *>(data)[offset];
   }
-  /// From a tensor of the same type, bit for bit.
+  // For one that holds floats, which is quicker than asking what it holds.
+  NNCC_PORTABLE float real(int64_t offset) const {
+    return type == ElementType::F32 ? at(offset) : convert<float>(at<Bfloat>(offset));
+  }
+  NNCC_PORTABLE void setReal(int64_t offset, float value) const {
+    if (type == ElementType::F32)
+      at(offset) = value;
+    else
+      at<Bfloat>(offset) = toBfloat(value);
+  }
+  /// As a layer's factor: a byte of that type, or any float.
+  template <typename T>
+  NNCC_PORTABLE T factor(int64_t offset) const {
+    if constexpr (std::is_floating_point_v<T>)
+      return real(offset);
+    else
+      return at<T>(offset);
+  }
+  /// From a tensor of the same type, or from floats to floats.
   NNCC_PORTABLE void copy(int64_t offset, const Tensor &source, int64_t sourceOffset) const {
-    type == ElementType::F32 ? void(at(offset) = source.at(sourceOffset))
-                             : set(offset, source.get<int64_t>(sourceOffset));
+    if (holdsFloats(type))
+      setReal(offset, source.real(sourceOffset));
+    else
+      set(offset, source.get<int64_t>(sourceOffset));
   }
 
   /// Which of a step's buffers it is in, or none, and how many bytes in.

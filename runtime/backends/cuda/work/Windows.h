@@ -83,6 +83,8 @@ struct Geometry {
     return true;
   }
 
+  bool operator==(const Geometry &) const = default;
+
   Triple inputs, outputs, kernel, strides, dilations, pads;
 };
 
@@ -142,11 +144,11 @@ struct PoolGradientWork {
     float sum = 0;
     pooling.window.forEachReader(position, [&](int64_t tap, const Position &reader) {
       if (pooling.isAverage)
-        sum += gradient.at(gradient.offsetOf(reader)) / pooling.divisor(reader);
+        sum += gradient.real(gradient.offsetOf(reader)) / pooling.divisor(reader);
       else if (taps.get<int64_t>(taps.offsetOf(reader)) == tap)
-        sum += gradient.at(gradient.offsetOf(reader));
+        sum += gradient.real(gradient.offsetOf(reader));
     });
-    output.at(output.offsetOf(position)) = sum;
+    output.setReal(output.offsetOf(position), sum);
   }
 
   std::array<Tensor, 3> tensors;

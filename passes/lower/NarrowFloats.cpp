@@ -1,0 +1,95 @@
+#include "dialects/nn/Builder.h"
+#include "passes/Passes.h"
+#include "runtime/kernels/Kernel.h"
+
+namespace nncc {
+
+#define GEN_PASS_DEF_NARROWFLOATSPASS
+#include "passes/Passes.h.inc"
+
+/// Whether each use of `value`, or of a view of it, passes the test.
+static bool allReads(Value value, llvm::function_ref<bool(mlir::OpOperand &)> test) {
+  return llvm::all_of(value.getUses(), [&](mlir::OpOperand &use) {
+    return isa<nn::ViewOp>(use.getOwner()) ? allReads(use.getOwner()->getResult(0), test)
+                                           : test(use);
+  });
+}
+
+static bool multipliesFloats(Operation *op) {
+  return isa<nn::ProductOp>(op) && holdsFloats(typeOf(op->getOperand(0)));
+}
+
+static bool isFactor(mlir::OpOperand &use) {
+  return multipliesFloats(use.getOwner()) && use.getOperandNumber() < 2;
+}
+
+/// As a weight's gradient is, on its way to being added up.
+static bool endsInVariable(mlir::OpOperand &use) {
+  return llvm::any_of(use.getOwner()->getUsers(), llvm::IsaPred<nn::AssignOp>);
+}
+
+/// Whether the result is as good as its operands were. One that is broadcast may be no more than a
+/// correction to something exact.
+static bool followsNarrowOperand(Operation *op) {
+  return llvm::any_of(op->getOperands(), [&](Value operand) {
+    bool isBroadcast = isa<nn::MapOp>(op) && !op->hasAttr("pieces") &&
+                       elementCount(shapeOf(operand)) < elementCount(shapeOf(op->getResult(0)));
+    return typeOf(operand) == ElementType::BF16 && !isBroadcast;
+  });
+}
+
+static bool shouldNarrow(mlir::OpResult result) {
+  Operation *op = result.getOwner();
+  auto isKernel = [](mlir::OpOperand &use) { return isa<nn::KernelOp>(use.getOwner()); };
+  if (typeOf(result) != ElementType::F32 || !allReads(result, isKernel))
+    return false;
+  if (allReads(result, isFactor))
+    return true;
+  if (isa<nn::WideResultOp>(op) || allReads(result, endsInVariable))
+    return false;
+  return multipliesFloats(op) || followsNarrowOperand(op);
+}
+
+static void narrow(Value value) {
+  value.setType(tensorType(value.getContext(), ElementType::BF16, shapeOf(value)));
+  for (Operation *user : value.getUsers())
+    if (isa<nn::ViewOp>(user))
+      narrow(user->getResult(0));
+}
+
+static void castIfConstant(mlir::OpOperand &use) {
+  if (!use.get().getDefiningOp<nn::ConstantOp>() || typeOf(use.get()) != ElementType::F32)
+    return;
+  mlir::OpBuilder ops(use.getOwner());
+  nn::Builder builder(ops, use.get().getLoc());
+  use.assign(builder.kernel<nn::MapOp>(
+      use.get(), builder.attribute("program", Program::of(Function::Identity)), ElementType::BF16));
+}
+
+static void narrowConstants(Operation *product) {
+  // Such a weight is tiny, and meets no tensor core.
+  if (inferResults(nn::getCall(product)).work == Work::DepthwiseProducts)
+    return;
+  for (mlir::OpOperand &factor : product->getOpOperands().take_front(2))
+    castIfConstant(factor);
+  // The libraries add a bias only if it has the result's type.
+  auto layer = dyn_cast<nn::LinearOp>(product);
+  if (layer && typeOf(layer.getResult()) == ElementType::BF16)
+    castIfConstant(layer.getBiasMutable());
+}
+
+namespace {
+struct NarrowFloatsPass : impl::NarrowFloatsPassBase<NarrowFloatsPass> {
+  void runOnOperation() override {
+    for (nn::KernelOp op : getOperation().getOps<nn::KernelOp>()) {
+      for (mlir::OpResult result : op->getResults())
+        if (shouldNarrow(result))
+          narrow(result);
+      if (multipliesFloats(op))
+        narrowConstants(op);
+    }
+  }
+};
+} // namespace
+
+} // namespace nncc
