@@ -1,5 +1,6 @@
 """Bundles what a machine with no network needs to check a GPU and many cores; see check.py."""
 
+import argparse
 import json
 import re
 import shutil
@@ -14,9 +15,9 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from bench.training.workloads import WORKLOADS
 from frameworks import mxnet_zoo, pytorch_zoo
-from frameworks.environments import ONNX_RUNTIME, PROJECT_ROOT, PYTORCH
-from frameworks.jobs import Worker
+from frameworks.environments import ONNX_RUNTIME, PROJECT_ROOT
 from frameworks.pytorch_layers import Layer, nn
+from gpu_check.host import PARTS, check_on_host
 
 _LARGEST_BUNDLE = 60e6
 _WORKSPACE_MB = 256
@@ -52,16 +53,6 @@ def copy_programs(build: Path, bundle: Path) -> None:
         subprocess.run(["x86_64-conda-linux-gnu-strip", source, "-o", bundle / name], check=True)
 
 
-def add_case(folder: Path, name: str, module: Layer, **case: Any) -> dict[str, Any]:
-    job = {"module": module, "shape": case["shape"], "trains": case["trains"]}
-    for precision in ("float32", "tf32"):
-        hollow = Worker("pytorch.hollow", PYTORCH).produce_one(
-            f"{name}-{precision}", job | {"tf32": precision == "tf32"}
-        )
-        shutil.copy(hollow.folder / "model.pt", folder / f"{name}-{precision}.pt")
-    return {"name": name, **case}
-
-
 def add_hollow_graph(path: Path, module: Layer, shape: tuple[int, ...]) -> list[list[Any]]:
     """Returns the offset and shape of each weight in the file `weights`, which is left out."""
     graph = onnx.load(
@@ -91,38 +82,37 @@ def add_scaling_run(bundle: Path, python_version: str) -> None:
         library.unlink()
 
 
-def add_models(folder: Path) -> list[dict[str, Any]]:
+def add_large_models(folder: Path) -> None:
     """Graphs with no weights, for which both runtimes make up their own."""
-    cases = []
+    cases: list[dict[str, Any]] = []
     for workload in (workload for workload in WORKLOADS if workload.from_mxnet):
         model = f"{workload.name}.json"
         shutil.copy(mxnet_zoo.workload(workload.in_mxnet, workload.shape)[0], folder / model)
-        budget = workload.budget_mb + _WORKSPACE_MB
-        case: dict[str, Any] = {
-            "model": model,
-            "shape": workload.shape,
-            "budget_mb": budget,
-            "trains": True,
-        }
         cases.append(
-            add_case(
-                folder,
-                workload.name,
-                workload.in_pytorch,
-                **case,
-                input_gradient=workload.input_gradient,
-            )
+            {
+                "name": workload.name,
+                "model": model,
+                "module": workload.in_pytorch,
+                "shape": workload.shape,
+                "budget_mb": workload.budget_mb + _WORKSPACE_MB,
+                "trains": True,
+                "input_gradient": workload.input_gradient,
+            }
         )
     for name, module in _FEATURES.items():
         add_hollow_graph(folder / f"{name}.onnx", module, _FEATURES_SHAPE)
-        case = {
-            "model": f"{name}.onnx",
-            "shape": _FEATURES_SHAPE,
-            "budget_mb": _FEATURES_BUDGET_MB,
-            "trains": False,
-        }
-        cases.append(add_case(folder, name, module, **case, input_gradient=False))
-    return cases
+        cases.append(
+            {
+                "name": name,
+                "model": f"{name}.onnx",
+                "module": module,
+                "shape": _FEATURES_SHAPE,
+                "budget_mb": _FEATURES_BUDGET_MB,
+                "trains": False,
+                "input_gradient": False,
+            }
+        )
+    (folder / "large.json").write_text(json.dumps(cases))
 
 
 def add_small_models(folder: Path) -> None:
@@ -141,23 +131,41 @@ def add_small_models(folder: Path) -> None:
     (folder / "small.json").write_text(json.dumps(shapes))
 
 
-def main(build: Path, python_version: str = "3.12") -> None:
-    with tempfile.TemporaryDirectory() as name:
-        bundle = Path(name) / "gpu-check"
-        (models := bundle / "models").mkdir(parents=True)
-        copy_programs(build, bundle)
-        shutil.copytree(PROJECT_ROOT / "runtime", bundle / "runtime", ignore=_SKIPPED)
-        shutil.copytree(Path(sys.prefix, "include/fmt"), bundle / "include/fmt")
-        for script in ("check.py", "measure.py", "scaling.py"):
-            shutil.copy(Path(__file__).with_name(script), bundle)
-        (models / "large.json").write_text(json.dumps(add_models(models)))
-        add_small_models(models)
-        add_scaling_run(bundle, python_version)
-        archive = Path(shutil.make_archive(str(build / "gpu-check"), "gztar", name, bundle.name))
+def write_bundle(build: Path, bundle: Path, python_version: str) -> None:
+    copy_programs(build, bundle)
+    shutil.copytree(PROJECT_ROOT / "runtime", bundle / "runtime", ignore=_SKIPPED)
+    shutil.copytree(Path(sys.prefix, "include/fmt"), bundle / "include/fmt")
+    for package in ("gpu_check", "frameworks/workers/pytorch"):
+        shutil.copytree(PROJECT_ROOT / "test" / package, bundle / package, ignore=_SKIPPED)
+    add_small_models(bundle / "models")
+    add_scaling_run(bundle, python_version)
+    archive = Path(
+        shutil.make_archive(str(build / "gpu-check"), "gztar", bundle.parent, bundle.name)
+    )
     print(f"{archive}: {archive.stat().st_size / 1e6:.1f} MB")
     if archive.stat().st_size > _LARGEST_BUNDLE:
         sys.exit(f"error: the bundle should be under {_LARGEST_BUNDLE / 1e6:.0f} MB")
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tools/dev gpu-check", description=__doc__)
+    parser.add_argument("python", nargs="?", default="3.12", help="that machine's version")
+    parser.add_argument(
+        "--host",
+        nargs="*",
+        choices=PARTS,
+        help="instead, check here all or some of what needs no GPU",
+    )
+    options, build = parser.parse_args(), PROJECT_ROOT / "build"
+    with tempfile.TemporaryDirectory() as name:
+        bundle = Path(name) / "gpu-check"
+        (models := bundle / "models").mkdir(parents=True)
+        add_large_models(models)
+        if options.host is None:
+            write_bundle(build, bundle, options.python)
+        elif not check_on_host(build, models, options.host):
+            sys.exit("error: a check failed")
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *sys.argv[2:])
+    main()

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-BUNDLE = Path(__file__).resolve().parent
+BUNDLE = Path(__file__).resolve().parents[1]
 _THREADS = (1, 2, 4, 8, 16)
 _ROUNDS, _SECONDS = 3, 0.4
 _TOLERANCE = 1e-4
