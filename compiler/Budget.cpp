@@ -14,7 +14,7 @@ static double predictMicroseconds(mlir::ModuleOp module, const Target &target) {
   FuncOp function = *module.getOps<FuncOp>().begin();
   double sum = 0;
   for (plan::CallOp call : function.getOps<plan::CallOp>())
-    sum += call.isGroup()
+    sum += !call.isKernel()
                ? predictMicroseconds(call, target)
                : Cost(call.getCall(), target).microseconds(call.getWorkersAmong(target.workers));
   return sum / plan::samplesOf(function);

@@ -48,17 +48,27 @@ static bool mayNeedBands(const CompileOptions &options) {
 static SmallVector<Module> lowerInEachOrder(Pipeline &pipeline, Module module) {
   const CompileOptions &options = pipeline.options;
   SmallVector<Module> lowerings;
+  // A second import would lack the ranges that calibration has found.
+ const bool poolsLargeImages = !options.int8 && llvm::any_of(module->getOps<FuncOp>(), hasPoolingToLighten);
   pipeline.lower(*module, options.target, fastestImageOrder(options));
   lowerings.push_back(std::move(module));
+  if (!mayNeedBands(options))
+    return lowerings;
   // Only with the channels last is a band of rows one run of memory.
-  if (fastestImageOrder(options) == ImageOrder::ChannelsFirst && mayNeedBands(options)) {
+  const bool isChannelsFirst = fastestImageOrder(options) == ImageOrder::ChannelsFirst;
+  const ImageOrder order = isChannelsFirst ? ImageOrder::ChannelsLast : fastestImageOrder(options);
+  auto lowerAgain = [&](bool recomputes) {
     // A clone would not do, since folding releases the weights that it has used up.
     Module again = pipeline.import();
     pipeline.simplify(*again);
     pipeline.quantize(*again);
-    pipeline.lower(*again, options.target, ImageOrder::ChannelsLast);
+    pipeline.lower(*again, options.target, order, recomputes);
     lowerings.push_back(std::move(again));
-  }
+  };
+  if (isChannelsFirst)
+    lowerAgain(/*recomputes=*/false);
+  if (poolsLargeImages)
+    lowerAgain(/*recomputes=*/true);
   return lowerings;
 }
 

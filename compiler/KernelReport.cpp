@@ -42,7 +42,8 @@ void warnOfReferenceKernels(const Entry &entry, Choices choices, mlir::MLIRConte
   for (const auto &[kernel, slow] : byKernel) {
     if (slow.microseconds < std::max(noticeableShare * total, noticeableMicroseconds))
       continue;
-    const Layout &input = slow.slowest->call.inputs[0];
+    const Call &call = slow.slowest->call;
+    const Layout &input = call.inputs.empty() ? call.outputs[0] : call.inputs[0];
     mlir::emitWarning(mlir::NameLoc::get(mlir::StringAttr::get(context, slow.slowest->name)),
                       text("'{}' has no fast kernel for {} {}, and may take {:.0f}% of a run; "
                            "'nncc-run --profile' measures it",

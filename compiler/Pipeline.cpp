@@ -1,5 +1,6 @@
 #include "compiler/Pipeline.h"
 
+#include "compiler/Routines.h"
 #include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
 
@@ -21,7 +22,7 @@ std::vector<std::string> optionalPasses() {
   for (const auto &pass :
        listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
               createFoldAffinePass(), createFuseEpiloguesPass(), createLowerInt8Pass(),
-              createFuseDequantizeConvPass(), createFuseElementwisePass(), createReadInPiecesPass(),
+              createFuseDequantizeConvPass(), createFuseElementwisePass(), createLightenPoolingPass(), createReadInPiecesPass(),
               createAssignLayoutsPass(), createChooseAlgorithmsPass(), createSplitBatchPass(),
               createOrderPass(), createTileBandsPass(), createRematerializePass(),
               createShareStoragePass()))
@@ -76,10 +77,12 @@ void Pipeline::quantize(mlir::ModuleOp module) {
       module);
 }
 
-void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder images) {
+void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder images, bool recomputes) {
   run(listOf(createExpandQuantizationPass(), createFoldConstantsPass(),
-             createFuseElementwisePass({target.backend, target.precision}),
-             createReadInPiecesPass(), noteSaving("int8 and elementwise fusion", Saving::Total),
+             createFuseElementwisePass({target.backend, target.precision})), module);
+  if (!options.training)
+    run(listOf(createLightenPoolingPass({.recomputes = recomputes})), module);
+  run(listOf(createReadInPiecesPass(), noteSaving("int8 and elementwise fusion", Saving::Total),
              createAssignLayoutsPass({images}), createFoldConstantsPass(),
              noteSaving("copies between layouts", Saving::Total)),
       module);
@@ -92,6 +95,15 @@ void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder ima
 
 void Pipeline::schedule(mlir::ModuleOp module, const Target &target, int sizedFor,
                         std::optional<Tradeoff> tradeoff) {
+  placeRoutines(module, target, [&](mlir::ModuleOp routine) {
+    scheduleFunctions(routine, target, sizedFor, tradeoff);
+    place(routine, target, unlimited);
+  });
+  scheduleFunctions(module, target, sizedFor, tradeoff);
+}
+
+void Pipeline::scheduleFunctions(mlir::ModuleOp module, const Target &target, int sizedFor,
+                                 std::optional<Tradeoff> tradeoff) {
   const std::string isa = nameOf(target.isa);
   const bool oneDnn = target.oneDnn != OneDnnUse::Never;
   auto chooseKernels = [&] {

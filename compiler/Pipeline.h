@@ -22,8 +22,8 @@ public:
   void simplify(mlir::ModuleOp module);
   /// Lowers what is quantized, or has ranges, to int8.
   void quantize(mlir::ModuleOp module);
-  /// Goes on to calls.
-  void lower(mlir::ModuleOp module, const Target &target, ImageOrder images = ImageOrder::ForCpu);
+  /// Goes on to calls. If it `recomputes`, what is pooled whole is computed again for later readers.
+  void lower(mlir::ModuleOp module, const Target &target, ImageOrder images = ImageOrder::ForCpu, bool recomputes = false);
 
   /// How an inference plan trades time for memory.
   struct Tradeoff {
@@ -34,7 +34,9 @@ public:
     double slack;
   };
   /// Chooses their kernels and their order. Given a trade-off, it also cuts them into samples and
-  /// bands. Only `sizedFor` of the target's threads get memory of their own.
+  /// bands. Only `sizedFor` of the target's threads get memory of their own. Routines are placed
+  /// too, since their arenas are their callers' scratch, and are moved into a module within this
+  /// one.
   void schedule(mlir::ModuleOp module, const Target &target, int sizedFor = maxThreads,
                 std::optional<Tradeoff> tradeoff = {});
   /// Places their buffers in an arena of at most `budget` bytes, if it can. With no budget, it
@@ -47,6 +49,8 @@ public:
 
 private:
   void run(std::vector<std::unique_ptr<mlir::Pass>> passes, mlir::ModuleOp module);
+  void scheduleFunctions(mlir::ModuleOp module, const Target &target, int sizedFor,
+                         std::optional<Tradeoff> tradeoff);
   void handle(mlir::Diagnostic &diagnostic);
   void check(bool succeeded) const { require(succeeded, "{}", firstError); }
 

@@ -2,7 +2,6 @@
 
 #include "compiler/Savings.h"
 #include "dialects/nn/Variables.h"
-#include "passes/cost/Cost.h"
 #include "passes/memory/Storage.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/core/Checksum.h"
@@ -13,36 +12,16 @@
 
 namespace nncc {
 
-template <typename T>
-static T &append(std::vector<std::unique_ptr<T>> &list) {
-  return *list.emplace_back(std::make_unique<T>());
-}
-
 static void describeTensor(schema::TensorT &tensor, FuncOp function, Value buffer, std::string name,
-                           mlir::DictionaryAttr attributes) {
+                           mlir::DictionaryAttr attributes, SizeWriter &sizes) {
+  Sizes shape = plan::sizedLayoutOf(buffer).shape;
   tensor.name = std::move(name);
   tensor.type = static_cast<uint8_t>(plan::layoutOf(buffer).type);
-  tensor.shape = plan::layoutOf(buffer).shape;
   tensor.has_samples = attributes && attributes.contains(plan::PlanDialect::hasSamplesAttribute);
   if (tensor.has_samples)
-    tensor.shape[0] = tensor.shape[0] / plan::samplesOf(function) * plan::batchOf(function);
-}
-
-static std::unique_ptr<schema::OperandT> describeOperand(const Layout &layout, schema::Space space,
-                                                         uint32_t index = 0) {
-  auto operand = std::make_unique<schema::OperandT>();
-  operand->space = space;
-  operand->index = index;
-  operand->type = static_cast<uint8_t>(layout.type);
-  operand->shape = layout.shape;
-  operand->strides = layout.strides;
-  operand->offset = layout.offset;
-  if (const auto &packing = layout.packing) {
-    operand->packing = std::make_unique<schema::PackingT>();
-    *operand->packing = {
-        {}, packing->shape, packing->strides, packing->blockAxes, packing->blockSizes};
-  }
-  return operand;
+    shape[0] = shape[0].fixed() / plan::samplesOf(function) * plan::batchOf(function);
+  tensor.shape = shape.most();
+  tensor.sizes = sizes.numbersOf(shape);
 }
 
 /// The part of `allocations` that falls in some of a function's calls, from `firstCall` on.
@@ -63,19 +42,6 @@ static void describeAllocations(schema::EntryT &entry, ArrayRef<Allocation> allo
   }
 }
 
-schema::StepT &PlanWriter::addCall(schema::EntryT &entry, const Call &call, std::string name,
-                                   int workers) {
-  schema::StepT &step = append(entry.steps);
-  step.name = std::move(name);
-  step.kernel = call.kernel;
-  step.microseconds = predictMicroseconds(call, target);
-  for (const auto &[key, value] : call.attributes)
-    append(step.attributes) = {{}, key, value.integers, value.floats};
-  step.workers = std::cmp_less(workers, stored.threads) ? workers : 0;
-  stored.format_version = std::max(stored.format_version, formatVersionFor(step, call));
-  return step;
-}
-
 int64_t arenaBytes(mlir::ModuleOp module) {
   int64_t bytes = 0;
   for (FuncOp function : module.getOps<FuncOp>())
@@ -93,6 +59,8 @@ PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) : target(tar
   stored.arena_bytes = arenaBytes(module);
   for (FuncOp function : module.getOps<FuncOp>())
     addEntries(function);
+  if (llvm::any_of(stored.entries, [](const auto &entry) { return !entry->sizes.empty(); }))
+    stored.format_version = std::max<uint32_t>(stored.format_version, 2);
   addVariables(module);
   for (const auto &[stage, bytes] : savingsOf(module))
     append(stored.stages) = {{}, stage, bytes};
@@ -111,21 +79,27 @@ void PlanWriter::addVariables(mlir::ModuleOp module) {
     schema::VariableT &variable = append(stored.variables);
     variable.name = op.getName();
     variable.role = static_cast<schema::Role>(nn::roleOf(op));
-    variable.place = op.getFixed() ? describeOperand(layout, schema::Space::Weights,
-                                                     segmentFor(op.getInitial(), layout))
-                                   : describeOperand(layout, schema::Space::Arena);
+    variable.place = op.getFixed() ? StepWriter::describe(layout, schema::Space::Weights,
+                                                          segmentFor(op.getInitial(), layout))
+                                   : StepWriter::describe(layout, schema::Space::Arena);
   }
 }
 
 void PlanWriter::addEntries(FuncOp function) {
   std::vector<Allocation> allocations = findAllocations(function);
   ValueRange outputs = function.front().getTerminator()->getOperands();
-  schema::EntryT *entry = plan::isRemainder(function) && !stored.entries.empty()
-                              ? stored.entries.back().get()
-                              : &append(stored.entries);
+  auto startEntry = [&] {
+    auto findSegment = [this](mlir::ElementsAttr value, const Layout &layout) {
+      return segmentFor(value, layout);
+    };
+    return &steps.emplace(stored, target, findSegment).entry;
+  };
+  schema::EntryT *entry = plan::isRemainder(function) && steps ? &steps->entry : startEntry();
   SmallVector<uint32_t> starts;
   int64_t firstCall = 0;
-  firstOutput = 0;
+  // The function result that is the current entry point's first output.
+  size_t firstOutput = 0;
+  StepWriter::Frame frame = steps->enter(function, firstOutput);
   auto finishEntry = [&](StringRef name, size_t inputCount, size_t outputCount) {
     starts.push_back(entry->steps.size());
     describeAllocations(*entry, allocations, firstCall, starts);
@@ -139,92 +113,26 @@ void PlanWriter::addEntries(FuncOp function) {
     entry->name = name;
     for (size_t i = 0; i < inputCount; ++i)
       describeTensor(append(entry->inputs), function, function.getArgument(i),
-                     inputName(function, i), function.getArgAttrDict(i));
+                     inputName(function, i), function.getArgAttrDict(i), steps->sizes);
     for (; firstOutput < outputCount; ++firstOutput)
       describeTensor(append(entry->outputs), function, outputs[firstOutput],
-                     outputName(function, firstOutput), function.getResultAttrDict(firstOutput));
+                     outputName(function, firstOutput), function.getResultAttrDict(firstOutput),
+                     steps->sizes);
   };
   StringRef name = function.getName();
   for (Operation &op : function.getOps()) {
     if (auto call = dyn_cast<plan::CallOp>(op)) {
       starts.push_back(entry->steps.size());
-      if (call.isGroup())
-        addLoop(*entry, call);
-      else
-        addStep(*entry, call);
+      steps->addCall(call, frame);
     }
     if (auto pause = dyn_cast<plan::PauseOp>(op)) {
       finishEntry(std::exchange(name, pause.getNext()), pause.getInputs(), pause.getOutputs());
-      entry = &append(stored.entries);
+      entry = startEntry();
       entry->resumes = true;
+      frame = steps->enter(function, firstOutput);
     }
   }
   finishEntry(name, function.getNumArguments(), outputs.size());
-}
-
-void PlanWriter::addStep(schema::EntryT &entry, plan::CallOp op) {
-  schema::StepT &step =
-      addCall(entry, op.getCall(), labelOf(op), op.getWorkersAmong(stored.threads));
-  step.scratch_offset = op.getScratchOffset();
-  step.scratch_bytes = alignUp(op.getScratch());
-  step.recomputes = op.getRecomputes();
-  for (Value input : op.getInputs())
-    step.inputs.push_back(describe(input, plan::layoutOf(input)));
-  for (Value result : op.getResults())
-    step.outputs.push_back(describe(result, plan::layoutOf(result)));
-}
-
-void PlanWriter::addLoop(schema::EntryT &entry, plan::CallOp group) {
-  auto bands = llvm::to_vector(group.getBody().getOps<plan::BandOp>());
-  const size_t lanes = bands.back().getLane() + 1;
-  // Several lanes have one worker each, which needs no saying.
-  const int workers = lanes > 1 ? stored.threads : group.getWorkersAmong(stored.threads);
-  schema::LoopT &loop = append(entry.loops);
-  loop.first_step = entry.steps.size();
-  loop.lane_ends.resize(lanes);
-  for (plan::BandOp band : bands) {
-    schema::StepT &step = addCall(entry, band.getCall(), labelOf(band), workers);
-    step.scratch_offset = group.getScratchOffset() + band.getScratchOffset();
-    step.scratch_bytes = band.getScratch();
-    step.recomputes = group.getRecomputes();
-    step.first_turn = band.getFirstTurn();
-    step.turns = band.getTurns();
-    step.microseconds *= step.turns;
-    const unsigned result = band.getBuffers().size() - 1;
-    for (unsigned input = 0; input < result; ++input)
-      step.inputs.push_back(describePart(band, input));
-    step.outputs.push_back(describePart(band, result));
-    loop.lane_ends[band.getLane()] = entry.steps.size();
-  }
-}
-
-std::unique_ptr<schema::OperandT> PlanWriter::describePart(plan::BandOp band, unsigned buffer) {
-  plan::CallOp group = band.getParentOp();
-  Layout part = band.getPart(buffer);
-  if (band.getInScratch()[buffer]) {
-    part.offset += group.getScratchOffset() / sizeOf(part.type);
-    return describeOperand(part, schema::Space::Arena);
-  }
-  auto operand = describe(group.getOuterBuffer(band.getBuffers()[buffer]), part);
-  operand->turn_stride = band.getTurnStrides()[buffer];
-  return operand;
-}
-
-std::unique_ptr<schema::OperandT> PlanWriter::describe(Value value, Layout layout) {
-  using enum schema::Space;
-  Value root = plan::rootOf(value);
-  if (auto argument = dyn_cast<mlir::BlockArgument>(root))
-    return describeOperand(layout, Input, argument.getArgNumber());
-  if (auto weight = root.getDefiningOp<plan::WeightOp>())
-    return describeOperand(layout, Weights, segmentFor(weight.getValue(), plan::layoutOf(root)));
-  auto call = root.getDefiningOp<plan::CallOp>();
-  unsigned result = cast<mlir::OpResult>(root).getResultNumber();
-  if (call && call.getOutputNumber(result))
-    return describeOperand(layout, Output, *call.getOutputNumber(result) - firstOutput);
-  int64_t start =
-      call ? *call.getArenaOffset(result) : root.getDefiningOp<plan::VariableOp>().getOffset();
-  layout.offset += start / sizeOf(layout.type);
-  return describeOperand(layout, Arena);
 }
 
 uint32_t PlanWriter::segmentFor(mlir::ElementsAttr value, const Layout &layout) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/Compiler.h"
-#include "dialects/plan/Dialect.h"
+#include "compiler/StepWriter.h"
 
 namespace nncc {
 
@@ -28,19 +28,13 @@ private:
   void addVariables(mlir::ModuleOp module);
   /// One, or two if it pauses, or a portion of the last if it is a remainder.
   void addEntries(mlir::func::FuncOp function);
-  schema::StepT &addCall(schema::EntryT &entry, const Call &call, std::string name, int workers);
-  void addStep(schema::EntryT &entry, plan::CallOp op);
-  void addLoop(schema::EntryT &entry, plan::CallOp group);
-  /// `layout` is of a view of the buffer that `value` is in.
-  std::unique_ptr<schema::OperandT> describe(Value value, Layout layout);
-  std::unique_ptr<schema::OperandT> describePart(plan::BandOp band, unsigned buffer);
   uint32_t segmentFor(mlir::ElementsAttr value, const Layout &layout);
 
   Target target;
   schema::PlanT stored;
   flatbuffers::FlatBufferBuilder header;
-  /// The function result that is the current entry point's first output.
-  size_t firstOutput = 0;
+  /// Of the current entry point.
+  std::optional<StepWriter> steps;
   /// One for each segment.
   std::vector<Weight> weights;
   std::multimap<uint64_t, uint32_t> segmentsByHash;

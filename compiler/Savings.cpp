@@ -20,7 +20,7 @@ static int64_t totalBytes(FuncOp function) {
     for (Value result : op.getResults())
       if (!isa<nn::ViewOp, nn::ParameterOp>(op) && isSupportedTensor(result.getType()) &&
           !llvm::is_contained(returned, result))
-        bytes = checkedAdd(bytes, elementCount(shapeOf(result)) * sizeOf(typeOf(result)));
+        bytes = checkedAdd(bytes, plannedElementsOf(result) * sizeOf(typeOf(result)));
   }
   return bytes;
 }

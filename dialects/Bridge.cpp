@@ -33,8 +33,24 @@ std::optional<ElementType> toElementType(mlir::Type type) {
   return std::nullopt;
 }
 
-mlir::RankedTensorType tensorType(mlir::MLIRContext *context, ElementType type, Dims shape) {
-  return mlir::RankedTensorType::get({shape.data(), shape.size()}, toMlirType(context, type));
+mlir::RankedTensorType tensorType(mlir::Type element, const Sizes &sizes) {
+  const Shape planned = sizes.planned();
+  elementCount(planned);
+  if (sizes.isFixed())
+    return mlir::RankedTensorType::get(planned, element);
+  elementCount(sizes.most());
+  return mlir::RankedTensorType::get(planned, element,
+                                     nn::SizesAttr::get(element.getContext(), sizes));
+}
+
+mlir::RankedTensorType tensorType(mlir::MLIRContext *context, ElementType type,
+                                  const Sizes &sizes) {
+  return tensorType(toMlirType(context, type), sizes);
+}
+
+static nn::SizesAttr encodingOf(mlir::Type tensor) {
+  return llvm::dyn_cast_if_present<nn::SizesAttr>(
+      cast<mlir::RankedTensorType>(tensor).getEncoding());
 }
 
 bool isSupportedTensor(mlir::Type type) {
@@ -43,20 +59,50 @@ bool isSupportedTensor(mlir::Type type) {
     return false;
   try {
     elementCount(tensor.getShape());
-    return true;
+    nn::SizesAttr sizes = encodingOf(tensor);
+    return !sizes || llvm::equal(sizes.getValue().planned(), tensor.getShape());
   } catch (const Error &) {
     return false;
   }
 }
 
-Shape shapeOf(Value tensor) { return cast<mlir::RankedTensorType>(tensor.getType()).getShape(); }
+static Shape plannedShapeOf(Value tensor) {
+  return cast<mlir::RankedTensorType>(tensor.getType()).getShape();
+}
+
+Sizes sizesOf(Value tensor) {
+  nn::SizesAttr sizes = encodingOf(tensor.getType());
+  return sizes ? sizes.getValue() : Sizes(plannedShapeOf(tensor));
+}
+
+bool varies(Value tensor) { return static_cast<bool>(encodingOf(tensor.getType())); }
+Shape shapeOf(Value tensor) {
+  return varies(tensor) ? sizesOf(tensor).fixed() : plannedShapeOf(tensor);
+}
+int64_t plannedElementsOf(Value tensor) { return elementCount(plannedShapeOf(tensor)); }
 int64_t rankOf(Value tensor) { return cast<mlir::RankedTensorType>(tensor.getType()).getRank(); }
 
 ElementType typeOf(Value tensor) {
   return *toElementType(cast<mlir::RankedTensorType>(tensor.getType()).getElementType());
 }
 
-Layout rowMajorLayout(Value tensor) { return Layout::rowMajor(typeOf(tensor), shapeOf(tensor)); }
+Layout rowMajorLayout(Value tensor) {
+  return Layout::rowMajor(typeOf(tensor), plannedShapeOf(tensor));
+}
+
+mlir::Attribute toAttribute(mlir::MLIRContext *context, const Sizes &sizes) {
+  if (sizes.isFixed())
+    return mlir::DenseI64ArrayAttr::get(context, sizes.fixed());
+  return nn::SizesAttr::get(context, sizes);
+}
+
+Sizes toSizes(mlir::Attribute attribute) {
+  if (auto sizes = dyn_cast<nn::SizesAttr>(attribute))
+    return sizes.getValue();
+  if (auto integer = dyn_cast<mlir::IntegerAttr>(attribute))
+    return {integer.getInt()};
+  return Shape(cast<mlir::DenseI64ArrayAttr>(attribute).asArrayRef());
+}
 
 static Attribute convertAttribute(mlir::NamedAttribute named) {
   return llvm::TypeSwitch<mlir::Attribute, Attribute>(named.getValue())
@@ -68,6 +114,7 @@ static Attribute convertAttribute(mlir::NamedAttribute named) {
       .Case([](mlir::DenseI64ArrayAttr x) { return Attribute{x.asArrayRef(), {}}; })
       .Case([](mlir::DenseF32ArrayAttr x) { return Attribute{{}, x.asArrayRef()}; })
       .Case([](nn::FunctionAttr x) { return Attribute{{static_cast<int64_t>(x.getValue())}, {}}; })
+      .Case([](nn::SizesAttr x) { return Attribute{x.getValue().planned(), {}}; })
       .Case([](nn::ProgramAttr x) { return x.getValue().encode(); })
       .Default([&](mlir::Attribute) -> Attribute {
         fail("a plan cannot hold the attribute '{}'", named.getName().str());
@@ -107,6 +154,21 @@ LogicalResult diagnoseErrors(Location location, llvm::function_ref<void()> body)
 llvm::hash_code hash_value(const Layout &layout) {
   return llvm::hash_combine(layout.type, ArrayRef(layout.shape), ArrayRef(layout.strides),
                             layout.offset);
+}
+
+llvm::hash_code hash_value(const Sizes &sizes) {
+  llvm::hash_code hash = sizes.size();
+  for (const Size &size : sizes) {
+    hash = llvm::hash_combine(hash, size.offset);
+    for (const auto &[factors, coefficient] : size.terms)
+      hash =
+          llvm::hash_combine(hash, coefficient, factors.back()->symbol.name, factors.back()->depth);
+  }
+  return hash;
+}
+
+llvm::hash_code hash_value(const SizedLayout &layout) {
+  return llvm::hash_combine(layout.shape, layout.strides);
 }
 
 llvm::hash_code hash_value(const Program &program) {

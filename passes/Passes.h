@@ -39,6 +39,9 @@ inline bool hasPause(FuncOp function) {
   return llvm::any_of(function.getOps(), llvm::IsaPred<nn::PauseOp, plan::PauseOp>);
 }
 
+/// Whether `nn-lighten-pooling` may find something to compute again.
+bool hasPoolingToLighten(FuncOp function);
+
 // The names that a plan has for a function's arguments and results.
 std::string inputName(FuncOp function, unsigned argument);
 std::string outputName(FuncOp function, unsigned result);

@@ -78,6 +78,19 @@ def FuseElementwisePass : FunctionPass<"nn-fuse-elementwise"> {
   let options = BackendOptions;
 }
 
+def LightenPoolingPass : FunctionPass<"nn-lighten-pooling"> {
+  let summary = "Spare a large image from existing whole just because it is pooled to one pixel";
+  let description = [{
+    The pooling goes row by row, which bands can do. The mean of a pointwise convolution is taken
+    before that convolution. With `recomputes`, an image that is read again later is computed again,
+    from a much smaller one.
+  }];
+  let options = [
+    Option<"leastBytes", "least-bytes", "int64_t", "8 << 20", "Of an image that counts as large">,
+    Option<"recomputes", "recomputes", "bool", "false", "Whether time may be traded for memory">,
+  ];
+}
+
 def ReadInPiecesPass : FunctionPass<"nn-read-in-pieces"> {
   let summary = "Remove a float concatenation that only maps read, by letting them read its pieces";
   let description = "Expects fused maps. A map reads at most one of its inputs in pieces.";
@@ -232,7 +245,7 @@ def ChooseKernelsPass : FunctionPass<"plan-choose-kernels"> {
 def SplitBatchPass : ModulePass<"plan-split-batch"> {
   let summary = "Compute a batch a few samples at a time, where they are independent";
   let description = [{
-    The batch is the first axis of the first argument. A function stays as it is if any call mixes
+    The batch is the first axis of the first argument, and must be a symbol if any size varies. A function stays as it is if any call mixes
     samples or treats them differently, or if it has `nn.reads_batch`. Otherwise it is retyped for the fewest samples that are
     almost as fast as any, and followed by copies for fewer that compute what is left over. Scratch
     sizes must be chosen again afterwards.
@@ -246,10 +259,11 @@ def SplitBatchPass : ModulePass<"plan-split-batch"> {
 def TileBandsPass : FunctionPass<"plan-tile-bands"> {
   let summary = "Group consecutive calls to run band by band";
   let description = [{
-    Expects ordered calls with their kernels chosen. Of the cuts into groups whose predicted live
+    Expects ordered calls with their kernels chosen. It reorders them if that suits bands better. Of the cuts into groups whose predicted live
     bytes are within the limit, it takes the smallest that is almost as fast as any. A call that needs
     all rows of an input is never in a group with that input's producer. A call that stays whole may
-    lose workers, and their scratch. Each group's body ends with the steps of its loop, as `plan.band`.
+    lose workers, and their scratch. Each group's body ends with the steps of its loop, as `plan.band`,
+    unless its sizes vary.
   }];
   let options = !listconcat(TargetOptions, [
     Option<"limit", "limit", "int64_t", "-1", "The most live bytes; 0 asks for the least">,

@@ -56,6 +56,10 @@ endif()
 find_package(Threads REQUIRED)
 target_link_libraries(nncc_backends PUBLIC nncc_kernels PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+file(GLOB schedule_sources CONFIGURE_DEPENDS bands/*.cpp)
+add_library(nncc_schedule STATIC ${schedule_sources})
+target_link_libraries(nncc_schedule PUBLIC nncc_backends)
+
 set(schema_folder ${CMAKE_CURRENT_BINARY_DIR}/generated/runtime/schema)
 add_custom_command(OUTPUT ${schema_folder}/plan_generated.h
   COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api -o ${schema_folder}
@@ -67,7 +71,7 @@ target_include_directories(nncc_schema SYSTEM INTERFACE ${FLATBUFFERS_INCLUDE_DI
 file(GLOB loader_sources CONFIGURE_DEPENDS loader/*.cpp)
 list(FILTER loader_sources EXCLUDE REGEX "/CApi.cpp$")
 add_library(nncc_loader STATIC ${loader_sources})
-target_link_libraries(nncc_loader PUBLIC nncc_backends nncc_schema)
+target_link_libraries(nncc_loader PUBLIC nncc_schedule nncc_schema)
 
 # What applications link: the C API and nothing else.
 add_library(nncc_api OBJECT loader/CApi.cpp)

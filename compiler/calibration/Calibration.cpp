@@ -2,6 +2,7 @@
 
 #include "compiler/calibration/Histogram.h"
 #include "compiler/io/Progress.h"
+#include "dialects/nn/RunTime.h"
 #include "runtime/kernels/Kernel.h"
 #include "runtime/kernels/Linear.h"
 
@@ -21,16 +22,15 @@ namespace {
 class TensorObserver final : public Instance::Observer {
 public:
   using See = std::function<void(const std::string &name, std::span<const float> values)>;
-  TensorObserver(const Entry &entry, See see) : entry(entry), see(std::move(see)) {}
+  explicit TensorObserver(See see) : see(std::move(see)) {}
 
-  void after(size_t index, const Buffers &buffers) override {
-    const Step &step = entry.steps[index];
+  void after(const Task &task, const Buffers &buffers) override {
+    const Step &step = *task.step;
     if (!step.name.empty() && step.call.outputs[0].type == ElementType::F32)
       see(step.name, {buffers.output(), static_cast<size_t>(step.call.outputs[0].elements())});
   }
 
 private:
-  const Entry &entry;
   See see;
 };
 
@@ -57,7 +57,10 @@ static mlir::OwningOpRef<mlir::ModuleOp> labelledCopy(mlir::ModuleOp original, F
   FuncOp copy = function.clone();
   module->push_back(copy);
   std::vector<std::pair<std::string, Value>> tensors = nameTensors(copy);
-  copy.walk([&](Operation *op) { op->setLoc(nowhere); });
+  for (FuncOp routine : original.getOps<FuncOp>())
+    if (nn::isRoutine(routine))
+      module->push_back(routine.clone());
+  module->walk([&](Operation *op) { op->setLoc(nowhere); });
   for (Value argument : copy.getArguments())
     argument.setLoc(nowhere);
   for (auto &[name, tensor] : tensors)
@@ -66,6 +69,28 @@ static mlir::OwningOpRef<mlir::ModuleOp> labelledCopy(mlir::ModuleOp original, F
   // Folding frees the weights that its module no longer uses, and the original still does.
   module->push_back(original.clone());
   return module;
+}
+
+/// Routines are left out, and so stay in float.
+static SmallVector<FuncOp> entriesOf(mlir::ModuleOp module) {
+  return llvm::filter_to_vector(module.getOps<FuncOp>(), std::not_fn(nn::isRoutine));
+}
+
+/// A size that varies is the data's, except that a batch is as small as it can be.
+static TensorInfo describeSamples(mlir::BlockArgument argument, FuncOp function,
+                                  const std::string &path) {
+  const Sizes sizes = sizesOf(argument);
+  TensorInfo input{inputName(function, argument.getArgNumber()), typeOf(argument), sizes.planned()};
+  if (sizes.isFixed())
+    return input;
+  const Shape stored = io::shapeIn({{"", path}}, input.name, function.getNumArguments() == 1);
+  for (auto [own, size, given] :
+       llvm::zip(llvm::reverse(input.shape), llvm::reverse(sizes), llvm::reverse(stored)))
+    own = size.isFixed() ? own : given;
+  const Sizes first = sizesOf(function.getArgument(0));
+  if (stored.size() == sizes.size() && !first.empty() && sizes[0] == first[0])
+    input.shape[0] = std::max<int64_t>(sizes[0].bounds().least, 1);
+  return input;
 }
 
 Calibration::Calibration(Pipeline &pipeline, mlir::ModuleOp module, int workers)
@@ -85,7 +110,7 @@ Calibration::Calibration(Pipeline &pipeline, mlir::ModuleOp module, int workers)
     measure(pipeline, module);
   if (!settings.ranges.empty())
     ranges = readRangeTable(settings.ranges);
-  for (auto [index, function] : llvm::enumerate(module.getOps<FuncOp>())) {
+  for (auto [index, function] : llvm::enumerate(entriesOf(module))) {
     annotate(function);
     if (index == entry)
       listLayers(function);
@@ -94,12 +119,11 @@ Calibration::Calibration(Pipeline &pipeline, mlir::ModuleOp module, int workers)
 
 FuncOp Calibration::openSamples(mlir::ModuleOp module) {
   std::exception_ptr firstProblem;
-  for (auto [index, function] : llvm::enumerate(module.getOps<FuncOp>())) {
-    std::vector<TensorInfo> inputs;
-    for (mlir::BlockArgument argument : function.getArguments())
-      inputs.push_back(
-          {inputName(function, argument.getArgNumber()), typeOf(argument), shapeOf(argument)});
+  for (auto [index, function] : llvm::enumerate(entriesOf(module))) {
     try {
+      std::vector<TensorInfo> inputs;
+      for (mlir::BlockArgument argument : function.getArguments())
+        inputs.push_back(describeSamples(argument, function, settings.data));
       samples.emplace(io::DataFiles{{"", settings.data}}, inputs);
       entry = index;
       return function;
@@ -128,14 +152,14 @@ void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
   floatModel->runOn(baseline.isa);
   double share = 1;
   auto observeAll = [&](const char *label, const TensorObserver::See &see) {
-    TensorObserver observer(floatModel->entry(), see);
+    TensorObserver observer(see);
     io::Progress progress(label, samples->batchCount);
     samples->forEachBatch([&](const io::Batch &batch, double realShare) {
       share = realShare;
       for (const auto &[name, tensor] : tensors)
         if (auto argument = dyn_cast<mlir::BlockArgument>(tensor))
           see(name, std::span(static_cast<const float *>(batch[argument.getArgNumber()].data),
-                              elementCount(shapeOf(argument))));
+                              batch[argument.getArgNumber()].elements()));
       floatModel->run(batch, &observer);
       progress.advance();
       return true;
@@ -192,7 +216,7 @@ std::string Calibration::report(mlir::ModuleOp module, const Target &target) {
   int64_t total = 0, quantized = 0;
   auto entries = llvm::make_filter_range(module.getOps<FuncOp>(), std::not_fn(plan::isRemainder));
   (*std::next(entries.begin(), entry)).walk([&](plan::CallOp call) {
-    if (call.isGroup())
+    if (!call.isKernel())
       return;
     if (inferResults(call.getCall()).products > 0) {
       ++total;

@@ -15,7 +15,8 @@ struct Difference {
   bool hasNan = false;
 
   void add(const Array &actual, const Array &expected, double weight = 1) {
-    for (int64_t i = 0, count = expected.elements(); i < count; ++i) {
+    // A size that depends on data may differ between the two.
+    for (int64_t i = 0, count = std::min(expected.elements(), actual.elements()); i < count; ++i) {
       auto wanted = load<double>(expected.type, expected.data, i);
       double error = std::abs(load<double>(actual.type, actual.data, i) - wanted);
       hasNan = hasNan || std::isnan(wanted);
@@ -51,8 +52,8 @@ public:
   Experiment(Runner &model, const QuantizedLayer &layer, int weightLimit)
       : model(model), layer(layer), weightLimit(weightLimit) {}
 
-  void before(size_t index, const Buffers &buffers) override {
-    const Step &step = model.entry().steps[index];
+  void before(const Task &task, const Buffers &buffers) override {
+    const Step &step = *task.step;
     if (step.name != layer.name || !findKernel(step.call.kernel).takesPackedWeight)
       return;
     const Layout &input = step.call.inputs[0], &layout = step.call.inputs[1];
@@ -80,7 +81,7 @@ public:
     repack(ElementType::F32, values.data(), plain, weight.data(), stored);
   }
 
-  void after(size_t, const Buffers &) override {
+  void after(const Task &, const Buffers &) override {
     std::ranges::copy(std::exchange(original, {}), weight.begin());
   }
 

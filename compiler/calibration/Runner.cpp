@@ -11,10 +11,7 @@ std::span<const std::byte> Runner::serialize(mlir::ModuleOp lowered, const Targe
 }
 
 Runner::Runner(mlir::ModuleOp lowered, const Target &target, size_t entry)
-    : entryNumber(entry), plan(serialize(lowered, target)) {
-  for (const TensorInfo &output : this->entry().outputs)
-    outputs.push_back(Array::allocate(output.type, output.shape).first);
-}
+    : entryNumber(entry), plan(serialize(lowered, target)) {}
 
 void Runner::runOn(Isa isa) {
   instance.reset();
@@ -25,12 +22,22 @@ void Runner::runOn(Isa isa) {
 const io::Batch &Runner::run(const io::Batch &inputs, Instance::Observer *observer) {
   if (!instance)
     runOn(hostIsa());
+  GivenShapes shapes;
+  for (auto [described, input] : llvm::zip(entry().inputs, inputs))
+    shapes[described.name] = input.shape;
+  instance->setShapes(entryNumber, shapes);
   for (auto [index, input] : llvm::enumerate(inputs))
     instance->bindInput(entryNumber, index, input.bytes());
-  for (auto [index, output] : llvm::enumerate(outputs))
+  outputs.clear();
+  for (auto [index, output] : llvm::enumerate(entry().outputs)) {
+    auto [array, data] = Array::allocate(output.type, instance->outputShape(entryNumber, index));
     instance->bindOutput(entryNumber, index,
-                         {const_cast<std::byte *>(output.bytes().data()), output.bytes().size()});
+                         {static_cast<std::byte *>(data), array.bytes().size()});
+    outputs.push_back(array);
+  }
   instance->run(entryNumber, observer);
+  for (auto [index, output] : llvm::enumerate(outputs))
+    output.shape = instance->outputShape(entryNumber, index);
   return outputs;
 }
 

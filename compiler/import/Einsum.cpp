@@ -13,9 +13,9 @@ struct Term {
   std::string letters;
 
   bool has(char letter) const { return llvm::is_contained(letters, letter); }
-  int64_t sizeOf(char letter) const { return nn::sizeAlong(value, letters.find(letter)); }
-  Shape sizesOf(StringRef some) const {
-    Shape sizes;
+  Size sizeOf(char letter) const { return nn::extentAlong(value, letters.find(letter)); }
+  Sizes sizesOf(StringRef some) const {
+    Sizes sizes;
     for (char letter : some)
       sizes.push_back(sizeOf(letter));
     return sizes;
@@ -54,28 +54,45 @@ Term contract(Builder &b, const Term &x, const Term &y, StringRef wanted) {
   std::string batch = filter(x.letters, [&](char c) { return y.has(c) && wanted.contains(c); });
   // Where one term has size 1, the other is summed alone.
   std::string inner = filter(x.letters, [&](char c) {
-    return y.has(c) && !wanted.contains(c) && x.sizeOf(c) == y.sizeOf(c);
+    return y.has(c) && !wanted.contains(c) && (x.sizeOf(c) == 1) == (y.sizeOf(c) == 1);
   });
   std::string rows = filter(x.letters, [&](char c) { return !y.has(c) && wanted.contains(c); });
   std::string columns = filter(y.letters, [&](char c) { return !x.has(c) && wanted.contains(c); });
   auto asMatrices = [&](const Term &term, const std::string &first, const std::string &second) {
-    Shape shape = term.sizesOf(batch);
+    Sizes shape = term.sizesOf(batch);
     shape.insert(shape.end(),
-                 {elementCount(term.sizesOf(first)), elementCount(term.sizesOf(second))});
+                 {term.sizesOf(first).product(), term.sizesOf(second).product()});
     return b.reshape(arrange(b, term, batch + first + second), shape);
   };
   Value lhs = asMatrices(x, rows, inner), product = matmul(b, lhs, asMatrices(y, inner, columns));
-  Shape shape = broadcastShapes(x.sizesOf(batch), y.sizesOf(batch));
+  Sizes shape = b.agreeToBroadcast(x.sizesOf(batch), y.sizesOf(batch));
   llvm::append_range(shape, x.sizesOf(rows));
   llvm::append_range(shape, y.sizesOf(columns));
   return {b.reshape(product, shape), batch + rows + columns};
+}
+
+/// Leaves one axis for each letter.
+void takeDiagonals(Builder &b, Term &term) {
+  for (size_t axis = term.letters.size(); axis-- > 0;) {
+    const char letter = term.letters[axis];
+    const size_t twin = term.letters.find(letter);
+    if (twin == axis)
+      continue;
+    const Size size = b.agree(nn::extentAlong(term.value, twin), nn::extentAlong(term.value, axis));
+    Value square = moveAxis(b, b.cut(b.cut(term.value, axis, size), twin, size), axis, twin);
+    term.letters.erase(axis, 1);
+    Sizes shape = nncc::sizesOf(square);
+    *shape.erase(shape.begin() + twin) = size * size;
+    term.value = gather(b, b.reshape(square, shape), b.mul(b.iota(size), size + 1), twin);
+  }
 }
 
 void requireMatchingSizes(ArrayRef<Term> terms) {
   std::map<char, int64_t> sizes;
   for (const Term &term : terms)
     for (char letter : term.letters)
-      if (int64_t size = term.sizeOf(letter); size != 1) {
+      if (term.sizeOf(letter).isFixed() && term.sizeOf(letter) != 1) {
+ const int64_t size = term.sizeOf(letter).fixed();
         int64_t earlier = sizes.emplace(letter, size).first->second;
         require(earlier == size, "'{}' has the sizes {} and {}",
                 llvm::isAlpha(letter) ? std::string{letter} : "...", earlier, size);
@@ -93,21 +110,21 @@ Value einsum(Builder &b, StringRef spaced, ValueRange operands) {
           equation, operands.size());
 
   SmallVector<Term> terms;
-  std::string all;
+  std::string all, spelled;
   int64_t ellipsisRank = 0;
   for (auto [subscript, operand] : llvm::zip(subscripts, operands)) {
     int64_t covered = rankOf(operand) + 3 - subscript.size();
     ellipsisRank = std::max(ellipsisRank, subscript.contains("...") ? covered : 0);
-    const Term &term = terms.emplace_back(operand, spellOut(subscript, covered));
+    Term &term = terms.emplace_back(operand, spellOut(subscript, covered));
     require(std::ssize(term.letters) == rankOf(operand), "'{}' does not suit a {} operand",
-            subscript.str(), formatShape(shapeOf(operand)));
-    require(llvm::all_of(term.letters, [&](char c) { return llvm::count(term.letters, c) == 1; }),
-            "'{}' takes a diagonal, which is not supported", subscript.str());
+            subscript.str(), sizesOf(operand).str());
+    spelled += term.letters;
+    takeDiagonals(b, term);
     all += term.letters;
   }
   requireMatchingSizes(terms);
   std::string once =
-      filter(all, [&](char c) { return llvm::isAlpha(c) && llvm::count(all, c) == 1; });
+      filter(all, [&](char c) { return llvm::isAlpha(c) && llvm::count(spelled, c) == 1; });
   llvm::sort(once);
   std::string result =
       spellOut(StringRef(equation).contains("->") ? right.str() : "..." + once, ellipsisRank);

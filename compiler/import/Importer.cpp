@@ -13,10 +13,10 @@
 
 namespace nncc {
 
-Network::Network(mlir::MLIRContext &context, Mode mode)
+Network::Network(mlir::MLIRContext &context, const ImportOptions &options, Mode mode)
     : ops(&context),
       function(FuncOp::create(ops.getUnknownLoc(), "forward", ops.getFunctionType({}, {}))),
-      builder(ops, ops.getUnknownLoc()), mode(mode) {
+      builder(ops, ops.getUnknownLoc()), sizes(builder, options.bounds, !mode.hasVariables), mode(mode) {
   ops.setInsertionPointToEnd(function->addEntryBlock());
 }
 
@@ -24,9 +24,9 @@ Location Network::locate(const std::string &name) {
   return mlir::NameLoc::get(ops.getStringAttr(name));
 }
 
-Value Network::addInput(const std::string &name, ElementType type, const Shape &shape,
-                        size_t position) {
-  elementCount(shape);
+Value Network::addInput(const std::string &name, ElementType type, const Sizes &shape,
+ size_t position) {
+  elementCount(shape.most());
   size_t index = llvm::upper_bound(inputPositions, position) - inputPositions.begin();
   inputPositions.insert(inputPositions.begin() + index, position);
   inputNames.insert(inputNames.begin() + index, name);
@@ -36,7 +36,8 @@ Value Network::addInput(const std::string &name, ElementType type, const Shape &
 
 Value Network::addWeight(const std::string &name, const Array &array,
                          const training::WeightHints &hints) {
-  Value weight = nn::Builder(ops, locate(name)).constant(array);
+  mlir::OpBuilder outermost = mlir::OpBuilder::atBlockEnd(&function->front());
+  Value weight = nn::Builder(outermost, locate(name)).constant(array);
   if (mode.hasVariables)
     training::markWeight(weight, name, hints);
   return weight;
@@ -51,7 +52,12 @@ void Network::addOutput(const std::string &name, Value value) {
   outputs.push_back(value);
 }
 
-mlir::OwningOpRef<FuncOp> Network::finish() {
+bool Network::isBatch(const Size &size) {
+  return function->front().getNumArguments() > 0 && rankOf(function->getArgument(0)) > 0 &&
+         sizesOf(function->getArgument(0))[0] == size;
+}
+
+Imported Network::finish() {
   require(!outputs.empty(), "the model has no outputs");
   ops.create<mlir::func::ReturnOp>(ops.getUnknownLoc(), outputs);
   function->setType(
@@ -60,7 +66,11 @@ mlir::OwningOpRef<FuncOp> Network::finish() {
     function->setArgAttr(index, nn::NNDialect::nameAttribute, ops.getStringAttr(name));
   for (auto [index, name] : llvm::enumerate(outputNames))
     function->setResultAttr(index, nn::NNDialect::nameAttribute, ops.getStringAttr(name));
-  return std::move(function);
+  Imported imported{mlir::ModuleOp::create(ops.getUnknownLoc()), sizes.usedBounds};
+  mlir::Block *all = imported.module->getBody();
+  function->getBody().walk([&](FuncOp routine) { routine->moveBefore(all, all->end()); });
+  all->push_back(function.release());
+  return imported;
 }
 
 void Network::atNode(const std::string &name, const std::string &kind,
@@ -73,7 +83,9 @@ void Network::atNode(const std::string &name, const std::string &kind,
   } catch (const UsageError &) {
     throw;
   } catch (const std::bad_alloc &) {
-    throw NodeError(text("node '{}' ({}): it needs more memory than there is", name, kind));
+    throw NodeError(text("node '{}' ({}): it needs more memory than there is", name, kind), /*isRefusal=*/true);
+  } catch (const Refusal &error) {
+    throw NodeError(text("node '{}' ({}): {}", name, kind, error.what()), /*isRefusal=*/true);
   } catch (const Error &error) {
     throw NodeError(text("node '{}' ({}): {}", name, kind, error.what()));
   }
@@ -107,22 +119,6 @@ void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
   }
   for (const auto &[name, value] : options.constants)
     check("--constant", name);
-}
-
-ElementType computedType(mlir::MLIRContext *context, StoredType stored) {
-  if (stored.isConvertedFloat())
-    mlir::emitRemark(
-        mlir::UnknownLoc::get(context),
-        text("the model's {} tensors are read and computed as float32", stored.name()));
-  return stored.computedAs();
-}
-
-Value castAs(nn::Builder &b, Value input, StoredType stored) {
-  Value result = b.cast(input, computedType(b.ops.getContext(), stored));
-  if (!stored.isConvertedFloat() || stored.bytes != 2)
-    return result;
-  return b.map(stored.kind == StoredType::BFloat ? Function::RoundToBfloat : Function::RoundToHalf,
-               result);
 }
 
 std::string formatNames(ArrayRef<std::string> names) {
@@ -162,7 +158,7 @@ static void addEvaluation(mlir::ModuleOp module) {
 static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
                                                     const ImportOptions &options) {
   require(options.shapes == ImportOptions().shapes && options.constants.empty() &&
-              options.outputs.empty() && options.params.empty() && !options.randomWeights,
+              options.dimensions.empty() && options.bounds.empty() && options.outputs.empty() && options.params.empty() && !options.randomWeights,
           "'{}' is MLIR, which fixes its own shapes, weights and outputs; drop those options",
           options.model);
   auto module = mlir::parseSourceFile<mlir::ModuleOp>(options.model, mlir::ParserConfig(&context));
@@ -201,12 +197,14 @@ mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
   if (!importer)
     return importMlir(context, options);
   mlir::OwningOpRef module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
+  std::set<std::string> usedBounds;
   auto add = [&](const std::string &name, const InputShapes &shapes, Mode mode) {
-    FuncOp function = importer->import(context, shapes, mode).release();
-    function.setName(name);
-    module->push_back(function);
-    if (!options.mode.trains && readsBatchSize(*importer, function))
-      function->setAttr(nn::NNDialect::readsBatchAttribute, mlir::UnitAttr::get(&context));
+    Imported imported = importer->import(context, shapes, mode);
+    if (!options.mode.trains)
+      allowSmallerBatches(*importer, imported);
+    imported.function().setName(name);
+    usedBounds.merge(imported.usedBounds);
+    module->getBody()->getOperations().splice(module->end(), imported.module->getBody()->getOperations());
   };
   for (auto [index, shapes] : llvm::enumerate(options.shapes))
     add(index == 0 ? "forward" : text("forward_{}", index), shapes, options.mode);
@@ -214,6 +212,9 @@ mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
     add("evaluate", options.shapes[0], {.hasVariables = true});
     training::declareVariables(*module);
   }
+  for (const auto &[name, bound] : options.bounds)
+    require(name.empty() || usedBounds.contains(name),
+            "--bound: the model has no node '{}' with a size that depends on data", name);
   return module;
 }
 

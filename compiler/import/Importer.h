@@ -1,11 +1,12 @@
 #pragma once
 
+#include "compiler/import/InputShapes.h"
+#include "compiler/import/NarrowFloats.h"
+#include "compiler/import/SizeReader.h"
 #include "compiler/import/Training.h"
 #include "passes/Passes.h"
 
 namespace nncc {
-
-using InputShapes = std::map<std::string, Shape>;
 
 /// Which form of a network to import.
 struct Mode {
@@ -22,6 +23,8 @@ struct ImportOptions {
   std::string params;
   /// One for each entry point.
   std::vector<InputShapes> shapes = {{}};
+  Dimensions dimensions;
+  SizeReader::Bounds bounds;
   /// Inputs whose values are fixed.
   std::map<std::string, Array> constants;
   /// Where to cut the graph. Without any, the model's own outputs are kept.
@@ -48,20 +51,34 @@ struct Results : SmallVector<Value> {
 /// An error whose message already names its node.
 class NodeError : public Error {
 public:
-  using Error::Error;
+  NodeError(const std::string &message, bool isRefusal = false) : Error(message), isRefusal(isRefusal) {}
+  /// Whether it began as a `Refusal`.
+  bool isRefusal;
+};
+
+/// One entry point.
+struct Imported {
+  FuncOp function() { return cast<FuncOp>(module->getBody()->back()); }
+
+  /// Its routines, and then itself.
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::set<std::string> usedBounds;
 };
 
 /// The function for one entry point, while an importer fills it.
 class Network {
 public:
-  Network(mlir::MLIRContext &context, Mode mode);
+  Network(mlir::MLIRContext &context, const ImportOptions &options, Mode mode);
 
   /// Inputs are ordered by `position`, whatever the order in which they are added.
-  Value addInput(const std::string &name, ElementType type, const Shape &shape, size_t position);
+  Value addInput(const std::string &name, ElementType type, const Sizes &shape, size_t position);
+  /// It lies in the function itself, even while a routine is being built.
   Value addWeight(const std::string &name, const Array &array,
                   const training::WeightHints &hints = {});
   void addOutput(const std::string &name, Value value);
-  mlir::OwningOpRef<mlir::func::FuncOp> finish();
+  Imported finish();
+  /// Whether `size` may be the number of samples in a batch.
+  bool isBatch(const Size &size);
 
   Location locate(const std::string &name);
   /// Runs `convert` with the builder at the node, and puts the node's name on any error.
@@ -76,6 +93,7 @@ private:
 
 public:
   nn::Builder builder;
+  SizeReader sizes;
   const Mode mode;
 };
 
@@ -83,7 +101,7 @@ public:
 class Importer {
 public:
   virtual ~Importer() = default;
-  virtual mlir::OwningOpRef<mlir::func::FuncOp> import(mlir::MLIRContext &context,
+  virtual Imported import(mlir::MLIRContext &context,
                                                        const InputShapes &shapes, Mode mode) = 0;
 };
 
@@ -101,12 +119,6 @@ private:
 /// Throws if `shapes` or the options' constants are for anything but one of `inputs`.
 void requireKnownInputs(const ImportOptions &options, const InputShapes &shapes,
                         ArrayRef<std::string> inputs);
-
-/// The type that `stored` is computed in. Tells the user if that makes a float another width.
-ElementType computedType(mlir::MLIRContext *context, StoredType stored);
-
-/// Casts to the type that `stored` is computed in, and rounds as a 16-bit float would.
-Value castAs(nn::Builder &b, Value input, StoredType stored);
 
 /// The manual's page on which operators can be imported.
 std::string describeOperators();

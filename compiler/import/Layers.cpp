@@ -8,7 +8,7 @@ using enum Function;
 
 static SmallVector<mlir::NamedAttribute> windowAttributes(Builder &b, const Sliding &sliding) {
   return {b.attribute("strides", sliding.strides), b.attribute("dilations", sliding.dilations),
-          b.attribute("pads", sliding.pads)};
+          {"pads", toAttribute(b.ops.getContext(), sliding.pads)}};
 }
 
 Value convolution(Builder &b, Value input, Value weight, Value bias, const Sliding &sliding,
@@ -53,8 +53,8 @@ Value transposedConvolution(Builder &b, Value input, Value weight, Value bias, S
                                        attributes);
 }
 
-static Shape padsWithOverhang(const Pooling &pooling) {
-  Shape pads = pooling.sliding.pads;
+static Sizes padsWithOverhang(const Pooling &pooling) {
+  Sizes pads = pooling.sliding.pads;
   for (auto [pad, overhang] : llvm::zip(llvm::reverse(pads), llvm::reverse(pooling.overhang)))
     pad += overhang;
   return pads;
@@ -67,20 +67,36 @@ static SmallVector<mlir::NamedAttribute> poolAttributes(Builder &b, const Poolin
   return attributes;
 }
 
+/// The result if rounding up leaves some axis with no window, which the kernels refuse. Else null.
+static Value emptyResultOf(Builder &b, Value input, const Pooling &pooling) {
+  const auto &[kernel, sliding, overhang, roundsUp] = pooling;
+  const Sizes pads = padsWithOverhang(pooling);
+  Sizes shape = sizesOf(input);
+  if (shape.size() != kernel.size() + 2 || !roundsUp)
+    return nullptr;
+  for (size_t axis = 0; axis < kernel.size(); ++axis)
+    shape[axis + 2] = floorDiv(shape[axis + 2] + pads[axis] + pads[kernel.size() + axis] - Size(kernel[axis] - 1) * sliding.dilations[axis] - 1, sliding.strides[axis]) + 1;
+  return llvm::is_contained(shape.from(2), 0) ? b.full(shape, 0, typeOf(input)) : nullptr;
+}
+
 Value maxPool(Builder &b, Value input, const Pooling &pooling) {
+  if (Value empty = emptyResultOf(b, input, pooling))
+    return empty;
   return b.kernel<nn::MaxPoolOp>(input, poolAttributes(b, pooling));
 }
 
 static Value averageCounting(Builder &b, Value input, const Pooling &pooling,
-                             const Shape &countedPads) {
+                             const Sizes &countedPads) {
+  if (Value empty = emptyResultOf(b, input, pooling))
+    return empty;
   auto attributes = poolAttributes(b, pooling);
-  attributes.push_back(b.attribute("counted_pads", countedPads));
+  attributes.emplace_back("counted_pads", toAttribute(b.ops.getContext(), countedPads));
   return b.kernel<nn::AvgPoolOp>(input, attributes);
 }
 
 Value averagePool(Builder &b, Value input, const Pooling &pooling, bool countPadding) {
-  const Shape &pads = pooling.sliding.pads;
-  return averageCounting(b, input, pooling, countPadding ? pads : Shape(pads.size()));
+  const Sizes &pads = pooling.sliding.pads;
+  return averageCounting(b, input, pooling, countPadding ? pads : Sizes(pads.size()));
 }
 
 Value sumPool(Builder &b, Value input, const Pooling &pooling) {
@@ -90,11 +106,11 @@ Value sumPool(Builder &b, Value input, const Pooling &pooling) {
 
 Value adaptiveAveragePool(Builder &b, Value input, const Shape &sizes) {
   require(rankOf(input) == std::ssize(sizes) + 2, "expected an input with {} spatial axes, got {}",
-          sizes.size(), formatShape(shapeOf(input)));
+          sizes.size(), sizesOf(input).str());
   if (elementCount(sizes) == 1)
     return b.mean(input, nn::axesFrom(2, rankOf(input)));
   for (int64_t axis = 2; axis < rankOf(input); ++axis) {
-    int64_t from = shapeOf(input)[axis], to = sizes[axis - 2];
+    int64_t from = nn::sizeAlong(input, axis), to = sizes[axis - 2];
     require(from > 0 && to > 0, "cannot pool {} elements into {}", from, to);
     Taps taps(to);
     for (int64_t result = 0; result < to; ++result) {
@@ -126,11 +142,10 @@ Value groupNorm(Builder &b, Value input, int64_t groups, float epsilon) {
   int64_t channels = nn::sizeAlong(input, 1);
   require(groups > 0 && channels % groups == 0,
           "the group count must divide the {} channels, got {}", channels, groups);
-  Shape split = shapeOf(input);
-  split[1] /= groups;
+  Sizes split = sizesOf(input);
+  split[1] = channels / groups;
   split.insert(split.begin() + 1, groups);
-  return b.reshape(b.normalize(b.reshape(input, split), nn::axesFrom(2, split.size()), epsilon),
-                   shapeOf(input));
+  return b.reshape(b.normalize(b.reshape(input, split), nn::axesFrom(2, split.size()), epsilon), sizesOf(input));
 }
 
 Value scaleAndShift(Builder &b, Value input, Value scale, Value bias, int64_t axis) {
@@ -147,7 +162,7 @@ Value localResponseNorm(Builder &b, Value input, int64_t size, float alpha, floa
   int64_t channels = nn::sizeAlong(input, 1);
   require(size > 0 && size <= 2 * channels + 1024, "the window cannot have size {}", size);
   auto zeros = [&](int64_t count) {
-    Shape shape = shapeOf(input);
+    Sizes shape = sizesOf(input);
     shape[1] = count;
     return b.full(shape, 0);
   };

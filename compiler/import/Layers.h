@@ -9,7 +9,8 @@ using nn::Builder;
 
 struct Sliding {
   /// One for each spatial axis. `pads` has those before, and then those after.
-  Shape strides, dilations, pads;
+  Shape strides, dilations;
+  Sizes pads;
 };
 
 /// The weight is out x (in / groups) x kernel. A null bias stands for zeros.
@@ -23,7 +24,8 @@ struct Pooling {
   Shape kernel;
   Sliding sliding;
   /// For each spatial axis, how far the last window reaches beyond the padding.
-  Shape overhang;
+  Sizes overhang;
+  bool roundsUp = false;
 };
 Value maxPool(Builder &b, Value input, const Pooling &pooling);
 Value averagePool(Builder &b, Value input, const Pooling &pooling, bool countPadding);

@@ -7,13 +7,12 @@ namespace nncc::compose {
 using nn::Builder;
 using nn::dependsOnlyOnConstants;
 
-static int64_t countOf(Value tensor) { return elementCount(shapeOf(tensor)); }
-
 /// The grids that a quantized type would have, if one can express the scale and the zero point.
 static std::optional<nn::Grids> findGrids(Value tensor, Value scale, Value zero) {
-  Shape shape = broadcastShapes(shapeOf(scale), shapeOf(zero));
-  if (!dependsOnlyOnConstants(scale) || !dependsOnlyOnConstants(zero) || elementCount(shape) == 0 ||
-      broadcastShapes(shape, shapeOf(tensor)) != shapeOf(tensor))
+if (!dependsOnlyOnConstants(scale) || !dependsOnlyOnConstants(zero))
+    return std::nullopt;
+  const Shape shape = broadcastShapes(shapeOf(scale), shapeOf(zero)), whole = sizesOf(tensor).planned();
+  if (elementCount(shape) == 0 || broadcastShapes(shape, whole) != whole)
     return std::nullopt;
   nn::Grids grids;
   if (int64_t count = elementCount(shape); count > 1) {
@@ -33,7 +32,7 @@ static std::optional<nn::Grids> findGrids(Value tensor, Value scale, Value zero)
 
 /// One scale that is known only at run time can stand apart, as a factor.
 static bool isMeasured(Value scale) {
-  return countOf(scale) == 1 && !dependsOnlyOnConstants(scale);
+  return sizesOf(scale).product() == 1 && !dependsOnlyOnConstants(scale);
 }
 
 Value quantize(Builder &b, Value real, Value scale, Value zero, bool saturates) {
@@ -49,7 +48,7 @@ Value quantize(Builder &b, Value real, Value scale, Value zero, bool saturates) 
   Value quantized = b.ops.create<nn::QuantizeOp>(
       b.location, nn::quantizedLike(real, typeOf(zero), *grids), real, saturates);
   return b.ops.create<nn::StorageCastOp>(
-      b.location, tensorType(real.getContext(), typeOf(zero), shapeOf(real)), quantized);
+      b.location, tensorType(real.getContext(), typeOf(zero), sizesOf(real)), quantized);
 }
 
 Value dequantize(Builder &b, Value integers, Value scale, Value zero) {
@@ -63,7 +62,7 @@ Value dequantize(Builder &b, Value integers, Value scale, Value zero) {
   Value quantized = b.ops.createOrFold<nn::StorageCastOp>(
       b.location, nn::quantizedLike(integers, typeOf(zero), *grids), integers);
   return b.ops.create<nn::DequantizeOp>(
-      b.location, tensorType(integers.getContext(), ElementType::F32, shapeOf(integers)),
+      b.location, tensorType(integers.getContext(), ElementType::F32, sizesOf(integers)),
       quantized);
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/import/Recurrent.h"
 
+#include "compiler/import/Control.h"
 #include "compiler/import/Tensors.h"
 
 namespace nncc::compose {
@@ -63,30 +64,67 @@ private:
   Value bias, candidateWeight, candidateBias;
 };
 
+/// Training and a smaller batch of fixed size work only on steps that are written out.
+bool shouldUnroll(Network &network, const Size &steps, const Size &batch) {
+  constexpr int64_t fewSteps = 32;
+  return steps.isFixed() && (steps.fixed() <= fewSteps || network.mode.hasVariables ||
+                             (batch.isFixed() && batch != 1 && network.isBatch(batch)));
+}
+
 } // namespace
 
-Value unroll(Builder &b, const RecurrentLayer &layer, Value input, Value lengths,
-             RecurrentState &state) {
-  require(rankOf(input) == 3 && nn::sizeAlong(input, 0) > 0,
-          "expected steps x batch x features, got {}", formatShape(shapeOf(input)));
+Value recur(Network &network, const RecurrentLayer &layer, Value input, Value lengths,
+            RecurrentState &state) {
+  Builder &b = network.builder;
+  require(rankOf(input) == 3 && nn::extentAlong(input, 0) != 0,
+          "expected steps x batch x features, got {}", sizesOf(input).str());
+  const Size steps = nn::extentAlong(input, 0), batch = nn::extentAlong(input, 1);
   // The input's share of every step is one large product.
   Value projected = b.dense(input, layer.inputWeight, layer.inputBias);
-  Cell cell(b, layer);
-  SmallVector<Value> results(nn::sizeAlong(input, 0));
-  for (size_t i = 0; i < results.size(); ++i) {
-    size_t step = layer.isReversed ? results.size() - 1 - i : i;
-    RecurrentState next = cell.advance(squeeze(b, b.slice(projected, 0, step, 1), {0}), state);
-    results[step] = next.hidden;
+  const Cell cell(b, layer);
+  auto advance = [&](const Size &number, RecurrentState &current) {
+    const Size step = layer.isReversed ? steps - 1 - number : number;
+    RecurrentState next = cell.advance(item(b, projected, 0, step), current);
+    Value result = next.hidden;
     if (lengths) {
-      Value isActive =
-          b.map(Function::Less, {static_cast<double>(step), b.alongAxis(lengths, 0, 2)});
-      results[step] = b.select(isActive, next.hidden, 0);
-      next = {b.select(isActive, next.hidden, state.hidden),
-              next.cell ? b.select(isActive, next.cell, state.cell) : nullptr};
+      Value isActive = b.map(Function::Less, {step, b.alongAxis(lengths, 0, 2)});
+      result = b.select(isActive, next.hidden, 0);
+      next = {b.select(isActive, next.hidden, current.hidden),
+              next.cell ? b.select(isActive, next.cell, current.cell) : nullptr};
     }
-    state = next;
+    current = next;
+    return result;
+  };
+
+  if (shouldUnroll(network, steps, batch)) {
+    SmallVector<Value> results;
+    for (int64_t number = 0; number < steps.fixed(); ++number)
+      results.push_back(advance(number, state));
+    if (layer.isReversed)
+      std::ranges::reverse(results);
+    return stack(b, results, 0);
   }
-  return stack(b, results, 0);
+
+  auto listOf = [&](const RecurrentState &parts) {
+    SmallVector<Value> list = {parts.hidden};
+    if (parts.cell)
+      list.push_back(parts.cell);
+    return list;
+  };
+  auto stateOf = [&](ValueRange list) {
+    return RecurrentState{list[0], state.cell ? list[1] : nullptr};
+  };
+  auto body = [&](const Size &number, ValueRange carried) {
+    RecurrentState current = stateOf(carried);
+    Value result = advance(number, current);
+    return Trip{listOf(current), {result}};
+  };
+  SmallVector<Value> initial = listOf(state);
+  for (Value &part : initial)
+    part = b.cut(part, 0, b.agree(nn::extentAlong(part, 0), batch));
+  const SmallVector<Value> results = loop(b, network.sizes, {steps, 1, initial, body});
+  state = stateOf(results);
+  return layer.isReversed ? reverse(b, results.back(), 0) : results.back();
 }
 
 } // namespace nncc::compose

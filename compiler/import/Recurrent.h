@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dialects/nn/Builder.h"
+#include "compiler/import/Importer.h"
 
 namespace nncc::compose {
 
@@ -27,9 +27,9 @@ struct RecurrentState {
   Value hidden, cell;
 };
 
-/// Unrolls `layer` over steps x batch x features, advancing `state`. Returns each step's hidden
+/// Runs `layer` over steps x batch x features, advancing `state`. Returns each step's hidden
 /// state. `lengths` may be null; past an item's length its state stays and its results are zeros.
-Value unroll(nn::Builder &b, const RecurrentLayer &layer, Value input, Value lengths,
+Value recur(Network &network, const RecurrentLayer &layer, Value input, Value lengths,
              RecurrentState &state);
 
 } // namespace nncc::compose

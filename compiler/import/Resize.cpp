@@ -4,6 +4,21 @@
 
 namespace nncc::compose {
 
+static Shape repeatedPositions(int64_t size, int64_t factor) {
+  Shape positions(elementCount(Shape{size, factor}));
+  for (auto [index, position] : llvm::enumerate(positions))
+    position = static_cast<int64_t>(index) / factor;
+  return positions;
+}
+
+Value enlarge(Builder &b, Value input, int64_t axis, int64_t factor) {
+  const Size size = nn::extentAlong(input, axis);
+  if (factor == 1)
+    return input;
+  Value positions = b.slice(b.integers(repeatedPositions(size.most(), factor)), 0, 0, size * factor);
+  return b.kernel<nn::GatherOp>({input, positions}, {b.attribute("axis", axis), b.attribute("repeats", factor)});
+}
+
 Value resample(Builder &b, Value input, int64_t axis, const Taps &taps) {
   size_t width = 1;
   for (const auto &row : taps)
@@ -18,10 +33,11 @@ Value resample(Builder &b, Value input, int64_t axis, const Taps &taps) {
     sources.resize(sources.size() + width - row.size(), row.empty() ? 0 : sources.back());
     weights.resize(sources.size());
   }
-  if (llvm::all_of(weights, [](float weight) { return weight == 1; }))
-    return gather(b, input, b.integers(sources), axis);
-  return b.kernel<nn::ResampleOp>(
-      input, {b.attribute("axis", axis), b.attribute("taps", static_cast<int64_t>(width)),
+  if (llvm::all_of(weights, [](float weight) { return weight == 1; })) {
+    const int64_t size = nn::sizeAlong(input, axis), factor = floorDiv(std::ssize(sources), size);
+    return factor > 0 && sources == repeatedPositions(size, factor) ? enlarge(b, input, axis, factor) : gather(b, input, b.integers(sources), axis);
+  }
+  return b.kernel<nn::ResampleOp>(b.cast(input, ElementType::F32), {b.attribute("axis", axis), b.attribute("taps", static_cast<int64_t>(width)),
               b.attribute("sources", sources), b.attribute("weights", weights)});
 }
 
@@ -55,6 +71,17 @@ Value interpolate(Builder &b, Value input, int64_t axis, const std::vector<doubl
       weight /= total;
   }
   return resample(b, input, axis, taps);
+}
+
+SmallVector<Tap> tapsAround(Builder &b, Value coordinates, const Interpolation &method) {
+  Value below = b.map(Function::Floor, coordinates), fraction = b.sub(coordinates, below);
+  Value above = b.add(below, 1), rest = b.sub(1, fraction);
+  if (method.kind == Interpolation::Linear)
+    return {{below, rest}, {above, fraction}};
+  const double a = method.cubicCoefficient;
+  auto near = [&](Value x) { return b.add(b.mul(b.mul(b.sub(b.mul(x, a + 2), a + 3), x), x), 1); };
+  auto far = [&](Value x, Value other) { return b.mul(b.mul(b.mul(x, a), other), other); };
+  return {{b.sub(below, 1), far(fraction, rest)}, {below, near(fraction)}, {above, near(rest)}, {b.add(above, 1), far(rest, fraction)}};
 }
 
 } // namespace nncc::compose

@@ -10,6 +10,9 @@ using Taps = std::vector<std::map<int64_t, double>>;
 /// Applies `taps` along `axis`, as a view or a gather if that is all that they amount to.
 Value resample(nn::Builder &b, Value input, int64_t axis, const Taps &taps);
 
+/// Repeats each element along `axis`, in the form that can run in bands.
+Value enlarge(nn::Builder &b, Value input, int64_t axis, int64_t factor);
+
 struct Interpolation {
   enum Kind : uint8_t { Linear, Cubic };
   Kind kind = Linear;
@@ -23,5 +26,12 @@ struct Interpolation {
 /// Samples `axis` at `coordinates`, where a whole number is the centre of an element.
 Value interpolate(nn::Builder &b, Value input, int64_t axis, const std::vector<double> &coordinates,
                   const Interpolation &method);
+
+/// A position, as a whole float that may lie beyond the edges, and its weight.
+struct Tap {
+  Value position, weight;
+};
+/// What to draw on for coordinates that only a run knows. `method` must not stretch.
+SmallVector<Tap> tapsAround(nn::Builder &b, Value coordinates, const Interpolation &method);
 
 } // namespace nncc::compose

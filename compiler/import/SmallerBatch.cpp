@@ -118,21 +118,28 @@ private:
   llvm::DenseSet<Pair> seen;
 };
 
-/// Null if the model has its batch size built in, and so says nothing of another.
-mlir::OwningOpRef<FuncOp> importFor(int64_t samples, Importer &importer, FuncOp function) {
+/// Nothing if the model has its batch size built in, and so says nothing of another.
+std::optional<Imported> importFor(SizeRange samples, Importer &importer, FuncOp function) {
   const int64_t batch = shapeOf(function.getArgument(0))[0];
   InputShapes shapes;
   for (mlir::BlockArgument input : function.getArguments()) {
-    Shape &shape = shapes[inputName(function, input.getArgNumber())] = shapeOf(input);
-    if (!shape.empty() && shape[0] == batch)
-      shape[0] = samples;
+    std::vector<SizeRange> &shape = shapes[inputName(function, input.getArgNumber())];
+    for (int64_t size : shapeOf(input))
+      shape.push_back(shape.empty() && size == batch ? samples : SizeRange{size, size});
   }
   mlir::ScopedDiagnosticHandler silence(function.getContext(), [](mlir::Diagnostic &) {});
   try {
     return importer.import(*function.getContext(), shapes, {});
   } catch (const Error &) {
-    return nullptr;
+    return std::nullopt;
   }
+}
+
+bool hasFixedSizes(FuncOp function) {
+  return llvm::none_of(function.getArguments(), varies) &&
+         llvm::none_of(function.getOps(), [](Operation &op) {
+           return isa<nn::ControlOp>(op) || nn::hasVaryingSizes(&op);
+         });
 }
 
 /// The context would keep them to the end.
@@ -142,23 +149,38 @@ void releaseConstants(FuncOp function) {
       *resource.getRawHandle().getBlob() = mlir::AsmResourceBlob();
 }
 
-} // namespace
-
-bool readsBatchSize(Importer &importer, FuncOp function) {
-  if (function.getNumArguments() == 0 || rankOf(function.getArgument(0)) == 0)
-    return false;
-  const int64_t batch = shapeOf(function.getArgument(0))[0];
+bool readsBatchSize(Importer &importer, FuncOp function, int64_t batch) {
   for (int64_t samples : std::set<int64_t>{1, 2, 3, batch / 2, batch - 1}) {
-    mlir::OwningOpRef<FuncOp> fewer =
-        samples >= 1 && samples < batch ? importFor(samples, importer, function) : nullptr;
+    std::optional<Imported> fewer = samples >= 1 && samples < batch
+                                        ? importFor({samples, samples}, importer, function)
+                                        : std::nullopt;
     if (!fewer)
       continue;
-    bool agrees = Comparison(function, *fewer).agrees();
-    releaseConstants(*fewer);
+    // A long recurrent layer is a loop for one sample, and then the other counts must tell.
+    bool agrees = hasFixedSizes(fewer->function()) ? Comparison(function, fewer->function()).agrees()
+                                                   : samples == 1;
+    releaseConstants(fewer->function());
     if (!agrees)
       return true;
   }
   return false;
+}
+
+} // namespace
+
+void allowSmallerBatches(Importer &importer, Imported &imported) {
+  FuncOp function = imported.function();
+  if (function.getNumArguments() == 0 || rankOf(function.getArgument(0)) == 0 ||
+      !hasFixedSizes(function))
+    return;
+  const int64_t batch = shapeOf(function.getArgument(0))[0];
+  if (!readsBatchSize(importer, function, batch))
+    return;
+  function->setAttr(nn::NNDialect::readsBatchAttribute, mlir::UnitAttr::get(function.getContext()));
+  if (std::optional<Imported> varying = importFor({1, batch}, importer, function)) {
+    releaseConstants(function);
+    imported = std::move(*varying);
+  }
 }
 
 } // namespace nncc

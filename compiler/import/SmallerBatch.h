@@ -4,9 +4,10 @@
 
 namespace nncc {
 
-/// Whether the model computes something else on a smaller batch than `function` does on its first
-/// samples. Importing folds the batch size into constants, where no later pass could tell it from
-/// any other number, so this imports a few smaller batches and compares them.
-bool readsBatchSize(Importer &importer, FuncOp function);
+/// A plan of fixed sizes takes a smaller batch by computing only its first samples. That is wrong
+/// for a model that reads the batch size, which importing folds into constants. So this imports a
+/// few smaller batches and compares them. If they differ, the batch becomes a size that each run
+/// chooses or, failing that, the function is marked as taking no smaller one.
+void allowSmallerBatches(Importer &importer, Imported &imported);
 
 } // namespace nncc

@@ -3,43 +3,52 @@
 namespace nncc::compose {
 
 using enum Function;
+using nn::extentAlong;
 using nn::resolveAxis;
-using nn::sizeAlong;
 
 Value flatten(Builder &b, Value input, int64_t axis) {
-  Shape shape = shapeOf(input);
+  Sizes shape = sizesOf(input);
   require(axis >= 0 && axis <= std::ssize(shape), "a tensor of rank {} has no axis {}",
           shape.size(), axis);
-  return b.reshape(
-      input, {elementCount(Dims(shape).first(axis)), elementCount(Dims(shape).subspan(axis))});
+  return b.reshape(input, {shape.part(0, axis).product(), shape.from(axis).product()});
 }
 
-Value ravel(Builder &b, Value input) { return b.reshape(input, {elementCount(shapeOf(input))}); }
+Value ravel(Builder &b, Value input) { return b.reshape(input, {sizesOf(input).product()}); }
 
-Value reshapeInferring(Builder &b, Value input, Shape shape) {
+Value reshapeInferring(Builder &b, Value input, Sizes shape) {
   if (auto open = llvm::find(shape, -1); open != shape.end()) {
     require(llvm::count(shape, -1) == 1, "only one size of a new shape can be -1");
-    Shape given = shape;
+    const Sizes given = shape;
     *open = 1;
-    int64_t known = elementCount(shape), total = elementCount(shapeOf(input));
-    require(known > 0 && total % known == 0, "cannot reshape {} to {}", formatShape(shapeOf(input)),
-            formatShape(given));
-    *open = total / known;
+    const Size known = shape.product(), total = sizesOf(input).product();
+    const std::optional<Size> exact = total.exactQuotient(known);
+    require(exact || (known.planned() > 0 && !(known.isFixed() && total.isFixed())),
+            "cannot reshape {} to {}", sizesOf(input).str(), given.str());
+    *open = exact ? *exact : floorDiv(total, known);
   }
   return b.reshape(input, shape);
 }
 
+Value vectorOf(Builder &b, const Sizes &sizes) {
+  if (sizes.isFixed())
+    return b.integers(sizes.fixed());
+  return stack(b, llvm::map_to_vector(sizes, [&](const Size &size) { return b.valueOf(size); }), 0);
+}
+
 Value unsqueeze(Builder &b, Value input, const Shape &axes) {
-  Shape shape = shapeOf(input);
+  Sizes shape = sizesOf(input);
   for (int64_t axis : nn::resolveAxes(axes, shape.size() + axes.size()))
     shape.insert(shape.begin() + axis, 1);
   return b.reshape(input, shape);
 }
 
 Value squeeze(Builder &b, Value input, const Shape &axes) {
-  Shape shape = shapeOf(input), sorted = nn::resolveAxes(axes, rankOf(input));
+  Sizes shape = sizesOf(input);
+  const Shape sorted = nn::resolveAxes(axes, rankOf(input));
   for (int64_t axis : llvm::reverse(sorted)) {
-    require(shape[axis] == 1, "cannot drop axis {}, which has size {}", axis, shape[axis]);
+    require(!shape[axis].isFixed() || shape[axis] == 1, "cannot drop axis {}, which has size {}", axis,
+            shape[axis].str());
+    input = b.cut(input, axis, b.agree(shape[axis], 1));
     shape.erase(shape.begin() + axis);
   }
   return b.reshape(input, shape);
@@ -47,7 +56,7 @@ Value squeeze(Builder &b, Value input, const Shape &axes) {
 
 Shape unitAxes(Value input) {
   Shape axes = rowMajorOrder(rankOf(input));
-  std::erase_if(axes, [&](int64_t axis) { return sizeAlong(input, axis) != 1; });
+  std::erase_if(axes, [&](int64_t axis) { return extentAlong(input, axis) != 1; });
   return axes;
 }
 
@@ -57,36 +66,67 @@ Value swapAxes(Builder &b, Value input, int64_t first, int64_t second) {
   return b.transpose(input, order);
 }
 
+Value moveAxis(Builder &b, Value input, int64_t from, int64_t to) {
+  Shape order = rowMajorOrder(rankOf(input));
+  from = resolveAxis(from, order.size());
+  to = resolveAxis(to, order.size());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return b.transpose(input, order);
+}
+
 Value transpose(Builder &b, Value input, Shape permutation) {
   if (permutation.empty())
     llvm::append_range(permutation, llvm::reverse(llvm::seq(rankOf(input))));
   return b.transpose(input, permutation);
 }
 
-Value slice(Builder &b, Value input, int64_t axis, std::optional<int64_t> begin,
-            std::optional<int64_t> end, int64_t step) {
+std::pair<Size, Size> resolveSlice(const Size &size, const std::optional<Size> &begin,
+                                   const std::optional<Size> &end, int64_t step) {
   require(step != 0, "a slice cannot have step 0");
-  int64_t size = sizeAlong(input, axis), low = step > 0 ? 0 : -1, high = step > 0 ? size : size - 1;
-  step = std::clamp(step, -size - 1, size + 1);
-  auto resolve = [&](int64_t position) {
-    return std::clamp(position < 0 ? position + size : position, low, high);
+  const int64_t beyond = size.most() + 1;
+  step = std::clamp(step, -beyond, beyond);
+  const Size low = step > 0 ? 0 : -1, high = step > 0 ? size : size - 1;
+  auto resolve = [&](Size position) {
+    // Exporters write the largest integer for "to the end".
+    if (position.isFixed())
+      position = std::clamp(position.fixed(), -beyond, beyond);
+    return clamp(position + indicateLess(position, 0) * size, low, high);
   };
-  int64_t first = begin ? resolve(*begin) : step > 0 ? low : high;
-  int64_t stop = end ? resolve(*end) : step > 0 ? high : low;
-  int64_t distance = std::max<int64_t>(step > 0 ? stop - first : first - stop, 0);
-  return b.slice(input, axis, first, ceilDiv(distance, std::abs(step)), step);
+  const Size first = begin ? resolve(*begin) : step > 0 ? low : high;
+  const Size stop = end ? resolve(*end) : step > 0 ? high : low;
+  Size distance = max(step > 0 ? stop - first : first - stop, 0);
+  return {first, ceilDiv(distance, std::abs(step))};
+}
+
+Value slice(Builder &b, Value input, int64_t axis, const std::optional<Size> &begin,
+            const std::optional<Size> &end, int64_t step) {
+  const Size size = extentAlong(input, axis);
+  const auto [first, count] = resolveSlice(size, begin, end, step);
+  return b.slice(input, axis, first, count, std::clamp(step, -size.most() - 1, size.most() + 1));
+}
+
+Value sliceFrom(Builder &b, Value input, int64_t axis, Value first, const Size &count, int64_t step) {
+  return gather(b, input, b.add(b.mul(b.iota(count), b.valueOf(step)), first), axis);
+}
+
+Value item(Builder &b, Value input, int64_t axis, const Size &position) {
+  return squeeze(b, b.slice(input, axis, position, 1), {axis});
 }
 
 Value reverse(Builder &b, Value input, int64_t axis) { return slice(b, input, axis, {}, {}, -1); }
 
-SmallVector<Value> split(Builder &b, Value input, int64_t axis, const Shape &sizes) {
+SmallVector<Value> split(Builder &b, Value input, int64_t axis, const Sizes &sizes) {
   SmallVector<Value> parts;
-  int64_t start = 0;
-  for (int64_t size : sizes)
-    parts.push_back(b.slice(input, axis, std::exchange(start, checkedAdd(start, size)), size));
-  require(start == sizeAlong(input, axis),
-          "parts with {} elements in all cannot make up an axis of size {}", start,
-          sizeAlong(input, axis));
+  Size start = 0;
+  for (const Size &size : sizes) {
+    b.requireAtMost(0, size);
+    parts.push_back(b.slice(input, axis, std::exchange(start, start + size), size));
+  }
+  const Size whole = extentAlong(input, axis);
+  require(start == whole || !(start - whole).isFixed(),
+          "parts with {} elements in all cannot make up an axis of size {}", start.str(), whole.str());
+  b.agree(start, whole);
   return parts;
 }
 
@@ -104,15 +144,15 @@ Value stack(Builder &b, ValueRange inputs, int64_t axis) {
 }
 
 /// Makes `axis` longer by copies of the whole axis, or of each element.
-static Value replicate(Builder &b, Value input, int64_t axis, int64_t copies, bool ofEachElement) {
+static Value replicate(Builder &b, Value input, int64_t axis, const Size &copies, bool ofEachElement) {
   axis = resolveAxis(axis, rankOf(input));
-  Shape shape = shapeOf(input), spread = shape;
+  Sizes shape = sizesOf(input), spread = shape;
   spread.insert(spread.begin() + axis + ofEachElement, copies);
-  shape[axis] = checkedMul(shape[axis], copies);
+  shape[axis] *= copies;
   return b.reshape(b.broadcast(unsqueeze(b, input, {axis + ofEachElement}), spread), shape);
 }
 
-Value tile(Builder &b, Value input, Shape repeats) {
+Value tile(Builder &b, Value input, const Sizes &repeats) {
   if (std::ssize(repeats) > rankOf(input))
     input = unsqueeze(b, input, rowMajorOrder(repeats.size() - rankOf(input)));
   for (int64_t axis = -1; axis >= -std::ssize(repeats); --axis)
@@ -120,20 +160,29 @@ Value tile(Builder &b, Value input, Shape repeats) {
   return input;
 }
 
-Value repeat(Builder &b, Value input, int64_t axis, int64_t repeats) {
+Value repeat(Builder &b, Value input, int64_t axis, const Size &repeats) {
   return replicate(b, input, axis, repeats, true);
 }
 
-Value pad(Builder &b, Value input, int64_t axis, int64_t before, int64_t after, PadMode mode,
-          Value filler) {
+/// Which element of an axis of that size each of `positions` repeats.
+static Value foldInto(Builder &b, Value positions, const Size &size, PadMode mode) {
+  if (mode == PadMode::Edge)
+    return b.map(Clip, {positions, 0, size - 1});
+  const Size period = mode == PadMode::Wrap ? size : max(2 * size - 2, 1);
+  Value phase = b.map(Mod, {positions, period});
+  return b.select(b.map(Less, {phase, size}), phase, b.sub(period, phase));
+}
+
+Value pad(Builder &b, Value input, int64_t axis, Size before, Size after, PadMode mode, Value filler) {
   axis = resolveAxis(axis, rankOf(input));
-  int64_t cropBefore = std::min<int64_t>(before, 0), cropAfter = std::min<int64_t>(after, 0);
-  int64_t size = checkedAdd(sizeAlong(input, axis), checkedAdd(cropBefore, cropAfter));
-  input = b.slice(input, axis, checkedMul(cropBefore, -1), size);
+  const Size cropBefore = min(before, 0), cropAfter = min(after, 0);
+  const Size size = extentAlong(input, axis) + cropBefore + cropAfter;
+  b.requireAtMost(0, size);
+  input = b.slice(input, axis, -cropBefore, size);
   before -= cropBefore;
   after -= cropAfter;
-  auto withSize = [&](int64_t count) {
-    Shape shape = shapeOf(input);
+  auto withSize = [&](const Size &count) {
+    Sizes shape = sizesOf(input);
     shape[axis] = count;
     return shape;
   };
@@ -142,30 +191,20 @@ Value pad(Builder &b, Value input, int64_t axis, int64_t before, int64_t after, 
   if (mode == PadMode::Constant)
     return b.concat(
         {b.broadcast(filler, withSize(before)), input, b.broadcast(filler, withSize(after))}, axis);
-
-  require(size > 0, "an empty axis has no border to repeat");
-  Shape sources(elementCount(Shape{checkedAdd(size, checkedAdd(before, after))}));
-  for (auto [index, source] : llvm::enumerate(sources)) {
-    int64_t position = static_cast<int64_t>(index) - before;
-    int64_t period = mode == PadMode::Wrap ? size : 2 * size - 2,
-            phase = apply(Mod, position, period);
-    source = mode == PadMode::Edge ? std::clamp<int64_t>(position, 0, size - 1)
-             : phase < size        ? phase
-                                   : period - phase;
-  }
-  return gather(b, input, b.integers(sources), axis);
+  require(size != 0, "an empty axis has no border to repeat");
+  return gather(b, input, foldInto(b, b.iota(before + size + after, -before), size, mode), axis);
 }
 
-static std::array<int64_t, 4> imageSizes(Value input, int64_t block) {
-  Shape shape = shapeOf(input);
+static std::array<Size, 4> imageSizes(Value input, int64_t block) {
+  Sizes shape = sizesOf(input);
   require(shape.size() == 4 && block > 0 && block < 1 << 20,
-          "cannot move blocks of {} in a {} tensor", block, formatShape(shape));
+          "cannot move blocks of {} in a {} tensor", block, shape.str());
   return {shape[0], shape[1], shape[2], shape[3]};
 }
 
 Value depthToSpace(Builder &b, Value input, int64_t block, bool blocksOutermost) {
   auto [batch, channels, height, width] = imageSizes(input, block);
-  int64_t depth = channels / (block * block);
+  const Size depth = floorDiv(channels, block * block);
   Value moved = blocksOutermost
                     ? b.transpose(b.reshape(input, {batch, block, block, depth, height, width}),
                                   {0, 3, 4, 1, 5, 2})
@@ -176,71 +215,89 @@ Value depthToSpace(Builder &b, Value input, int64_t block, bool blocksOutermost)
 
 Value spaceToDepth(Builder &b, Value input, int64_t block) {
   auto [batch, channels, height, width] = imageSizes(input, block);
-  Value split = b.reshape(input, {batch, channels, height / block, block, width / block, block});
+  const Size rows = floorDiv(height, block), columns = floorDiv(width, block);
+  Value split = b.reshape(input, {batch, channels, rows, block, columns, block});
   return b.reshape(b.transpose(split, {0, 3, 5, 1, 2, 4}),
-                   {batch, channels * block * block, height / block, width / block});
+                   {batch, channels * block * block, rows, columns});
 }
 
-Value range(Builder &b, double start, double step, int64_t count, ElementType type) {
-  auto [array, data] = Array::allocate(type, {std::max<int64_t>(count, 0)});
-  for (int64_t i = 0; i < count; ++i)
+Value range(Builder &b, double start, double step, const Size &count, ElementType type) {
+  if (!count.isFixed()) {
+    Value positions = b.cast(b.iota(count), type);
+    return start == 0 && step == 1 ? positions : b.add(b.mul(positions, step), start);
+  }
+  auto [array, data] = Array::allocate(type, {std::max<int64_t>(count.fixed(), 0)});
+  for (int64_t i = 0; i < count.fixed(); ++i)
     store(type, data, i, start + i * step);
   return b.constant(array);
 }
 
 Value positionsAlong(Builder &b, Value like, int64_t axis, ElementType type) {
-  return b.alongAxis(range(b, 0, 1, sizeAlong(like, axis), type), axis, rankOf(like));
+  return b.alongAxis(range(b, 0, 1, extentAlong(like, axis), type), axis, rankOf(like));
 }
 
 /// A slice, if the indices are constant and evenly spaced. Throws if a constant one is out of
 /// range.
 static Value gatherAsSlice(Builder &b, Value input, Value indices, int64_t axis) {
-  if (!nn::dependsOnlyOnConstants(indices) || sizeAlong(indices, 0) == 0)
+  if (!nn::dependsOnlyOnConstants(indices) || extentAlong(indices, 0) == 0)
     return nullptr;
   Shape positions = nn::evaluate(indices).values<int64_t>();
-  int64_t size = sizeAlong(input, axis);
-  for (int64_t &position : positions) {
-    require(position >= -size && position < size, "the index {} is outside an axis of size {}",
-            position, size);
-    position += position < 0 ? size : 0;
-  }
+  const Size size = extentAlong(input, axis);
+  for (int64_t position : positions)
+    require(position >= -size.most() && position < size.most(),
+            "the index {} is outside an axis of size {}", position, size.str());
+  const auto [lowest, highest] = std::ranges::minmax(positions);
+  if (!size.isFixed() && (lowest < 0) != (highest < 0))
+    return nullptr;
+  for (int64_t &position : positions)
+    position += position < 0 && size.isFixed() ? size.fixed() : 0;
   int64_t step = positions.size() > 1 ? positions[1] - positions[0] : 1;
   auto isUneven = [&](int64_t x, int64_t y) { return y - x != step; };
   if (std::ranges::adjacent_find(positions, isUneven) != positions.end())
     return nullptr;
-  return b.slice(input, axis, positions[0], positions.size(), step);
+  b.requireAtMost(-lowest, size);
+  return b.slice(input, axis, positions[0] + (positions[0] < 0 ? size : 0), positions.size(), step);
 }
 
 Value gather(Builder &b, Value input, Value indices, int64_t axis) {
   axis = resolveAxis(axis, rankOf(input));
-  Shape shape = shapeOf(input), inserted = shapeOf(indices);
+  Sizes shape = sizesOf(input), inserted = sizesOf(indices);
   shape.insert(shape.erase(shape.begin() + axis), inserted.begin(), inserted.end());
   Value vector = ravel(b, indices), picked = gatherAsSlice(b, input, vector, axis);
   return b.reshape(
       picked ? picked : b.kernel<nn::GatherOp>({input, vector}, b.attribute("axis", axis)), shape);
 }
 
-Value linearIndices(Builder &b, ValueRange indices, Dims shape) {
+Value linearIndices(Builder &b, ValueRange indices, const Sizes &shape) {
   require(!indices.empty() && indices.size() <= shape.size(), "cannot index {} with {} coordinates",
-          formatShape(shape), indices.size());
-  double total = elementCount(shape.first(indices.size()));
+          shape.str(), indices.size());
   Value linear = b.scalar(0, ElementType::I64), isValid = b.scalar(1, ElementType::Bool);
   for (auto [given, size] : llvm::zip(indices, shape)) {
-    Value index = b.cast(given, ElementType::I64),
-          wrapped = b.map(Mod, {index, static_cast<double>(size)});
-    Value inRange = b.map(Equal, {index, b.map(Clip, {index, -1.0 * size, size - 1.0})});
+    Value index = b.cast(given, ElementType::I64), wrapped = b.map(Mod, {index, size});
+    Value inRange = b.map(Equal, {index, b.map(Clip, {index, -size, size - 1})});
     isValid = b.map(Min, {isValid, inRange});
-    linear = b.add(b.mul(linear, static_cast<double>(size)), wrapped);
+    linear = b.add(b.mul(linear, size), wrapped);
   }
-  return b.select(isValid, linear, total);
+  return b.select(isValid, linear, shape.part(0, indices.size()).product());
 }
 
 Value gatherPoints(Builder &b, Value input, ValueRange indices) {
-  Shape shape = shapeOf(input);
+  Sizes shape = sizesOf(input);
   Value linear = linearIndices(b, indices, shape);
+  shape[0] = shape.part(0, indices.size()).product();
   shape.erase(shape.begin() + 1, shape.begin() + indices.size());
-  shape[0] = -1;
-  return gather(b, reshapeInferring(b, input, shape), linear, 0);
+  return gather(b, b.reshape(input, shape), linear, 0);
+}
+
+Value scatterPoints(Builder &b, Value input, ValueRange indices, Value updates, Function combiner) {
+  Value positions = ravel(b, linearIndices(b, indices, sizesOf(input)));
+  Value rows = flatten(b, input, indices.size());
+  // Sizes that are equal only at run time may differ in the plan.
+  const Size width = extentAlong(rows, 1), given = sizesOf(updates).product();
+  updates = b.reshape(updates, {given.exactQuotient(width).value_or(extentAlong(positions, 0)), width});
+  Value result = b.kernel<nn::ScatterOp>(
+      {rows, positions, updates}, {b.attribute("axis", int64_t{0}), b.attribute("combiner", combiner)});
+  return b.reshape(result, sizesOf(input));
 }
 
 SmallVector<Value> elementIndices(Builder &b, Value indices, int64_t axis) {
@@ -250,13 +307,13 @@ SmallVector<Value> elementIndices(Builder &b, Value indices, int64_t axis) {
   });
 }
 
-Value oneHot(Builder &b, Value indices, int64_t depth, int64_t axis, Value on, Value off) {
+Value oneHot(Builder &b, Value indices, const Size &depth, int64_t axis, Value on, Value off) {
   Value column = unsqueeze(b, b.cast(indices, ElementType::I64), {axis});
   Value positions = b.alongAxis(range(b, 0, 1, depth, ElementType::I64), axis, rankOf(column));
   return b.select(b.map(Equal, {column, positions}), on, off);
 }
 
-std::pair<Value, Value> topK(Builder &b, Value input, int64_t axis, int64_t count, bool smallest) {
+std::pair<Value, Value> topK(Builder &b, Value input, int64_t axis, const Size &count, bool smallest) {
   auto op = b.kernel<nn::TopKOp>(
       input, {b.attribute("axis", resolveAxis(axis, rankOf(input))), b.attribute("count", count)});
   op.setSmallest(smallest);
@@ -274,17 +331,20 @@ Value matmul(Builder &b, Value lhs, Value rhs) {
     return squeeze(b, matmul(b, lhs, unsqueeze(b, rhs, {1})), {-1});
   if (rankOf(lhs) == 1)
     return squeeze(b, matmul(b, unsqueeze(b, lhs, {0}), rhs), {-2});
-  Shape left = shapeOf(lhs), right = shapeOf(rhs);
-  require(left.back() == right.end()[-2], "cannot multiply {} by {}", formatShape(left),
-          formatShape(right));
+  Sizes left = sizesOf(lhs), right = sizesOf(rhs);
+  require(left.back() == right.end()[-2] || !(left.back() - right.end()[-2]).isFixed(),
+          "cannot multiply {} by {}", left.str(), right.str());
+  if (typeOf(lhs) != ElementType::F32) {
+    Value products = b.mul(unsqueeze(b, lhs, {-1}), unsqueeze(b, rhs, {-3}));
+    return squeeze(b, b.reduce(Add, products, {-2}), {-2});
+  }
   if (right.size() == 2 && nn::dependsOnlyOnConstants(rhs))
     return b.dense(lhs, b.transpose(rhs, {1, 0}));
 
-  Shape batch =
-      broadcastShapes(Dims(left).first(left.size() - 2), Dims(right).first(right.size() - 2));
+  const Sizes batch = b.agreeToBroadcast(left.part(0, left.size() - 2), right.part(0, right.size() - 2));
   auto withBatch = [&](Value matrices) {
-    Shape shape = batch;
-    shape.insert(shape.end(), {sizeAlong(matrices, -2), sizeAlong(matrices, -1)});
+    Sizes shape = batch;
+    shape.insert(shape.end(), {extentAlong(matrices, -2), extentAlong(matrices, -1)});
     return b.broadcast(matrices, shape);
   };
   return b.kernel<nn::MatmulOp>({withBatch(lhs), withBatch(rhs)});

@@ -83,6 +83,13 @@ bool hasArray(const DataFiles &files, const std::string &name) {
   return listArrays(files).contains(name);
 }
 
+Shape shapeIn(const DataFiles &files, const std::string &name, bool isOnlyInput) {
+  const std::map<std::string, Location> arrays = listArrays(files);
+  auto found = isOnlyInput && arrays.size() == 1 ? arrays.begin() : arrays.find(name);
+  return found == arrays.end() ? Shape()
+                               : ArrayFile(found->second.path, found->second.member).shape();
+}
+
 DataSet::DataSet(const DataFiles &files, const std::vector<TensorInfo> &inputs) {
   std::map<std::string, Location> arrays = listArrays(files);
   require(!inputs.empty(), "cannot use '{}': the model has no inputs", files[0].path);

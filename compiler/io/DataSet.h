@@ -18,6 +18,8 @@ struct DataFile {
 using DataFiles = std::vector<DataFile>;
 
 bool hasArray(const DataFiles &files, const std::string &name);
+/// Of the array for an input, or empty if there is none.
+Shape shapeIn(const DataFiles &files, const std::string &name, bool isOnlyInput);
 
 /// Samples in files, read a batch at a time. Failures throw `Error`.
 class DataSet {

@@ -73,7 +73,6 @@ public:
     network.atNode(source.name, source.op, [&] {
       BoundNode node(*this, source);
       node.poolingRoundsUp = poolingRoundsUp;
-      node.mode = network.mode;
       results[index] = operatorOf(source)->convert(node, network.builder);
       node.requireAllRead();
     });
@@ -95,7 +94,7 @@ public:
 private:
   struct BoundNode final : Node {
     BoundNode(Conversion &owner, const SymbolNode &source)
-        : Node(owner.symbol, source), owner(owner) {}
+        : Node(owner.symbol, source, owner.network), owner(owner) {}
 
     Edge edge(size_t index) const {
       require(index < inputCount(), "expected at least {} inputs, got {}", index + 1, inputCount());
@@ -149,7 +148,7 @@ public:
     }
   }
 
-  mlir::OwningOpRef<FuncOp> import(mlir::MLIRContext &context, const InputShapes &shapes,
+  Imported import(mlir::MLIRContext &context, const InputShapes &shapes,
                                    Mode mode) override {
     Location nowhere = mlir::UnknownLoc::get(&context);
     if (candidates.size() > 1)
@@ -165,11 +164,11 @@ public:
       if (symbol.version >= 900 || paramsPath.empty())
         throw;
       try {
-        mlir::OwningOpRef<FuncOp> function =
+        Imported imported =
             convert(context, shapes, mode, /*poolingRoundsUp=*/true);
         mlir::emitWarning(nowhere, "the model fits together only if pooling rounds sizes up, as "
                                    "MXNet's did until July 2016, so it does so here");
-        return function;
+        return imported;
       } catch (const Error &) {
         throw firstError;
       }
@@ -177,10 +176,10 @@ public:
   }
 
 private:
-  mlir::OwningOpRef<FuncOp> convert(mlir::MLIRContext &context, const InputShapes &shapes,
+  Imported convert(mlir::MLIRContext &context, const InputShapes &shapes,
                                     Mode mode, bool poolingRoundsUp) const {
     std::vector<bool> needed = findNeeded(symbol, heads, mode.usesHeads);
-    Network network(context, mode);
+    Network network(context, options, mode);
     Conversion conversion(symbol, network, {symbol, params, paramsPath, options, shapes, network});
     for (size_t index = 0; index < symbol.nodes.size(); ++index)
       if (needed[index] && !symbol.nodes[index].isVariable())

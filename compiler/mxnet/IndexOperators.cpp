@@ -129,7 +129,7 @@ static Value filled(Node &node, Builder &b, double value) {
 }
 
 static Value filledLike(Node &node, Builder &b, double value) {
-  return b.full(shapeOf(node.input()), value, node.type("dtype", typeOf(node.input())));
+  return b.full(sizesOf(node.input()), value, node.type("dtype", typeOf(node.input())));
 }
 
 static void addCreationOperators(OperatorTable &table) {
@@ -146,9 +146,9 @@ static void addCreationOperators(OperatorTable &table) {
   table.add("_npi_full_like",
             [](Node &node, Builder &b) { return filledLike(node, b, node.real("fill_value")); });
   table.add("shape_array _npx_shape_array",
-            [](Node &node, Builder &b) { return b.integers(shapeOf(node.input())); });
+            [](Node &node, Builder &b) { return compose::vectorOf(b, sizesOf(node.input())); });
   table.add("size_array", [](Node &node, Builder &b) {
-    return b.integers({elementCount(shapeOf(node.input()))});
+    return compose::vectorOf(b, {sizesOf(node.input()).product()});
   });
 }
 

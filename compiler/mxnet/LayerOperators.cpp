@@ -16,7 +16,7 @@ static bool isChannelsLast(Node &node, size_t rank) {
   require(rank >= 1 && rank <= 3, "expected a kernel with 1 to 3 axes, got {}", rank);
   require(std::cmp_equal(rankOf(node.input()), rank + 2),
           "a kernel with {} axes needs an input of rank {}, got {}; check --shape", rank, rank + 2,
-          formatShape(shapeOf(node.input())));
+          sizesOf(node.input()).str());
   std::string spatial = std::string("DHW").substr(3 - rank);
   std::string first = "NC" + spatial, last = "N" + spatial + "C";
   return node.choice("layout", {first, last}) == last;
@@ -89,21 +89,20 @@ static Value fullyConnected(Node &node, Builder &b) {
                  node.boolean("no_bias") ? Value() : node.weight(2, {units}, WeightRole::Shift));
 }
 
-static compose::Pooling readPooling(Node &node, const Shape &input) {
+static compose::Pooling readPooling(Node &node, const Sizes &input) {
   size_t rank = input.size() - 2;
-  compose::Pooling pooling{node.integers("kernel"), readSliding(node, rank, Shape(rank, 1)),
-                           Shape(rank)};
+  compose::Pooling pooling{node.integers("kernel"), readSliding(node, rank, Shape(rank, 1)), Sizes(rank)};
   std::string rounding = node.choice("pooling_convention", {"valid", "full", "same"});
   if (node.poolingRoundsUp && !node.has("pooling_convention"))
     rounding = "full";
-  require(rounding != "same" || pooling.sliding.pads == Shape(2),
+  require(rounding != "same" || pooling.sliding.pads == Sizes(2),
           "'same' pooling must be 1-D, with no padding");
   for (size_t axis = 0; axis < rank && rounding != "valid"; ++axis) {
-    int64_t stride = pooling.sliding.strides[axis], size = input[axis + 2];
+    int64_t stride = pooling.sliding.strides[axis];
     require(stride > 0, "the stride must be positive, got {}", stride);
-    int64_t room = size + 2 * pooling.sliding.pads[axis] - pooling.kernel[axis];
-    int64_t steps = rounding == "full" ? ceilDiv(room, stride) : ceilDiv(size, stride) - 1;
-    pooling.overhang[axis] = std::max<int64_t>(steps * stride - room, 0);
+    const Size size = input[axis + 2], room = size + 2 * pooling.sliding.pads[axis] - pooling.kernel[axis];
+    const Size steps = rounding == "full" ? ceilDiv(room, stride) : ceilDiv(size, stride) - 1;
+    pooling.overhang[axis] = max(steps * stride - room, 0);
   }
   return pooling;
 }
@@ -126,7 +125,7 @@ static Value pooling(Node &node, Builder &b) {
     Shape axes = axesFrom(2, rankOf(input));
     result = type == "avg" ? b.mean(input, axes) : b.reduce(type == "max" ? Max : Add, input, axes);
   } else {
-    compose::Pooling window = readPooling(node, shapeOf(input));
+    compose::Pooling window = readPooling(node, sizesOf(input));
     result = type == "max"   ? compose::maxPool(b, input, window)
              : type == "avg" ? compose::averagePool(b, input, window, countsPadding)
                              : compose::sumPool(b, input, window);

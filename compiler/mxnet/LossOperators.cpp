@@ -71,15 +71,12 @@ static Value softmaxOutput(Node &node, Builder &b) {
       {"grad_scale", "ignore_label", "use_ignore", "normalization", "out_grad", "smooth_alpha"});
   bool perPosition = node.boolean("multi_output"), onLastAxis = node.boolean("preserve_shape");
   Value input = node.input();
-  Shape shape = shapeOf(input);
-  Shape axes = nn::resolveAxes(perPosition  ? Shape{1}
-                               : onLastAxis ? Shape{-1}
-                                            : nn::axesFrom(1, shape.size()),
-                               shape.size());
+  Shape axes = nn::resolveAxes(perPosition  ? Shape{1} : onLastAxis ? Shape{-1} : nn::axesFrom(1, rankOf(input)), rankOf(input));
   Value prediction = b.softmax(input, axes);
   if (!node.mode.usesHeads)
     return prediction;
 
+  Shape shape = shapeOf(input);
   require(shape.size() > 1, "expected a batch of scores, got {}", formatShape(shape));
   Shape grid = {elementCount(Dims(shape).first(axes.front())), elementCount(permuted(shape, axes)),
                 elementCount(Dims(shape).subspan(axes.back() + 1))};

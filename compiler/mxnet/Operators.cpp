@@ -26,7 +26,8 @@ Value Node::weight(size_t index, const Shape &shape, WeightRole role) {
 const OperatorTable &OperatorTable::get() {
   static const OperatorTable table = [] {
     OperatorTable all;
-    addElementwiseOperators(all);
+    addDetectionOperators(all);
+addElementwiseOperators(all);
     addFusedOperators(all);
     addIndexOperators(all);
     addLayerOperators(all);

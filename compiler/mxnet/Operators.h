@@ -11,8 +11,8 @@ using nn::Builder;
 /// What a converter sees of the operator that it converts.
 class Node : public Attributes {
 public:
-  Node(const Symbol &symbol, const SymbolNode &source)
-      : Attributes(source.attributes), symbol(symbol), source(source) {}
+  Node(const Symbol &symbol, const SymbolNode &source, Network &network)
+      : Attributes(source.attributes), symbol(symbol), source(source), network(network), mode(network.mode) {}
   virtual ~Node() = default;
 
   size_t inputCount() const { return source.inputs.size(); }
@@ -34,6 +34,7 @@ public:
 
   const Symbol &symbol;
   const SymbolNode &source;
+  Network &network;
   /// Whether a pooling that does not say how it rounds is to round up, as MXNet's once did.
   bool poolingRoundsUp = false;
   Mode mode;
@@ -69,6 +70,7 @@ private:
   std::map<std::string, std::shared_ptr<Operator>> byName;
 };
 
+void addDetectionOperators(OperatorTable &table);
 void addElementwiseOperators(OperatorTable &table);
 void addFusedOperators(OperatorTable &table);
 void addIndexOperators(OperatorTable &table);

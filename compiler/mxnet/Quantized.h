@@ -43,7 +43,7 @@ Value roundLayerWeight(Builder &b, Value result, bool perChannel);
 class FloatView final : public Node {
 public:
   FloatView(Node &outer, Builder &b, const SymbolNode &source, size_t rangesStart)
-      : Node(outer.symbol, source), outer(outer), b(b), rangesStart(rangesStart) {}
+      : Node(outer.symbol, source, outer.network), outer(outer), b(b), rangesStart(rangesStart) {}
 
   Value input(size_t index = 0) override;
   Value anyWeight(size_t index, const Shape &usualShape, WeightRole role) override;

@@ -74,7 +74,7 @@ static Results recurrent(Node &node, Builder &b) {
   SmallVector<Value> hiddens, cells, sides;
   for (auto [index, layer] : llvm::enumerate(layers)) {
     compose::RecurrentState state{initial(2, index), hasCell ? initial(3, index) : nullptr};
-    sides.push_back(compose::unroll(b, layer, sequence, lengths, state));
+    sides.push_back(compose::recur(node.network, layer, sequence, lengths, state));
     hiddens.push_back(state.hidden);
     cells.push_back(state.cell);
     if (std::ssize(sides) < directions)

@@ -17,12 +17,12 @@ constexpr ReshapeCodes classicCodes{0, noCode, -2, -3, -4}, numpyCodes{-2, -3, -
 } // namespace
 
 /// Walks the codes with a cursor on the input's axes. The result may have a -1.
-static Shape decodeShape(Dims codes, Dims input, const ReshapeCodes &meaning) {
-  auto take = [](Dims &list, const char *what) {
+static Sizes decodeShape(Dims codes, std::span<const Size> input, const ReshapeCodes &meaning) {
+  auto take = [](auto &list, const char *what) {
     require(!list.empty(), "the new shape needs more {} than there are", what);
     return std::exchange(list, list.subspan(1)).front();
   };
-  Shape shape;
+  Sizes shape;
   while (!codes.empty()) {
     int64_t code = take(codes, "values");
     if (code == meaning.copyOne) {
@@ -34,12 +34,11 @@ static Shape decodeShape(Dims codes, Dims input, const ReshapeCodes &meaning) {
     } else if (code == meaning.merge) {
       shape.push_back(take(input, "axes") * take(input, "axes"));
     } else if (code == meaning.split) {
-      int64_t whole = take(input, "axes"), outer = take(codes, "values"),
-              inner = take(codes, "values");
-      outer = outer == -1 && inner > 0 ? whole / inner : outer;
-      inner = inner == -1 && outer > 0 ? whole / outer : inner;
-      require(outer > 0 && checkedMul(outer, inner) == whole,
-              "cannot split an axis of size {} as asked", whole);
+      Size whole = take(input, "axes"), outer = take(codes, "values"), inner = take(codes, "values");
+      outer = outer == -1 ? floorDiv(whole, inner) : outer;
+      inner = inner == -1 ? floorDiv(whole, outer) : inner;
+      require(outer.planned() > 0 && (outer * inner).planned() == whole.planned(),
+              "cannot split an axis of size {} as asked", whole.str());
       shape.insert(shape.end(), {outer, inner});
     } else {
       require(code >= -1, "{} has no meaning in a new shape", code);
@@ -50,18 +49,19 @@ static Shape decodeShape(Dims codes, Dims input, const ReshapeCodes &meaning) {
   return shape;
 }
 
-static Value reshapeByCodes(Node &node, Builder &b, Shape codes, const ReshapeCodes &meaning) {
-  Shape input = shapeOf(node.input());
+static Value reshapeByCodes(Node &node, Builder &b, const Shape &codes, const ReshapeCodes &meaning) {
+  Sizes input = sizesOf(node.input());
   bool isReversed = node.boolean("reverse");
-  auto orient = [&](Shape sizes) {
-    return isReversed ? Shape(sizes.rbegin(), sizes.rend()) : sizes;
+  auto orient = [&]<typename List>(const List &sizes) {
+    return isReversed ? List(sizes.rbegin(), sizes.rend()) : sizes;
   };
   return compose::reshapeInferring(
-      b, node.input(), orient(decodeShape(orient(std::move(codes)), orient(input), meaning)));
+      b, node.input(), orient(decodeShape(orient(codes), orient(input), meaning)));
 }
 
 static Value reshape(Node &node, Builder &b) {
-  Shape codes = node.integers("shape"), target = node.integers("target_shape");
+  Shape codes = node.integers("shape");
+  Sizes target = node.integers("target_shape");
   bool keepsBatch = node.boolean("keep_highest");
   if (!codes.empty())
     return reshapeByCodes(node, b, codes, classicCodes);
@@ -69,7 +69,7 @@ static Value reshape(Node &node, Builder &b) {
   require(!target.empty(), "the attribute 'shape' is missing");
   std::ranges::replace(target, 0, -1);
   if (keepsBatch)
-    target[0] = sizeAlong(node.input(), 0);
+    target[0] = nn::extentAlong(node.input(), 0);
   return compose::reshapeInferring(b, node.input(), target);
 }
 

@@ -11,9 +11,11 @@ Variables::Variables(const Symbol &symbol, const Params &params, const std::stri
     if (node.isVariable())
       names.push_back(node.name);
   requireKnownInputs(options, shapes, names);
+  require(options.dimensions.empty(),
+          "--dim: an MXNet model has no names for its sizes; give ranges as in --shape data=1..8x3x224x224");
 }
 
-Value Variables::addInput(size_t node, const Shape &shape) {
+Value Variables::addInput(size_t node, const Sizes &shape) {
   const SymbolNode &variable = symbol.nodes[node];
   StoredType type =
       storedTypeOf(std::max<int64_t>(Attributes(variable.attributes).integer("__dtype__", 0), 0));
@@ -42,8 +44,17 @@ Value Variables::findGiven(size_t node) {
   if (options.constants.contains(name))
     return values[name] = nn::Builder(network.builder.ops, network.locate(name))
                               .constant(options.constants.at(name));
-  if (shapes.contains(name))
-    return addInput(node, shapes.at(name));
+  if (shapes.contains(name)) {
+    Sizes shape;
+    // MXNet names no sizes. Inputs whose first have one range are taken to share a batch.
+    for (auto [least, most] : shapes.at(name)) {
+      const bool isBatch = shape.empty() && shapes.at(name)[0] == firstRange.value_or(shapes.at(name)[0]);
+      if (isBatch && least != most)
+        firstRange = {least, most};
+      shape.push_back(network.sizes.declare({isBatch ? "batch" : nameOfAxis(name, shape.size()), least, most}));
+    }
+    return addInput(node, shape);
+  }
   if (params.arrays.contains(name))
     return addWeight(node, params.arrays.at(name)());
   return nullptr;

@@ -22,7 +22,7 @@ public:
 
 private:
   Value findGiven(size_t node);
-  Value addInput(size_t node, const Shape &shape);
+  Value addInput(size_t node, const Sizes &shape);
   Value addWeight(size_t node, const Array &array);
   std::optional<Shape> declaredShape(size_t node) const;
   void requireRandomWeights(const std::string &name) const;
@@ -33,6 +33,8 @@ private:
   const ImportOptions &options;
   const InputShapes &shapes;
   Network &network;
+  /// Of the first input whose first size varies.
+  std::optional<SizeRange> firstRange;
   /// MXNet binds by name, so variables that share one are one.
   std::map<std::string, Value> values;
 };

@@ -1,4 +1,4 @@
-// Resizing and detection.
+// Resizing.
 
 #include "compiler/import/Layers.h"
 #include "compiler/import/Resize.h"
@@ -7,7 +7,6 @@
 
 namespace nncc::mxnet {
 
-using enum Function;
 using nn::sizeAlong;
 
 static Value upSampling(Node &node, Builder &b) {
@@ -25,8 +24,8 @@ static Value upSampling(Node &node, Builder &b) {
   SmallVector<Value> images = node.inputs();
   Value sum;
   for (Value &image : images) {
-    int64_t factor = apply(Div, sizeAlong(node.input(), 2) * scale, sizeAlong(image, 2));
-    image = compose::repeat(b, compose::repeat(b, image, 3, factor), 2, factor);
+    const int64_t factor = floorDiv(nn::extentAlong(node.input(), 2) * scale, nn::extentAlong(image, 2)).fixed();
+    image = compose::enlarge(b, compose::enlarge(b, image, 3, factor), 2, factor);
     sum = sums && sum ? b.add(sum, image) : image;
   }
   return sums ? sum : b.concat(images, 1);
@@ -65,60 +64,9 @@ static Value bilinearResize(Node &node, Builder &b) {
   return result;
 }
 
-static Value roiAlign(Node &node, Builder &b) {
-  require(!node.boolean("position_sensitive"), "position_sensitive is not supported");
-  Value images = node.input(0), regions = node.input(1);
-  require(rankOf(regions) == 2 && sizeAlong(regions, 1) == 5,
-          "expected regions with 5 columns, got {}", formatShape(shapeOf(regions)));
-  return compose::roiAlign(
-      b, images, b.slice(regions, 1, 1, 4), compose::ravel(b, b.slice(regions, 1, 0, 1)),
-      {node.integers("pooled_size"), static_cast<float>(node.real("spatial_scale")),
-       std::max<int64_t>(node.integer("sample_ratio", -1), 0), node.boolean("aligned"), false});
-}
-
-/// Converts the boxes in `rows` from corners to centres and sizes, or back.
-static Value convertBoxes(Builder &b, Value rows, int64_t column, bool toCentres) {
-  SmallVector<Value> parts =
-      compose::split(b, rows, 2, {column, 2, 2, sizeAlong(rows, 2) - column - 4});
-  Value first = parts[1], second = parts[2];
-  // MXNet leaves a row alone if it starts below zero, as the suppressed ones do.
-  Value isKept = b.map(Less, {b.slice(first, 2, 0, 1), 0});
-  parts[1] = b.select(isKept, first,
-                      toCentres ? b.div(b.add(first, second), 2) : b.sub(first, b.div(second, 2)));
-  parts[2] =
-      b.select(isKept, second, toCentres ? b.sub(second, first) : b.add(first, b.div(second, 2)));
-  return b.concat(parts, 2);
-}
-
-static Value boxNms(Node &node, Builder &b) {
-  Value input = node.input();
-  int64_t rows = sizeAlong(input, -2), limit = node.integer("topk", -1),
-          column = node.integer("coord_start", 2);
-  bool centredIn = node.choice("in_format", {"corner", "center"}) == "center";
-  bool centredOut = node.choice("out_format", {"corner", "center"}) == "center";
-  auto op = b.kernel<nn::BoxNmsOp>(
-      compose::reshapeInferring(b, input, {-1, rows, sizeAlong(input, -1)}),
-      {b.attribute("overlap_threshold", static_cast<float>(node.real("overlap_thresh", 0.5))),
-       b.attribute("score_threshold", static_cast<float>(node.real("valid_thresh", 0))),
-       b.attribute("limit", limit < 0 ? rows : std::min(limit, rows)),
-       b.attribute("box_column", column),
-       b.attribute("score_column", node.integer("score_index", 1)),
-       b.attribute("class_column", node.integer("id_index", -1)),
-       b.attribute("background_class", node.integer("background_id", -1))});
-  op.setCentred(centredIn);
-  op.setAcrossClasses(node.boolean("force_suppress"));
-  if (limit == 0)
-    return input;
-  return b.reshape(centredIn == centredOut ? Value(op) : convertBoxes(b, op, column, centredOut),
-                   shapeOf(input));
-}
-
 void addVisionOperators(OperatorTable &table) {
   table.add("UpSampling", upSampling);
   table.add("_contrib_BilinearResize2D", bilinearResize);
-  table.add("_contrib_ROIAlign", roiAlign);
-  table.add("_contrib_box_nms _contrib_box_non_maximum_suppression _npx_box_nms", boxNms)
-      .numbersOutputs = true;
 }
 
 } // namespace nncc::mxnet

@@ -8,6 +8,7 @@ namespace nncc::onnx {
 namespace {
 
 using enum Function;
+using nn::extentAlong;
 using nn::sizeAlong;
 
 enum Input : uint8_t { Query, Key, Values, Mask, PastKey, PastValues, Lengths };
@@ -25,7 +26,7 @@ Value splitHeads(Node &node, Builder &b, Input input, const char *countName) {
   int64_t heads = node.integer(countName), width = sizeAlong(x, 2);
   require(heads > 0 && width % heads == 0, "{} must divide the width of {}, got {}", countName,
           width, heads);
-  return b.transpose(b.reshape(x, {sizeAlong(x, 0), sizeAlong(x, 1), heads, width / heads}),
+  return b.transpose(b.reshape(x, {extentAlong(x, 0), extentAlong(x, 1), heads, width / heads}),
                      {0, 2, 1, 3});
 }
 
@@ -33,23 +34,23 @@ Value withPast(Node &node, Builder &b, Input past, Value present) {
   return node.optionalInput(past) ? b.concat({node.input(past), present}, 2) : present;
 }
 
-Value givenBias(Node &node, Builder &b, int64_t keys) {
+Value givenBias(Node &node, Builder &b, const Size &keys) {
   Value mask = node.optionalInput(Mask);
   if (!mask)
     return nullptr;
   Value bias = typeOf(mask) == ElementType::Bool ? b.select(mask, 0.0, -INFINITY)
                                                  : b.cast(mask, ElementType::F32);
-  int64_t covered = sizeAlong(bias, -1);
+  const Size covered = extentAlong(bias, -1);
   bool broadcasts = covered == 1 && node.opset < 24;
-  if (covered >= keys || broadcasts)
+  if (isAtMost(keys, covered) || broadcasts)
     return bias;
-  return compose::pad(b, bias, -1, 0, keys - covered, compose::PadMode::Constant,
+  return compose::pad(b, bias, -1, 0, max(keys - covered, 0), compose::PadMode::Constant,
                       b.scalar(-INFINITY));
 }
 
 /// What to add to the scores, or null.
 Value biasFor(Node &node, Builder &b, Value scores) {
-  Value bias = givenBias(node, b, sizeAlong(scores, 3));
+  Value bias = givenBias(node, b, extentAlong(scores, 3));
   auto allowOnly = [&](Value isSeen) {
     bias = b.select(isSeen, bias ? Builder::Operand(bias) : 0.0, -INFINITY);
   };
@@ -62,8 +63,8 @@ Value biasFor(Node &node, Builder &b, Value scores) {
   if (node.flag("is_causal")) {
     // The queries are the last of the valid tokens.
     Value past = node.optionalInput(PastKey);
-    Value first = lengths ? b.sub(lengths, static_cast<double>(sizeAlong(scores, 2)))
-                          : b.scalar(past ? sizeAlong(past, 2) : 0);
+    Value first = lengths ? b.sub(lengths, extentAlong(scores, 2))
+                          : b.cast(b.valueOf(past ? extentAlong(past, 2) : 0), ElementType::F32);
     Value query = b.add(compose::positionsAlong(b, scores, 2, ElementType::F32), first);
     allowOnly(b.map(LessEqual, {key, query}));
   }
@@ -72,12 +73,12 @@ Value biasFor(Node &node, Builder &b, Value scores) {
 
 /// Each head of `shared` serves several consecutive ones of `x`, whose rows it multiplies at once.
 Value multiplyByGroups(Builder &b, Value x, Value shared) {
-  Shape shape = shapeOf(x);
-  int64_t groups = sizeAlong(shared, 1);
-  require(groups > 0 && shape[1] % groups == 0, "{} heads cannot share {} heads of keys", shape[1],
+  Sizes shape = sizesOf(x);
+ const int64_t heads = sizeAlong(x, 1), groups = sizeAlong(shared, 1);
+  require(groups > 0 && heads % groups == 0, "{} heads cannot share {} heads of keys", heads,
           groups);
-  Value rows = b.reshape(x, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
-  shape[3] = sizeAlong(shared, 3);
+  Value rows = b.reshape(x, {shape[0], groups, heads / groups * shape[2], shape[3]});
+  shape[3] = extentAlong(shared, 3);
   return b.reshape(compose::matmul(b, rows, shared), shape);
 }
 
@@ -94,15 +95,15 @@ Data attention(Node &node, Builder &b) {
   Value scores = multiplyByGroups(b, b.mul(query, scale), compose::swapAxes(b, key, 2, 3));
   Value capped = cap > 0 ? b.mul(b.map(Tanh, b.div(scores, cap)), cap) : scores;
   Value bias = biasFor(node, b, scores), biased = bias ? b.add(capped, bias) : capped;
-  require(shapeOf(biased) == shapeOf(scores), "a {} mask does not suit {} scores",
-          formatShape(shapeOf(bias ? bias : scores)), formatShape(shapeOf(scores)));
+  require(plannedElementsOf(biased) <= plannedElementsOf(scores) && rankOf(biased) == 4, "a {} mask does not suit {} scores",
+          sizesOf(bias ? bias : scores).str(), sizesOf(scores).str());
   Value weights = b.softmax(biased, {3});
   if (node.optionalInput(Mask) || node.optionalInput(Lengths))
     weights = b.select(b.map(Equal, {b.reduce(Max, bias, {-1}), -INFINITY}), 0.0, weights);
 
   Value result = multiplyByGroups(b, weights, values);
   if (rankOf(node.input(Query)) == 3) {
-    Shape shape = shapeOf(result);
+    Sizes shape = sizesOf(result);
     result =
         b.reshape(b.transpose(result, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
   }

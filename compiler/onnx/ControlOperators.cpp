@@ -1,132 +1,255 @@
-// Branches, loops and sequences. All of them are resolved while compiling.
+// Branches and loops. What can be decided while compiling is.
 
+#include "compiler/import/Control.h"
 #include "compiler/import/Tensors.h"
 #include "compiler/onnx/Operators.h"
 
+#include <numeric>
+
 namespace nncc::onnx {
+namespace {
 
 /// However long the computation behind it is.
-static bool isConstant(Value value) { return nn::variableSources(value, 1).empty(); }
-
-static bool isTrue(Value condition) {
-  require(static_cast<bool>(condition), "the condition must be a tensor");
-  std::vector<int64_t> values = requireConstant(condition, "the condition").values<int64_t>();
-  require(values.size() == 1, "the condition must have one element, got {}", values.size());
-  return values[0] != 0;
+bool isConstant(const Datum &datum) {
+  auto isFixed = [](Value value) { return nn::variableSources(value, 1).empty(); };
+  return !datum.stackedItems && !datum.hasHiddenItems &&
+         (datum.sequence ? llvm::all_of(*datum.sequence, isFixed) : !datum.tensor || isFixed(datum.tensor));
 }
 
-static Data branch(Node &node, Builder &) {
-  node.ignore({"then_branch", "else_branch"});
-  return node.convertGraph(isTrue(node.input()) ? "then_branch" : "else_branch", {});
+/// 1 or 0, or a formula that may have unknowns.
+Size truthOf(Node &node, Builder &b, const Datum &condition) {
+  require(condition.tensor && sizesOf(condition.tensor).product() == 1,
+          "the condition must be a tensor with one element");
+  Value truth = b.cast(condition.tensor, ElementType::Bool);
+  return isConstant(truth) ? nn::evaluate(truth).values<int64_t>()[0] : node.sizes.readOne(truth);
 }
 
-/// Exporters compute some shapes and indices in loops. Those are run here, and the rest refused.
-static Data loop(Node &node, Builder &b) {
-  auto refuseUnless = [](bool condition) {
-    require(condition, "a loop that depends on data is not supported; cut the graph before it with "
-                       "--output NAME, or export the model with the loop unrolled");
-  };
-  auto requireFixed = [&](const Data &data) {
-    for (const Datum &datum : data)
-      refuseUnless(datum.sequence ? llvm::all_of(*datum.sequence, isConstant)
-                                  : !datum.tensor || isConstant(datum.tensor));
-  };
-  requireFixed(node.arguments);
-  require(node.arguments.size() >= 2, "expected a trip count and a condition");
-  int64_t trips =
-      node.optionalInput(0) ? node.constantScalar<int64_t>(0) : std::numeric_limits<int64_t>::max();
-  bool hasCondition = static_cast<bool>(node.optionalInput(1));
-  node.ignore({"body"});
+/// The tensors in `data`, with those of sequences.
+SmallVector<Value> tensorsIn(const Data &data) {
+  SmallVector<Value> tensors;
+  for (const Datum &datum : data) {
+    if (datum.stackedItems || datum.hasHiddenItems)
+      throw Refusal("a sequence that a loop adds to cannot come out of a branch");
+    llvm::append_range(tensors, datum.sequence.value_or(SmallVector<Value>()));
+    if (datum.tensor)
+      tensors.push_back(datum.tensor);
+  }
+  return tensors;
+}
 
-  // The iteration's number, the condition, and then the carried values.
-  Data state = node.arguments;
-  state[1] = hasCondition ? node.input(1) : b.scalar(1, ElementType::Bool);
-  std::vector<SmallVector<Value>> collected;
-  for (int64_t trip = 0; trip < trips && (!hasCondition || isTrue(state[1].tensor)); ++trip) {
-    constexpr int64_t mostTrips = 1000;
-    require(trip < mostTrips,
-            "the loop runs more than {} times; cut the graph before it with --output NAME",
-            mostTrips);
-    state[0] = b.scalar(trip, ElementType::I64);
-    Data results = node.convertGraph("body", state);
-    requireFixed(results);
-    require(results.size() + 1 >= state.size(), "the body has too few outputs");
-    std::copy_n(results.begin(), state.size() - 1, state.begin() + 1);
-    collected.resize(results.size() + 1 - state.size());
-    for (auto [values, result] :
-         llvm::zip(collected, llvm::drop_begin(results, state.size() - 1))) {
-      require(static_cast<bool>(result.tensor), "a scan output must be a tensor");
-      values.push_back(result.tensor);
+Data replaceTensors(Data data, ValueRange tensors) {
+  auto next = tensors.begin();
+  for (Datum &datum : data) {
+    if (datum.sequence)
+      for (Value &item : *datum.sequence)
+        item = *next++;
+    if (datum.tensor)
+      datum.tensor = *next++;
+  }
+  return data;
+}
+
+/// One side of an `If`.
+struct Side {
+  Side(Node &node, Builder &b, const char *name) : name(name) {
+    try {
+      routine.emplace(b, node.sizes, mlir::TypeRange(), [&](ValueRange) {
+        results = node.convertGraph(name, {});
+        return tensorsIn(results);
+      });
+    } catch (const NodeError &error) {
+      if (error.isRefusal)
+        throw;
+      problem = error.what();
     }
   }
-  state.erase(state.begin(), state.begin() + 2);
-  for (const SmallVector<Value> &values : collected)
-    state.emplace_back(compose::stack(b, values, 0));
-  return state;
+
+  int64_t totalRank() const {
+    return std::transform_reduce(routine->results.begin(), routine->results.end(), int64_t{0}, std::plus(), rankOf);
+  }
+
+  const char *name;
+  Data results;
+  /// Without one, it does not work at the sizes that the plan takes.
+  std::optional<compose::Routine> routine;
+  std::string problem;
+};
+
+Data branch(Node &node, Builder &b) {
+  node.ignore({"then_branch", "else_branch"});
+  const Size condition = node.sizes.settle(truthOf(node, b, node.input()));
+  if (condition.isFixed())
+    return node.convertGraph(condition == 0 ? "else_branch" : "then_branch", {});
+
+  Side first(node, b, "then_branch"), second(node, b, "else_branch");
+  if (!first.routine && !second.routine)
+    throw NodeError(first.problem);
+  if (first.routine && second.routine && compose::canJoin(*first.routine, *second.routine))
+    return replaceTensors(first.results, compose::branch(b, node.sizes, condition, std::move(*first.routine),
+                                                         std::move(*second.routine)));
+  // Ranks differ where an exporter has guarded a squeeze, which the model means to take place.
+  const bool keepsFirst = !second.routine || (first.routine && first.totalRank() <= second.totalRank());
+  const Side &kept = keepsFirst ? first : second, &lost = keepsFirst ? second : first;
+  mlir::emitWarning(b.location, text("a run that takes its {} will fail, since {}", lost.name,
+                                     lost.routine ? "that gives another rank or type than the other"
+                                                  : "that does not work at these sizes: " + lost.problem));
+  b.agree(condition, keepsFirst);
+  return node.convertGraph(kept.name, {});
 }
 
-static int64_t positionIn(Node &node, size_t input, int64_t length, int64_t positions) {
-  auto position = node.constantScalar<int64_t>(input);
-  require(position >= -length && position < positions,
-          "the position {} is outside a sequence of {}", position, length);
-  return position < 0 ? position + length : position;
+/// The state of a `Loop` or a `Scan`, whose first trips may be written out.
+struct Iteration {
+  /// From the trip's number and the carried values, it gives the condition, their successors and
+  /// what is to be stacked.
+  using Body = llvm::function_ref<Data(const Size &, const Data &)>;
+
+  Data run(Body body) {
+    while (goesOn == 1 && trips.isFixed() && done < trips.fixed() && shouldUnroll()) {
+      Data results = body(done++, carried);
+      goesOn = conditionIn(results);
+      std::copy_n(results.begin() + 1, carried.size(), carried.begin());
+      for (auto [number, value] : llvm::enumerate(scannedIn(results)))
+        scanned[number].push_back(compose::unsqueeze(b, value, {0}));
+    }
+    // With no trips at all, the body still has to give the stacked results their shapes.
+    if (done == 0 || (goesOn != 0 && trips != done))
+      runRest(body);
+    for (const auto &[number, parts] : scanned)
+      carried.emplace_back(b.concat(parts, 0));
+    return carried;
+  }
+
+  /// Exporters compute some shapes and indices in loops, which later nodes need to know.
+  bool shouldUnroll() const {
+    constexpr int64_t few = 16, mostOnConstants = 1000;
+    const bool hasSequence = llvm::any_of(carried, [](const Datum &each) { return each.sequence.has_value(); });
+    return trips.fixed() <= few || node.mode.hasVariables ||
+           (done < mostOnConstants && llvm::all_of(carried, isConstant) &&
+            llvm::all_of(scanned, [](const auto &entry) { return isConstant(entry.second.back()); })) ||
+           (hasSequence && trips.fixed() <= mostOnConstants);
+  }
+
+  Size conditionIn(const Data &results) const {
+    require(results.size() > carried.size(), "the body has too few outputs");
+    return hasCondition ? truthOf(node, b, results[0]) : 1;
+  }
+
+  SmallVector<Value> scannedIn(const Data &results) const {
+    return llvm::map_to_vector(llvm::drop_begin(results, 1 + carried.size()), [](const Datum &datum) {
+      require(static_cast<bool>(datum.tensor), "a scan output must be a tensor");
+      return datum.tensor;
+    });
+  }
+
+  /// A sequence is not carried: the one item that each trip adds to it is stacked.
+  compose::Trip runTrip(Body body, const Size &number, ValueRange tensors) const {
+    Data state = carried;
+    for (auto next = tensors.begin(); Datum & datum : state) {
+      datum.hasHiddenItems = datum.sequence.has_value();
+      datum.stackedItems = nullptr;
+      if (datum.sequence)
+        datum.sequence->clear();
+      else if (datum.tensor)
+        datum.tensor = *next++;
+    }
+    const Data results = body(number + done, state);
+    compose::Trip trip{{}, scannedIn(results), node.sizes.settle(conditionIn(results))};
+    for (auto [before, after] : llvm::zip(state, llvm::drop_begin(results))) {
+      if (before.tensor ? !after.tensor : !after.hasHiddenItems || after.sequence->size() != 1)
+        throw Refusal("a loop can carry only tensors, and sequences that each trip adds one item to");
+      (before.tensor ? trip.carried : trip.stacked).push_back(before.tensor ? after.tensor : after.sequence->front());
+    }
+    return trip;
+  }
+
+  void runRest(Body body) {
+    SmallVector<Value> tensors;
+    for (const Datum &datum : carried)
+      if (datum.tensor)
+        tensors.push_back(datum.tensor);
+    auto trip = [&](const Size &number, ValueRange arguments) { return runTrip(body, number, arguments); };
+    const SmallVector<Value> results =
+        compose::loop(b, node.sizes, {trips == maxElements ? trips : trips - done, node.sizes.settle(goesOn), tensors, trip});
+
+    const ArrayRef<Value> stacked = ArrayRef(results).drop_front(tensors.size());
+    const size_t sequences = carried.size() - tensors.size();
+    for (auto [number, value] : llvm::enumerate(stacked.drop_back(sequences)))
+      scanned[number].push_back(value);
+    const Value *last = results.begin(), *added = stacked.end() - sequences;
+    for (Datum &datum : carried) {
+      if (datum.tensor) {
+        datum.tensor = *last++;
+        continue;
+      }
+      SmallVector<Value> parts = stackedPartsOf(b, datum);
+      parts.push_back(*added++);
+      datum = Datum::sequenceOf({});
+      datum.stackedItems = b.concat(parts, 0);
+    }
+  }
+
+  Node &node;
+  Builder &b;
+  Size trips, goesOn;
+  bool hasCondition;
+  Data carried;
+  int64_t done = 0;
+  std::map<size_t, SmallVector<Value>> scanned = {};
+};
+
+Data loop(Node &node, Builder &b) {
+  require(node.arguments.size() >= 2, "expected a trip count and a condition");
+  const bool hasCondition = static_cast<bool>(node.optionalInput(1));
+  Iteration iteration{node, b,
+                      node.optionalInput(0) ? node.sizes.settleCount(node.sizes.readOne(node.input(0))) : maxElements,
+                      hasCondition ? truthOf(node, b, node.input(1)) : 1, hasCondition, {}};
+  iteration.carried.assign(node.arguments.begin() + 2, node.arguments.end());
+  return iteration.run([&](const Size &number, Data arguments) {
+    arguments.insert(arguments.begin(), {b.valueOf(number), b.scalar(1, ElementType::Bool)});
+    return node.convertGraph("body", arguments);
+  });
 }
 
-static Datum splitToSequence(Node &node, Builder &b) {
-  int64_t axis = node.integer("axis", 0), total = nn::sizeAlong(node.input(), axis);
-  bool keepsAxis = node.flag("keepdims", true) || node.optionalInput(1);
-  Shape sizes = node.optionalInput(1) ? node.constantInput(1).values<int64_t>() : Shape{1};
-  if (!node.optionalInput(1) || rankOf(node.input(1)) == 0)
-    sizes = compose::chunkSizes(total, sizes[0]);
-  SmallVector<Value> parts = compose::split(b, node.input(), axis, sizes);
-  for (Value &part : parts)
-    part = keepsAxis ? part : compose::squeeze(b, part, {axis});
-  return Datum::sequenceOf(parts);
+Data scan(Node &node, Builder &b) {
+  require(node.opset >= 9, "it needs opset 9 or later");
+  const int64_t count = node.integer("num_scan_inputs"), states = std::ssize(node.arguments) - count;
+  require(count > 0 && states >= 0, "it cannot scan {} of its {} inputs", count, node.arguments.size());
+  auto listed = [&](const char *name, size_t index) {
+    return index < node.integers(name).size() ? node.integers(name)[index] : 0;
+  };
+  const Size trips = nn::extentAlong(node.input(states), listed("scan_input_axes", 0));
+  Iteration iteration{node, b, trips, 1, false, {}};
+  iteration.carried.assign(node.arguments.begin(), node.arguments.begin() + states);
+  Data results = iteration.run([&](const Size &number, Data arguments) {
+    for (int64_t index = 0; index < count; ++index) {
+      const int64_t axis = listed("scan_input_axes", index);
+      Value all = node.input(states + index);
+      b.agree(trips, nn::extentAlong(all, axis));
+      arguments.emplace_back(compose::item(b, all, axis, listed("scan_input_directions", index) ? trips - 1 - number : number));
+    }
+    Data given = node.convertGraph("body", arguments);
+    given.emplace(given.begin());
+    return given;
+  });
+  node.ignore({"scan_output_axes", "scan_output_directions"});
+  for (auto [index, result] : llvm::enumerate(llvm::drop_begin(results, states))) {
+    if (listed("scan_output_directions", index))
+      result.tensor = compose::reverse(b, result.tensor, 0);
+    result.tensor = compose::moveAxis(b, result.tensor, 0, listed("scan_output_axes", index));
+  }
+  return results;
 }
 
-static void addSequenceOperators(OperatorTable &table) {
-  constexpr const char *inner = "A sequence cannot be an input or an output of the model";
-  table.add(
-      "SequenceEmpty",
-      [](Node &node, Builder &) {
-        node.ignore({"dtype"});
-        return Datum::sequenceOf({});
-      },
-      inner);
-  table.add(
-      "SequenceConstruct", [](Node &node, Builder &) { return Datum::sequenceOf(node.inputs()); },
-      inner);
-  table.add("SplitToSequence", splitToSequence, inner);
-  table.add("SequenceInsert", [](Node &node, Builder &) {
-    SmallVector<Value> items = node.sequence();
-    int64_t length = items.size();
-    items.insert(items.begin() +
-                     (node.optionalInput(2) ? positionIn(node, 2, length, length + 1) : length),
-                 node.input(1));
-    return Datum::sequenceOf(items);
-  });
-  table.add("SequenceAt", [](Node &node, Builder &) {
-    int64_t length = node.sequence().size();
-    return node.sequence()[positionIn(node, 1, length, length)];
-  });
-  table.add("SequenceLength", [](Node &node, Builder &b) {
-    return b.scalar(node.sequence().size(), ElementType::I64);
-  });
-  table.add("ConcatFromSequence", [](Node &node, Builder &b) {
-    int64_t axis = node.integer("axis");
-    return node.flag("new_axis") ? compose::stack(b, node.sequence(), axis)
-                                 : b.concat(node.sequence(), axis);
-  });
-}
+} // namespace
 
 void addControlOperators(OperatorTable &table) {
-  table.add("If", branch, "The condition must be constant");
-  table.add("Loop", loop, "Only if all that it computes is constant, as shape arithmetic is");
+  table.add("If", branch, "Both branches give one rank; otherwise a run can take only one");
+  table.add("Loop", loop, "What is carried keeps its rank, and what is stacked its shape");
+  table.add("Scan", scan, "From opset 9");
   table.add("Identity", [](Node &node, Builder &) {
     require(!node.arguments.empty(), "input 0 is missing");
     return node.arguments[0];
   });
-  addSequenceOperators(table);
 }
 
 } // namespace nncc::onnx

@@ -14,7 +14,7 @@ static Value rightOperand(Node &node, Builder &b) {
       node.ignore({"axis"});
     return right;
   }
-  Shape shape = shapeOf(right);
+  Sizes shape = sizesOf(right);
   shape.resize(std::max<int64_t>(rankOf(left) - nn::resolveAxis(node.integer("axis"), rankOf(left)),
                                  shape.size()),
                1);
@@ -164,15 +164,15 @@ void addElementwiseOperators(OperatorTable &table) {
     return b.select(node.input(0), node.input(1), node.input(2));
   });
 
-  // These attributes are for 8-bit floats, which are refused.
+  // `round_mode` is for a type that is refused.
   table.add("Cast", [](Node &node, Builder &b) {
-    node.ignore({"saturate", "round_mode"});
-    return castAs(b, node.input(), storedTypeOf(node.integer("to")));
+    node.ignore({"round_mode"});
+    return castAs(b, node.input(), storedTypeOf(node.integer("to")), node.flag("saturate", true));
   });
   table.add("CastLike", [](Node &node, Builder &b) {
-    node.ignore({"saturate", "round_mode"});
+    node.ignore({"round_mode"});
     StoredType computed = StoredType::of(typeOf(node.input(1)));
-    return castAs(b, node.input(0), node.arguments[1].floatType.value_or(computed));
+    return castAs(b, node.input(0), node.arguments[1].floatType.value_or(computed), node.flag("saturate", true));
   });
 }
 

@@ -1,28 +1,16 @@
 #include "compiler/onnx/Importer.h"
 
 #include "compiler/io/NumPy.h"
+#include "compiler/onnx/Graph.h"
+#include "compiler/onnx/InputSizes.h"
 #include "compiler/onnx/LayerOperators.h"
 #include "compiler/onnx/Scope.h"
 #include "runtime/core/MappedFile.h"
 
 #include "llvm/ADT/StringExtras.h"
 
-#include <set>
-
 namespace nncc::onnx {
 namespace {
-
-using Names = std::set<std::string>;
-
-void addReads(const NodeProto &node, Names &names) {
-  names.insert(node.input().begin(), node.input().end());
-  for (const auto &attribute : node.attribute()) {
-    for (const NodeProto &inner : attribute.g().node())
-      addReads(inner, names);
-    for (const auto &output : attribute.g().output())
-      names.insert(output.name());
-  }
-}
 
 /// The tensor that the user means by a tensor's or a node's name.
 std::string findOutput(const GraphProto &graph, const std::string &name) {
@@ -41,15 +29,20 @@ std::string findOutput(const GraphProto &graph, const std::string &name) {
   fail("--output: the model has no node or tensor '{}'{}", name, suggestName(name, known));
 }
 
-void requireDeclaredShape(const ::onnx::ValueInfoProto &input, const Shape &given) {
+/// A literal of one number also serves for an input that is a vector of one.
+Array withDeclaredShape(const ::onnx::ValueInfoProto &input, Array given) {
+  const auto &axes = input.type().tensor_type().shape().dim();
+  if (given.shape.empty())
+    given.shape.assign(axes.size(), 1);
   Shape declared;
-  for (const auto &dimension : input.type().tensor_type().shape().dim())
-    declared.push_back(dimension.has_dim_value() || declared.size() >= given.size()
-                           ? dimension.dim_value()
-                           : given[declared.size()]);
-  require(!input.type().tensor_type().has_shape() || declared == given,
-          "--constant gives it shape {}, but the model says {}", formatShape(given),
+  for (const auto &axis : axes)
+    declared.push_back(axis.has_dim_value() || declared.size() >= given.shape.size()
+                           ? axis.dim_value()
+                           : given.shape[declared.size()]);
+  require(!input.type().tensor_type().has_shape() || declared == given.shape,
+          "--constant gives it shape {}, but the model says {}", formatShape(given.shape),
           formatShape(declared));
+  return given;
 }
 
 /// PyTorch's exporters leave traces of the batch norms that they fold into the layers before them.
@@ -76,51 +69,6 @@ void warnOfFolding(mlir::MLIRContext &context, const ModelProto &model) {
                       text("the export has rearranged and renamed some weights; {}", exportAdvice));
 }
 
-/// Works out the inputs' shapes. A symbolic size that one given shape fixes holds for all inputs.
-class ShapeBinding {
-public:
-  ShapeBinding(const GraphProto &graph, const InputShapes &given) : given(given) {
-    for (const auto &input : graph.input()) {
-      if (!given.contains(input.name()) || !input.type().tensor_type().has_shape())
-        continue;
-      const auto &declared = input.type().tensor_type().shape().dim();
-      const Shape &shape = given.at(input.name());
-      require(std::cmp_equal(declared.size(), shape.size()),
-              "--shape: the input '{}' has {} axes, but {} has {}", input.name(), declared.size(),
-              formatShape(shape), shape.size());
-      for (auto [dimension, size] : llvm::zip(declared, shape))
-        if (!dimension.dim_param().empty())
-          symbols.emplace(dimension.dim_param(), size);
-    }
-  }
-
-  Shape shapeOf(const ::onnx::ValueInfoProto &input) const {
-    if (given.contains(input.name()))
-      return given.at(input.name());
-    Shape shape;
-    SmallVector<std::string> spelled;
-    for (const auto &dimension : input.type().tensor_type().shape().dim()) {
-      const std::string &symbol = dimension.dim_param();
-      shape.push_back(dimension.has_dim_value()  ? dimension.dim_value()
-                      : symbols.contains(symbol) ? symbols.at(symbol)
-                                                 : -1);
-      spelled.push_back(shape.back() >= 0 ? std::to_string(shape.back())
-                        : symbol.empty()  ? "<size>"
-                                          : "<" + symbol + ">");
-    }
-    if (!input.type().tensor_type().has_shape() ||
-        llvm::any_of(shape, [](int64_t size) { return size < 0; }))
-      throw NodeError(text("the input '{0}' has no fixed shape; pass one with --shape {0}={1}",
-                           input.name(),
-                           spelled.empty() ? "1x3x224x224" : llvm::join(spelled, "x")));
-    return shape;
-  }
-
-private:
-  const InputShapes &given;
-  std::map<std::string, int64_t> symbols;
-};
-
 class ModelImporter final : public Importer {
 public:
   ModelImporter(StringRef contents, const ImportOptions &options)
@@ -134,6 +82,7 @@ public:
     } catch (const Error &error) {
       fail("cannot read '{}': {}", options.model, error.what());
     }
+    sortNodes(*model.mutable_graph());
     for (auto &initializer : *model.mutable_graph()->mutable_initializer())
       initializers[initializer.name()] = &initializer;
     for (const std::string &name : options.outputs)
@@ -146,7 +95,7 @@ public:
       readParams();
   }
 
-  mlir::OwningOpRef<FuncOp> import(mlir::MLIRContext &context, const InputShapes &shapes,
+  Imported import(mlir::MLIRContext &context, const InputShapes &shapes,
                                    Mode mode) override {
     if (mode.trains)
       warnOfFolding(context, model);
@@ -155,7 +104,7 @@ public:
                         text("'{}' lacks {} of the model's weights, such as '{}'; those keep the "
                              "model's own values",
                              options.params, notGiven.size(), notGiven.front()));
-    Network network(context, mode);
+    Network network(context, options, mode);
     std::map<std::string, Datum> inputs = addInputs(network, shapes);
     Scope::Shared shared{model, tensors, network, [&](const std::string &name) {
                            return inputs.contains(name) ? inputs[name] : addWeight(network, name);
@@ -218,11 +167,14 @@ private:
 
   std::map<std::string, Datum> addInputs(Network &network, const InputShapes &shapes) const {
     std::vector<std::string> names;
-    for (const auto &input : model.graph().input())
+    std::vector<const ::onnx::ValueInfoProto *> declared;
+ for (const auto &input : model.graph().input()) {
       names.push_back(input.name());
+ if (!options.constants.contains(input.name())) declared.push_back(&input);
+}
     requireKnownInputs(options, shapes, names);
 
-    ShapeBinding binding(model.graph(), shapes);
+    InputSizes sizes(declared, shapes, options.dimensions, network.sizes);
     std::map<std::string, Datum> inputs;
     for (const auto &input : model.graph().input()) {
       const std::string &name = input.name();
@@ -235,10 +187,8 @@ private:
         require(input.type().has_tensor_type(), "an input must be a tensor");
         StoredType stored = storedTypeOf(input.type().tensor_type().elem_type());
         ElementType type = computedType(network.builder.ops.getContext(), stored);
-        if (isFixed)
-          requireDeclaredShape(input, options.constants.at(name).shape);
-        Value value = isFixed ? network.builder.constant(options.constants.at(name).as(type))
-                              : network.addInput(name, type, binding.shapeOf(input), inputs.size());
+        Value value = isFixed ? network.builder.constant(withDeclaredShape(input, options.constants.at(name)).as(type))
+                              : network.addInput(name, type, sizes.sizesOf(input), inputs.size());
         inputs[name] = Datum::storedAs(stored, value);
       });
     }

@@ -2,7 +2,6 @@
 
 #include "compiler/import/Tensors.h"
 #include "compiler/onnx/Operators.h"
-#include "runtime/core/Index.h"
 
 namespace nncc::onnx {
 
@@ -29,23 +28,45 @@ static SmallVector<Value> elementCoordinates(Node &node, Builder &b) {
 
 static Value scatter(Node &node, Builder &b, ValueRange coordinates) {
   std::string reduction = node.choice("reduction", {"none", "add", "mul", "min", "max"});
-  Shape shape = shapeOf(node.input());
-  Value positions = compose::ravel(b, compose::linearIndices(b, coordinates, shape));
-  Value rows = compose::flatten(b, node.input(), coordinates.size());
-  Value updates = b.reshape(node.input(2), {sizeAlong(positions, 0), sizeAlong(rows, 1)});
-  Value result = b.kernel<nn::ScatterOp>(
-      {rows, positions, updates},
-      {b.attribute("axis", int64_t{0}),
-       b.attribute("combiner", findFunction(reduction).value_or(Identity))});
-  return b.reshape(result, shape);
+  return compose::scatterPoints(b, node.input(), coordinates, node.input(2),
+                                findFunction(reduction).value_or(Identity));
+}
+
+/// Writes each sample's new tokens into its cache, from that sample's own position.
+static Value scatterIntoCache(Node &node, Builder &b) {
+  const Value cache = node.input(0), update = node.input(1);
+  const int64_t axis = nn::resolveAxis(node.integer("axis", -2), rankOf(cache));
+  require(axis > 0 && rankOf(update) == rankOf(cache), "expected two tensors of one rank, and an axis after the batch");
+  SmallVector<Value> coordinates;
+  for (int64_t each = 0; each <= axis; ++each) {
+    Value positions = b.iota(nn::extentAlong(update, each));
+    coordinates.push_back(b.alongAxis(positions, each, axis + 1));
+  }
+  if (Value starts = node.optionalInput(2))
+    coordinates[axis] = b.add(coordinates[axis], b.alongAxis(starts, 0, axis + 1));
+  if (node.choice("mode", {"linear", "circular"}) == "circular")
+    coordinates[axis] = b.map(Mod, {coordinates[axis], nn::extentAlong(cache, axis)});
+  return compose::scatterPoints(b, cache, coordinates, update, Identity);
+}
+
+static Value reverseSequences(Node &node, Builder &b) {
+  const int64_t timeAxis = node.integer("time_axis", 0), batchAxis = node.integer("batch_axis", 1);
+  require((timeAxis == 0 || timeAxis == 1) && batchAxis == 1 - timeAxis && rankOf(node.input()) > 1,
+          "time_axis and batch_axis must be the first two axes");
+  SmallVector<Value> coordinates;
+  for (int64_t axis : {0, 1})
+    coordinates.push_back(b.alongAxis(b.iota(nn::extentAlong(node.input(), axis)), axis, 2));
+  const Value steps = coordinates[timeAxis], lengths = b.alongAxis(node.input(1), batchAxis, 2);
+  coordinates[timeAxis] = b.select(b.map(Less, {steps, lengths}), b.sub(b.sub(lengths, 1), steps), steps);
+  return compose::gatherPoints(b, node.input(), coordinates);
 }
 
 static Value oneHot(Node &node, Builder &b) {
-  auto depth = node.constantScalar<int64_t>(1);
+  const Size depth = node.sizes.settle(node.sizes.readOne(node.input(1)));
   Value indices = b.cast(node.input(0), ElementType::I64), values = node.input(2);
   if (node.opset >= 11)
     indices =
-        b.select(b.map(Less, {indices, 0}), b.add(indices, static_cast<double>(depth)), indices);
+        b.select(b.map(Less, {indices, 0}), b.add(indices, depth), indices);
   return compose::oneHot(b, indices, depth, node.integer("axis", -1), b.slice(values, 0, 1, 1),
                          b.slice(values, 0, 0, 1));
 }
@@ -62,19 +83,6 @@ static Value triangle(Node &node, Builder &b) {
   Value isKept = node.flag("upper", true) ? b.map(LessEqual, {limit, diagonals})
                                           : b.map(LessEqual, {diagonals, limit});
   return b.select(isKept, node.input(), 0);
-}
-
-static Value nonZero(Node &node, Builder &b) {
-  Array array = requireConstant(node.input(), "the shape of its result");
-  Shape coordinates;
-  int64_t position = 0, count = 0;
-  forEachIndex(array.shape, [&](Dims index) {
-    if (load<double>(array.type, array.data, position++) != 0) {
-      llvm::append_range(coordinates, index);
-      ++count;
-    }
-  });
-  return b.transpose(b.reshape(b.integers(coordinates), {count, std::ssize(array.shape)}), {1, 0});
 }
 
 void addIndexOperators(OperatorTable &table) {
@@ -101,7 +109,8 @@ void addIndexOperators(OperatorTable &table) {
         b.map(Equal, {diagonalNumbers(b, node.input()), static_cast<double>(node.integer("k", 0))});
     return b.cast(isOne, node.type("dtype", typeOf(node.input())));
   });
-  table.add("NonZero", nonZero, "The input must be constant");
+  table.add("TensorScatter", scatterIntoCache);
+  table.add("ReverseSequence", reverseSequences);
 }
 
 } // namespace nncc::onnx

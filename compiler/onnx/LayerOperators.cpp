@@ -20,30 +20,38 @@ static int64_t extentOf(const compose::Sliding &sliding, const Shape &kernel, si
   return checkedMul(kernel[axis] - 1, sliding.dilations[axis]) + 1;
 }
 
-static void splitPadding(compose::Sliding &sliding, size_t axis, int64_t total,
+static void splitPadding(compose::Sliding &sliding, size_t axis, const Size &total,
                          bool extraGoesLast) {
-  int64_t half = total >> 1;
+  const Size half = floorDiv(total, 2);
   sliding.pads[axis] = extraGoesLast ? half : total - half;
   sliding.pads[sliding.strides.size() + axis] = total - sliding.pads[axis];
+}
+
+/// Some exporters leave it empty.
+static std::string readAutoPad(Node &node) {
+  return node.string("auto_pad", "").empty()
+             ? "NOTSET"
+             : node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
 /// Reads the attributes as they are, and returns `auto_pad` too.
 static std::pair<compose::Sliding, std::string> readWindow(Node &node, Value input, size_t rank) {
   require(rank >= 1 && std::cmp_equal(rankOf(input), rank + 2),
-          "a kernel with {} axes does not suit a {} input", rank, formatShape(shapeOf(input)));
-  std::string mode = node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
-  Shape pads = node.perAxis("pads", 2 * rank, 0);
+          "a kernel with {} axes does not suit a {} input", rank, sizesOf(input).str());
+  std::string mode = readAutoPad(node);
+  Sizes pads = node.perAxis("pads", 2 * rank, 0);
   return {{node.perAxis("strides", rank, 1), node.perAxis("dilations", rank, 1),
-           mode == "NOTSET" ? pads : Shape(2 * rank)},
+           mode == "NOTSET" ? pads : Sizes(2 * rank)},
           mode};
 }
 
 compose::Sliding readSliding(Node &node, Value input, const Shape &kernel) {
   auto [sliding, mode] = readWindow(node, input, kernel.size());
   for (size_t axis = 0; axis < kernel.size() && mode.starts_with("SAME"); ++axis) {
-    int64_t size = sizeAlong(input, axis + 2), stride = sliding.strides[axis];
-    int64_t total = (ceilDiv(size, stride) - 1) * stride + extentOf(sliding, kernel, axis) - size;
-    splitPadding(sliding, axis, std::max<int64_t>(total, 0), mode == "SAME_UPPER");
+    const Size size = nn::extentAlong(input, axis + 2);
+    const int64_t stride = sliding.strides[axis];
+    const Size total = (ceilDiv(size, stride) - 1) * stride + extentOf(sliding, kernel, axis) - size;
+    splitPadding(sliding, axis, max(total, 0), mode == "SAME_UPPER");
   }
   return sliding;
 }
@@ -72,9 +80,9 @@ static Value transposedConvolution(Node &node, Builder &b) {
   Shape extra = node.perAxis("output_padding", rank, 0);
   require(target.empty() || target.size() >= rank, "output_shape must have {} sizes", rank);
   for (size_t axis = 0; axis < rank && (!target.empty() || mode.starts_with("SAME")); ++axis) {
-    int64_t size = sizeAlong(input, axis + 2), stride = sliding.strides[axis];
-    int64_t wanted = target.empty() ? size * stride : target[target.size() - rank + axis];
-    int64_t total = stride * (size - 1) + extra[axis] + extentOf(sliding, kernel, axis) - wanted;
+    const Size size = nn::extentAlong(input, axis + 2), stride = sliding.strides[axis];
+    const Size wanted = target.empty() ? size * stride : target[target.size() - rank + axis];
+    const int64_t total = (stride * (size - 1) + extra[axis] + extentOf(sliding, kernel, axis) - wanted).fixed();
     // A larger result than the kernel reaches is extended at the far edge.
     extra[axis] -= std::min<int64_t>(total, 0);
     splitPadding(sliding, axis, std::max<int64_t>(total, 0), mode == "SAME_UPPER");
@@ -85,17 +93,17 @@ static Value transposedConvolution(Node &node, Builder &b) {
 
 static compose::Pooling readPooling(Node &node) {
   Shape kernel = node.integers("kernel_shape");
-  compose::Pooling pooling{kernel, readSliding(node, node.input(), kernel), Shape(kernel.size())};
-  bool roundsUp = node.flag("ceil_mode") && node.string("auto_pad", "NOTSET") == "NOTSET";
-  for (size_t axis = 0; axis < kernel.size() && roundsUp; ++axis) {
+  compose::Pooling pooling{kernel, readSliding(node, node.input(), kernel), Sizes(kernel.size())};
+  pooling.roundsUp = node.flag("ceil_mode") && readAutoPad(node) == "NOTSET";
+  for (size_t axis = 0; axis < kernel.size() && pooling.roundsUp; ++axis) {
     const auto &[strides, dilations, pads] = pooling.sliding;
-    int64_t reach = pads[axis] + sizeAlong(node.input(), axis + 2);
-    int64_t room = reach + pads[kernel.size() + axis] - extentOf(pooling.sliding, kernel, axis);
-    require(room > -strides[axis], "a {} window does not fit in the {} input", formatShape(kernel),
-            formatShape(shapeOf(node.input())));
-    int64_t lastStart = ceilDiv(room, strides[axis]) * strides[axis];
+    const Size reach = pads[axis] + nn::extentAlong(node.input(), axis + 2);
+    const Size room = reach + pads[kernel.size() + axis] - extentOf(pooling.sliding, kernel, axis);
+    require(room.planned() > -2 * strides[axis], "a {} window does not fit in the {} input", formatShape(kernel),
+            sizesOf(node.input()).str());
+    const Size lastStart = ceilDiv(room, Size(strides[axis])) * strides[axis];
     // A window that would start in the padding at the end is left out.
-    pooling.overhang[axis] = lastStart < reach ? lastStart - room : 0;
+    pooling.overhang[axis] = indicateLess(lastStart, reach) * (lastStart - room);
   }
   return pooling;
 }
@@ -108,10 +116,11 @@ static void addPooling(OperatorTable &table) {
   table.add(
       "MaxPool",
       [](Node &node, Builder &b) {
-        node.ignore({"storage_order"});
-        return compose::maxPool(b, node.input(), readPooling(node));
-      },
-      "Without the Indices output");
+        const bool isColumnMajor = node.flag("storage_order");
+        const compose::Pooling pooling = readPooling(node);
+        return SmallVector{compose::maxPool(b, node.input(), pooling),
+                           node.outputCount > 1 ? placesOfMaxima(b, node.input(), pooling, isColumnMajor) : Value()};
+      });
   table.add("AveragePool", [](Node &node, Builder &b) {
     return compose::averagePool(b, node.input(), readPooling(node), node.flag("count_include_pad"));
   });
@@ -188,8 +197,7 @@ static Data batchNorm(Node &node, Builder &b) {
       statistic = compose::ravel(b, statistic);
   }
   return b.reshape(
-      compose::batchNorm(b, inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], 1, epsilon),
-      shapeOf(node.input()));
+      compose::batchNorm(b, inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], 1, epsilon), sizesOf(node.input()));
 }
 
 static Data layerNorm(Node &node, Builder &b) {
@@ -228,7 +236,7 @@ static Data dropout(Node &node, Builder &b) {
   if (!isTraining || ratio == 0 || node.mode.hasVariables)
     return SmallVector{
         node.input(),
-        b.full(shapeOf(node.input()), 1, node.opset < 10 ? ElementType::F32 : ElementType::Bool)};
+        b.full(sizesOf(node.input()), 1, node.opset < 10 ? ElementType::F32 : ElementType::Bool)};
   require(!hasSeed, "it asks for a seeded random mask; call model.eval() before exporting");
   warnOfTraining(node, "but is compiled as for inference, and drops nothing");
   return node.input();
@@ -265,17 +273,6 @@ void addLayerOperators(OperatorTable &table) {
   });
   table.add("Dropout", dropout,
             "In training mode it has no mask output, and without --train drops nothing");
-  table.add("RoiAlign", [](Node &node, Builder &b) {
-    bool isAligned =
-        node.opset >= 16 && node.choice("coordinate_transformation_mode",
-                                        {"half_pixel", "output_half_pixel"}) == "half_pixel";
-    return compose::roiAlign(b, node.input(0), node.input(1), node.input(2),
-                             {{node.integer("output_height", 1), node.integer("output_width", 1)},
-                              node.real("spatial_scale", 1),
-                              node.integer("sampling_ratio", 0),
-                              isAligned,
-                              node.choice("mode", {"avg", "max"}) == "max"});
-  });
-}
+  }
 
 } // namespace nncc::onnx

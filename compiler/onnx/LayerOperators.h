@@ -13,5 +13,7 @@ inline constexpr std::string_view exportAdvice =
 Shape readKernel(Node &node, Value weight);
 /// `strides`, `dilations` and `pads`, with `auto_pad` applied.
 compose::Sliding readSliding(Node &node, Value input, const Shape &kernel);
+/// Where in the flattened input each window's largest element lies.
+Value placesOfMaxima(Builder &b, Value input, const compose::Pooling &pooling, bool isColumnMajor);
 
 } // namespace nncc::onnx

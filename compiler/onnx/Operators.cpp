@@ -10,30 +10,40 @@ const OperatorTable &OperatorTable::get() {
     OperatorTable all;
     addAttentionOperator(all);
     addControlOperators(all);
-    addElementwiseOperators(all);
+addDetectionOperators(all);
+addElementwiseOperators(all);
     addIndexOperators(all);
     addLayerOperators(all);
     addQuantizedOperators(all);
-    addRecurrentOperators(all);
+addRandomOperators(all);
+addRecurrentOperators(all);
     addReductionOperators(all);
     addResizeOperators(all);
-    addShapeOperators(all);
+addSamplingOperators(all);
+addSelectionOperators(all);
+addSequenceOperators(all);
+addShapeOperators(all);
+addSignalOperators(all);
     return all;
   }();
   return table;
 }
 
 Array requireConstant(Value value, const std::string &role) {
-  std::string names, options;
+  std::set<std::string> names;
+  std::string options;
   for (Value source : nn::variableSources(value)) {
-    names += text("{}'{}'", names.empty() ? "" : ", ", nodeLabel(source.getLoc()));
-    options += text(" --constant {}=FILE.npy", nodeLabel(source.getLoc()));
+    if (!isa<mlir::BlockArgument>(source))
+      throw Refusal(text("{} must be known when compiling, but depends on a size or a branch that "
+                         "each run chooses at '{}'; give the sizes one value each with --dim or --shape",
+                         role, nodeLabel(source.getLoc())));
+    if (names.insert(nodeLabel(source.getLoc())).second)
+      options += text(" --constant {}=FILE.npy", nodeLabel(source.getLoc()));
   }
-  require(
-      names.empty(),
-      "{} must be known when compiling, but depends on the data in {}; cut the graph before this "
-      "node with --output NAME or, if that data never changes, fix it with{}",
-      role, names, options);
+  if (!names.empty())
+    throw Refusal(text("{} must be known when compiling, but depends on the data in '{}'; cut the "
+                       "graph before this node with --output NAME or, if that data never changes, fix it with{}",
+                       role, llvm::join(names, "', '"), options));
   return nn::evaluate(value);
 }
 
@@ -54,10 +64,10 @@ SmallVector<Value> Node::inputs() const {
                              [&](size_t index) { return input(index); });
 }
 
-const SmallVector<Value> &Node::sequence(size_t index) const {
+const Datum &Node::sequence(size_t index) const {
   require(index < arguments.size() && arguments[index].sequence, "input {} must be a sequence",
           index);
-  return *arguments[index].sequence;
+  return arguments[index];
 }
 
 Array Node::constantInput(size_t index) const {
@@ -69,8 +79,22 @@ std::optional<Shape> Node::listFrom(size_t index, const std::string &name) {
     return integers(name);
   if (!optionalInput(index))
     return std::nullopt;
-  return elementCount(shapeOf(input(index))) == 0 ? Shape()
+  return sizesOf(input(index)).product() == 0 ? Shape()
                                                   : constantInput(index).values<int64_t>();
+}
+
+std::optional<Sizes> Node::formulasFrom(size_t index, const std::string &name) {
+  if (has(name))
+    return integers(name);
+  return optionalInput(index) ? std::optional(sizes.read(input(index))) : std::nullopt;
+}
+
+std::optional<Sizes> Node::sizesFrom(size_t index, const std::string &name, int64_t least) {
+  std::optional<Sizes> list = formulasFrom(index, name);
+  if (list)
+    for (Size &size : *list)
+      size = sizes.settle(size, least);
+  return list;
 }
 
 const Node::Attribute *Node::find(const std::string &name, bool isRequired) {

@@ -6,7 +6,7 @@ namespace nncc::onnx {
 
 using nn::Builder;
 
-/// What a name in a graph stands for: a tensor, or a sequence whose length is known.
+/// What a name in a graph stands for: a tensor or a sequence.
 struct Datum {
   Datum(Value tensor = nullptr) : tensor(tensor) {}
   static Datum sequenceOf(SmallVector<Value> items) {
@@ -24,9 +24,17 @@ struct Datum {
 
   Value tensor;
   std::optional<SmallVector<Value>> sequence;
+  /// Of a sequence that a loop has added to: its first items, along a new first axis. Those in
+  /// `sequence` follow them.
+  Value stackedItems;
+  /// Of a sequence within such a loop, which has only this trip's items.
+  bool hasHiddenItems = false;
   /// Of floats: the type that the model gives them, though all are computed as float32.
   std::optional<StoredType> floatType;
 };
+
+/// Tensors that hold all items of a sequence along their first axes.
+SmallVector<Value> stackedPartsOf(Builder &b, const Datum &sequence);
 
 /// The outputs of one node.
 struct Data : std::vector<Datum> {
@@ -58,7 +66,7 @@ public:
   /// Null if it is absent.
   Value optionalInput(size_t index) const;
   SmallVector<Value> inputs() const;
-  const SmallVector<Value> &sequence(size_t index = 0) const;
+  const Datum &sequence(size_t index = 0) const;
   /// The value of an input that decides a shape. Throws, with the remedy, if it is not constant.
   Array constantInput(size_t index) const;
   /// The same, for one number.
@@ -70,6 +78,10 @@ public:
   }
   /// A list that newer opsets take as a constant input and older ones as an attribute.
   std::optional<Shape> listFrom(size_t index, const std::string &name);
+  /// The same, for one that may vary. It can have unknowns: see `SizeReader`.
+  std::optional<Sizes> formulasFrom(size_t index, const std::string &name = "");
+  /// With those settled. A size that depends on data is at least `least`.
+  std::optional<Sizes> sizesFrom(size_t index, const std::string &name = "", int64_t least = 0);
 
   // These throw if the attribute has another type, or is absent and has no fallback.
   bool has(const std::string &name) { return find(name, false); }
@@ -98,8 +110,10 @@ public:
   int opset;
   /// The program that wrote the model.
   StringRef producer;
-  Mode mode;
-  Location location;
+  Network &network;
+  SizeReader &sizes = network.sizes;
+  Mode mode = network.mode;
+  Location location = network.builder.location;
   Data arguments = {};
   /// Trailing outputs that have no name are not counted.
   size_t outputCount = 0;
@@ -131,13 +145,19 @@ public:
 
 void addAttentionOperator(OperatorTable &table);
 void addControlOperators(OperatorTable &table);
+void addDetectionOperators(OperatorTable &table);
 void addElementwiseOperators(OperatorTable &table);
 void addIndexOperators(OperatorTable &table);
 void addLayerOperators(OperatorTable &table);
 void addQuantizedOperators(OperatorTable &table);
+void addRandomOperators(OperatorTable &table);
 void addRecurrentOperators(OperatorTable &table);
 void addReductionOperators(OperatorTable &table);
 void addResizeOperators(OperatorTable &table);
+void addSamplingOperators(OperatorTable &table);
+void addSelectionOperators(OperatorTable &table);
+void addSequenceOperators(OperatorTable &table);
 void addShapeOperators(OperatorTable &table);
+void addSignalOperators(OperatorTable &table);
 
 } // namespace nncc::onnx

@@ -3,6 +3,7 @@
 #include "compiler/import/Quantization.h"
 #include "compiler/import/Tensors.h"
 #include "compiler/onnx/LayerOperators.h"
+#include "compiler/onnx/Tensor.h"
 #include "dialects/nn/Quantization.h"
 
 namespace nncc::onnx {
@@ -13,8 +14,8 @@ using enum ElementType;
 static Value spread(Builder &b, Value parameter, Value tensor, int64_t axis, int64_t block = 0) {
   if (block > 0)
     return b.slice(compose::repeat(b, parameter, axis, block), axis, 0,
-                   nn::sizeAlong(tensor, axis));
-  if (elementCount(shapeOf(parameter)) == 1)
+                   nn::extentAlong(tensor, axis));
+  if (sizesOf(parameter).product() == 1)
     return b.reshape(parameter, {});
   return rankOf(parameter) == 1 ? b.alongAxis(parameter, axis, rankOf(tensor)) : parameter;
 }
@@ -70,7 +71,7 @@ static Value asIntegerSums(Builder &b, Value sums) {
 
 static Value matmulInteger(Node &node, Builder &b) {
   Value rhs = centred(node, b, 1, -1), zero = node.optionalInput(2);
-  if (!zero || nn::dependsOnlyOnConstants(zero) || elementCount(shapeOf(zero)) != 1 ||
+  if (!zero || nn::dependsOnlyOnConstants(zero) || sizesOf(zero).product() != 1 ||
       rankOf(rhs) != 2)
     return asIntegerSums(b, compose::matmul(b, centred(node, b, 0, -2), rhs));
   // A zero point that is measured at run time comes off afterwards, so that the product is in int8.
@@ -115,25 +116,35 @@ static void addContributedOperators(OperatorTable &table) {
   });
 }
 
+static Datum quantizeLinear(Node &node, Builder &b) {
+  node.ignore({"precision"});
+  const bool saturates = node.flag("saturate", true);
+  const int64_t axis = node.integer("axis", 1), block = node.integer("block_size", 0);
+  StoredType type = node.flag("output_dtype") ? storedTypeOf(node.integer("output_dtype")) : StoredType::of(U8);
+  if (node.optionalInput(2))
+    type = node.arguments[2].floatType.value_or(type);
+  if (!type.isFloat8())
+    return rounded(node, b, node.input(), 1, type.computedAs(), axis, block);
+  // The zero point of a float type must be 0.
+  Value scaled = b.div(b.cast(node.input(), F32), spread(b, node.input(1), node.input(), axis, block));
+  return Datum::storedAs(type, castAs(b, scaled, type, saturates));
+}
+
+static Value dequantizeLinear(Node &node, Builder &b) {
+  require(!node.flag("output_dtype") || node.type("output_dtype") == F32,
+          "output_dtype must be a float type");
+  const int64_t axis = node.integer("axis", 1), block = node.integer("block_size", 0);
+  if (typeOf(node.input()) == F32)
+    return b.mul(node.input(), spread(b, node.input(1), node.input(), axis, block));
+  return real(node, b, 0, axis, block);
+}
+
 void addQuantizedOperators(OperatorTable &table) {
-  constexpr const char *types = "8-bit and 16-bit integers only";
-  table.add(
-      "QuantizeLinear",
-      [](Node &node, Builder &b) {
-        node.ignore({"saturate", "precision"});
-        ElementType type = node.flag("output_dtype") ? node.type("output_dtype") : U8;
-        return rounded(node, b, node.input(), 1, type, node.integer("axis", 1),
-                       node.integer("block_size", 0));
-      },
-      types);
-  table.add(
-      "DequantizeLinear",
-      [](Node &node, Builder &b) {
-        require(!node.flag("output_dtype") || node.type("output_dtype") == F32,
-                "output_dtype must be a float type");
-        return real(node, b, 0, node.integer("axis", 1), node.integer("block_size", 0));
-      },
-      "8-bit to 32-bit integers only");
+  for (const char *domain : {"", "com.microsoft."}) {
+    constexpr const char *types = "No type of fewer than 8 bits";
+    table.add(text("{}QuantizeLinear", domain).c_str(), quantizeLinear, types);
+    table.add(text("{}DequantizeLinear", domain).c_str(), dequantizeLinear, types);
+  }
   table.add("QLinearConv", [](Node &node, Builder &b) {
     return rounded(node, b,
                    convolve(node, b, real(node, b, 0), real(node, b, 3, 0), realBias(node, b, 8)),

@@ -73,7 +73,7 @@ static Data recurrent(Node &node, Builder &b, StringRef gates, std::vector<std::
     auto own = [&](Value all) { return compose::squeeze(b, b.slice(all, 0, side, 1), {0}); };
     auto initial = [&](size_t index) {
       return node.optionalInput(index) ? own(timeFirst(node.input(index)))
-                                       : b.full({sizeAlong(input, 1), size}, 0);
+                                       : b.full({nn::extentAlong(input, 1), size}, 0);
     };
     compose::RecurrentLayer layer{
         gates,
@@ -92,7 +92,7 @@ static Data recurrent(Node &node, Builder &b, StringRef gates, std::vector<std::
     layer.isReversed = side == 1 || direction == "reverse";
 
     compose::RecurrentState state{initial(5), isLstm ? initial(6) : nullptr};
-    sequences.push_back(compose::unroll(b, layer, input, node.optionalInput(4), state));
+    sequences.push_back(compose::recur(node.network, layer, input, node.optionalInput(4), state));
     hiddens.push_back(state.hidden);
     cells.push_back(state.cell);
   }

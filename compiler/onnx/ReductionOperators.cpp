@@ -7,7 +7,7 @@
 namespace nncc::onnx {
 
 using enum Function;
-using nn::sizeAlong;
+using nn::extentAlong;
 
 static Value sumOfSquares(Builder &b, Value x, const Shape &axes) {
   return b.reduce(Add, b.mul(x, x), axes);
@@ -57,7 +57,7 @@ static Value argExtreme(Node &node, Builder &b, bool smallest) {
   Value input = takesLast ? compose::reverse(b, node.input(), axis) : node.input();
   Value index = compose::topK(b, input, axis, 1, smallest).second;
   if (takesLast)
-    index = b.sub(sizeAlong(input, axis) - 1.0, index);
+    index = b.sub(extentAlong(input, axis) - 1, index);
   return node.flag("keepdims", true) ? index : compose::squeeze(b, index, {axis});
 }
 
@@ -65,7 +65,7 @@ static Value cumulative(Node &node, Builder &b, Function combiner) {
   auto axis = node.constantScalar<int64_t>(1);
   bool isReversed = node.flag("reverse");
   Value x = isReversed ? compose::reverse(b, node.input(), axis) : node.input();
-  if (node.flag("exclusive") && sizeAlong(x, axis) > 0)
+  if (node.flag("exclusive") && extentAlong(x, axis) != 0)
     x = compose::pad(b, x, axis, 1, -1, compose::PadMode::Constant,
                      b.scalar(combiner == Mul, typeOf(x)));
   x = compose::scan(b, combiner, x, axis);
@@ -85,7 +85,7 @@ static Value hardmax(Node &node, Builder &b) {
   int64_t axis = axes.size() > 1 ? 1 : axes[0];
   Value isLargest = b.map(
       Equal, {compose::topK(b, x, axis, 1, false).second, compose::positionsAlong(b, x, axis)});
-  return b.reshape(b.cast(isLargest, typeOf(x)), shapeOf(node.input()));
+  return b.reshape(b.cast(isLargest, typeOf(x)), sizesOf(node.input()));
 }
 
 static Value gemm(Node &node, Builder &b) {
@@ -104,9 +104,11 @@ void addReductionOperators(OperatorTable &table) {
   table.add("ArgMin", [](Node &node, Builder &b) { return argExtreme(node, b, true); });
   table.add("TopK", [](Node &node, Builder &b) {
     node.ignore({"sorted"});
-    int64_t count = node.has("k") ? node.integer("k") : node.constantScalar<int64_t>(1);
-    auto [values, indices] = compose::topK(b, node.input(), node.integer("axis", -1), count,
-                                           !node.flag("largest", true));
+    const int64_t axis = node.integer("axis", -1);
+    const Size size = extentAlong(node.input(), axis);
+    Size count = node.has("k") ? node.integer("k") : node.sizes.readOne(node.input(1));
+    count = node.sizes.settle(count, 0, size.planned());
+    auto [values, indices] = compose::topK(b, node.input(), axis, count, !node.flag("largest", true));
     return SmallVector{values, indices};
   });
   table.add("CumSum", [](Node &node, Builder &b) { return cumulative(node, b, Add); });
@@ -123,14 +125,12 @@ void addReductionOperators(OperatorTable &table) {
   });
   table.add(
       "MatMul",
-      [](Node &node, Builder &b) { return compose::matmul(b, node.input(0), node.input(1)); },
-      "Floats only");
+      [](Node &node, Builder &b) { return compose::matmul(b, node.input(0), node.input(1)); });
   table.add(
       "Einsum",
       [](Node &node, Builder &b) {
         return compose::einsum(b, node.string("equation"), node.inputs());
-      },
-      "No letter repeats within one operand");
+      });
 }
 
 } // namespace nncc::onnx

@@ -87,8 +87,9 @@ static FunctionProto standardFunction(const OpSchema &schema, NodeProto &node,
       continue;
     type.mutable_tensor_type()->set_elem_type(dataTypeOf(typeOf(argument.tensor)));
     auto *shape = type.mutable_tensor_type()->mutable_shape();
-    for (int64_t size : shapeOf(argument.tensor))
-      shape->add_dim()->set_dim_value(size);
+    for (const Size &size : sizesOf(argument.tensor))
+      size.isFixed() ? shape->add_dim()->set_dim_value(size.fixed())
+                     : shape->add_dim()->set_dim_param(size.str());
   }
   FunctionProto function;
   require(schema.BuildContextDependentFunction(
@@ -206,7 +207,8 @@ static std::optional<StoredType> floatTypeOf(const NodeProto &node, const Data &
       return storedTypeOf(attribute.i());
   }
   for (const Datum &argument : arguments)
-    if (argument.floatType)
+    // What is computed from 8-bit floats has the type of their scale.
+    if (argument.floatType && (argument.floatType->bytes > 1 || node.op_type() != "DequantizeLinear"))
       return argument.floatType;
   return std::nullopt;
 }
@@ -214,8 +216,8 @@ static std::optional<StoredType> floatTypeOf(const NodeProto &node, const Data &
 Data Scope::apply(const NodeProto &stored, const Data &arguments) {
   if (const FunctionProto *function = localFunction(shared.model, stored))
     return expand(*function, stored, arguments);
-  require(isSupported(shared.model, stored, opsets),
-          "{} is not supported; cut the graph before it with --output NAME", kindOf(stored));
+  if (!isSupported(shared.model, stored, opsets))
+    throw Refusal(text("{} is not supported; cut the graph before it with --output NAME", kindOf(stored)));
 
   const auto &operators = OperatorTable::get().operators;
   auto entry = operators.find(kindOf(stored));
@@ -230,22 +232,21 @@ Data Scope::apply(const NodeProto &stored, const Data &arguments) {
   }
 
   Builder &builder = shared.network.builder;
-  Node node{stored.op_type(),
-            opsets[""],
-            shared.model.producer_name(),
-            shared.network.mode,
-            builder.location,
-            arguments,
-            static_cast<size_t>(stored.output_size())};
+  Node node{.op = stored.op_type(), .opset = opsets[""], .producer = shared.model.producer_name(),
+            .network = shared.network, .arguments = arguments, .outputCount = static_cast<size_t>(stored.output_size())};
   while (node.outputCount > 0 && stored.output(node.outputCount - 1).empty())
     --node.outputCount;
   for (const AttributeProto &attribute : stored.attribute())
     node.attributes[attribute.name()] = describe(attribute);
   Data results = entry->second.convert(node, builder);
   node.requireAllRead();
-  for (Datum &result : results)
-    if (!result.floatType && result.tensor && typeOf(result.tensor) == ElementType::F32)
+  for (Datum &result : results) {
+    if (!result.tensor)
+      continue;
+    result.tensor = shared.network.sizes.simplify(result.tensor);
+    if (!result.floatType && typeOf(result.tensor) == ElementType::F32)
       result.floatType = floatTypeOf(stored, arguments);
+  }
   return results;
 }
 

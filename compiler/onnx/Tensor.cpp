@@ -20,6 +20,7 @@ static constexpr std::pair<int, StoredType> types[] = {
     {TensorProto::INT16, {Signed, 2}},  {TensorProto::UINT16, {Unsigned, 2}},
     {TensorProto::INT32, {Signed, 4}},  {TensorProto::UINT32, {Unsigned, 4}},
     {TensorProto::INT64, {Signed, 8}},  {TensorProto::BOOL, {Bool, 1}},
+{TensorProto::FLOAT8E4M3FN, {E4M3, 1}}, {TensorProto::FLOAT8E4M3FNUZ, {E4M3UZ, 1}}, {TensorProto::FLOAT8E5M2, {E5M2, 1}}, {TensorProto::FLOAT8E5M2FNUZ, {E5M2UZ, 1}},
 };
 
 StoredType storedTypeOf(int64_t dataType) {
@@ -53,7 +54,7 @@ Array TensorReader::read(const TensorProto &tensor) {
   if (tensor.data_location() == TensorProto::EXTERNAL)
     return readExternal(tensor);
   if (tensor.has_raw_data())
-    return Array::decode(type, dimensionsOf(tensor), std::as_bytes(std::span(tensor.raw_data())),
+    return decodeArray(type, dimensionsOf(tensor), std::as_bytes(std::span(tensor.raw_data())),
                          nullptr);
   std::vector<std::byte> bytes;
   appendLowBytes(tensor.float_data(), type.bytes, bytes);
@@ -61,7 +62,7 @@ Array TensorReader::read(const TensorProto &tensor) {
   appendLowBytes(tensor.int32_data(), type.bytes, bytes);
   appendLowBytes(tensor.int64_data(), type.bytes, bytes);
   appendLowBytes(tensor.uint64_data(), type.bytes, bytes);
-  return Array::decode(type, dimensionsOf(tensor), bytes, nullptr);
+  return decodeArray(type, dimensionsOf(tensor), bytes, nullptr);
 }
 
 Array TensorReader::take(TensorProto &tensor) {
@@ -69,7 +70,7 @@ Array TensorReader::take(TensorProto &tensor) {
     return read(tensor);
   StoredType type = storedTypeOf(tensor.data_type());
   std::shared_ptr<std::string> bytes(tensor.release_raw_data());
-  return Array::decode(type, dimensionsOf(tensor), std::as_bytes(std::span(*bytes)), bytes);
+  return decodeArray(type, dimensionsOf(tensor), std::as_bytes(std::span(*bytes)), bytes);
 }
 
 /// With all links followed.
@@ -111,7 +112,7 @@ Array TensorReader::readExternal(const TensorProto &tensor) {
           "it takes {} bytes, but the model says that '{}' holds {} for it; export it again",
           length, path, fields.contains("length") ? fields["length"] : "");
   std::span<const std::byte> bytes = file->bytes().subspan(offset, length);
-  return Array::decode(type, shape, bytes, MappedFile::hold(file, bytes));
+  return decodeArray(type, shape, bytes, MappedFile::hold(file, bytes));
 }
 
 } // namespace nncc::onnx

@@ -1,5 +1,6 @@
 #include "dialects/nn/Builder.h"
 
+#include "dialects/nn/RunTime.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc::nn {
@@ -24,13 +25,14 @@ Shape axesFrom(int64_t first, int64_t rank) {
   return axes;
 }
 
-int64_t sizeAlong(Value tensor, int64_t axis) {
-  return shapeOf(tensor)[resolveAxis(axis, rankOf(tensor))];
+Size extentAlong(Value tensor, int64_t axis) {
+  return sizesOf(tensor)[resolveAxis(axis, rankOf(tensor))];
 }
 
-static mlir::Type withShape(Value tensor, const Shape &shape) {
-  elementCount(shape);
-  return cast<mlir::RankedTensorType>(tensor.getType()).clone(shape);
+int64_t sizeAlong(Value tensor, int64_t axis) { return extentAlong(tensor, axis).fixed(); }
+
+static mlir::Type withShape(Value tensor, const Sizes &shape) {
+  return tensorType(cast<mlir::ShapedType>(tensor.getType()).getElementType(), shape);
 }
 
 Value Builder::constant(const Array &array) {
@@ -42,12 +44,20 @@ Value Builder::scalar(double value, ElementType type) {
   return constant(Array::of<double>(type, {}, {value}));
 }
 
-Value Builder::full(const Shape &shape, double value, ElementType type) {
+Value Builder::full(const Sizes &shape, double value, ElementType type) {
   return broadcast(scalar(value, type), shape);
 }
 
 Value Builder::integers(const Shape &values) {
   return constant(Array::of(ElementType::I64, {std::ssize(values)}, values));
+}
+
+Value Builder::valueOf(const Size &size) {
+  return reshape(size.isFixed() ? integers({size.fixed()}) : iota(1, size), {});
+}
+
+Value Builder::iota(const Size &count, const Size &first) {
+  return kernel<IotaOp>({}, {attribute("first", first), attribute("count", count)});
 }
 
 Value Builder::parameter(StringRef name, mlir::Type type) {
@@ -56,9 +66,71 @@ Value Builder::parameter(StringRef name, mlir::Type type) {
 
 void Builder::assign(StringRef name, Value value) { ops.create<AssignOp>(location, name, value); }
 
-Value Builder::reshape(Value input, const Shape &shape) {
-  require(elementCount(shape) == elementCount(shapeOf(input)), "cannot reshape {} to {}",
-          formatShape(shapeOf(input)), formatShape(shape));
+void Builder::leaveToRun(const Size &value, const Size &other, bool isEquality) {
+  addRequirement(ops.getInsertionBlock()->getParentOp(),
+                 {nodeLabel(location), value, other, isEquality});
+}
+
+void Builder::requireAtMost(const Size &value, const Size &other) {
+  if (isAtMost(value, other))
+    return;
+  require(!isAtMost(other + 1, value), "the size {} is over {}", value.str(), other.str());
+  leaveToRun(value, other, /*isEquality=*/false);
+}
+
+static bool mayBeEqual(const Size &a, const Size &b) {
+  return !isAtMost(a + 1, b) && !isAtMost(b + 1, a);
+}
+
+Size Builder::agree(const Size &a, const Size &b) {
+  if (a == b)
+    return a;
+  require(mayBeEqual(a, b), "the sizes {} and {} must be equal", a.str(), b.str());
+  const auto [first, second] = std::minmax(a, b, Size::Before());
+  leaveToRun(first, second, /*isEquality=*/true);
+  // Of two that fit, a fixed one comes first, and then the less deeply nested.
+  return second.planned() < first.planned() ? second : first;
+}
+
+Sizes Builder::agreeToBroadcast(const Sizes &a, const Sizes &b) {
+  Sizes result = a.size() < b.size() ? b : a;
+  for (auto [size, other] :
+       llvm::zip(llvm::reverse(result), llvm::reverse(a.size() < b.size() ? a : b))) {
+    if (size == 1 || other == 1) {
+      size *= other;
+      continue;
+    }
+    if (size != other && !mayBeEqual(size, other))
+      fail("the shapes {} and {} do not broadcast", a.str(), b.str());
+    size = agree(size, other);
+  }
+  return result;
+}
+
+Value Builder::cut(Value input, int64_t axis, const Size &size) {
+  Sizes shape = sizesOf(input);
+  if (std::exchange(shape[resolveAxis(axis, shape.size())], size) == size)
+    return input;
+  return ops.create<SliceOp>(location, withShape(input, shape), input, Sizes(shape.size()),
+                             Shape(shape.size(), 1));
+}
+
+Value Builder::cutToBroadcast(Value input, const Sizes &shape) {
+  for (int64_t axis = -1; axis >= -rankOf(input); --axis)
+    if (extentAlong(input, axis) != 1)
+      input = cut(input, axis, shape.end()[axis]);
+  return input;
+}
+
+Value Builder::reshape(Value input, const Sizes &shape) {
+  const Size given = sizesOf(input).product(), wanted = shape.product();
+  if (given != wanted) {
+    if (!mayBeEqual(given, wanted) || given.planned() < wanted.planned())
+      fail("cannot reshape {} to {}{}", sizesOf(input).str(), shape.str(),
+           given.isFixed() && wanted.isFixed() ? "" : " with each symbol at its most");
+    leaveToRun(given, wanted, /*isEquality=*/true);
+    input = cut(reshape(input, {given}), 0, wanted);
+  }
   return ops.createOrFold<ReshapeOp>(location, withShape(input, shape), input);
 }
 
@@ -69,18 +141,25 @@ Value Builder::transpose(Value input, Shape permutation) {
   for (int64_t &axis : permutation)
     axis = resolveAxis(axis, rank);
   return ops.createOrFold<TransposeOp>(
-      location, withShape(input, permuted(shapeOf(input), permutation)), input, permutation);
+      location, withShape(input, sizesOf(input).permuted(permutation)), input, permutation);
 }
 
-Value Builder::slice(Value input, int64_t axis, int64_t start, int64_t size, int64_t step) {
+Value Builder::slice(Value input, int64_t axis, const Size &start, const Size &size, int64_t step) {
   countOperation();
-  Shape shape = shapeOf(input), starts(shape.size()), steps(shape.size(), 1);
+  Sizes shape = sizesOf(input), starts(shape.size());
+  Shape steps(shape.size(), 1);
   axis = resolveAxis(axis, rankOf(input));
   if (size != 0) {
-    int64_t last = checkedAdd(start, checkedMul(size - 1, step));
-    require(size > 0 && std::min(start, last) >= 0 && std::max(start, last) < shape[axis],
-            "cannot take {} elements from position {} of an axis of size {}", size, start,
-            shape[axis]);
+    const Size last = start + (size - 1) * step, low = step > 0 ? start : last,
+               end = (step > 0 ? last : start) + 1;
+    const bool fits =
+        size.planned() == 0
+            ? start.planned() >= 0 && start.planned() <= shape[axis].planned()
+            : size.planned() > 0 && low.planned() >= 0 && end.planned() <= shape[axis].planned();
+    require(fits, "cannot take {} elements from position {} of an axis of size {}", size.str(),
+            start.str(), shape[axis].str());
+    if (size.isFixed() && start.isFixed())
+      requireAtMost(end, shape[axis]);
     starts[axis] = start;
     steps[axis] = step;
   }
@@ -88,15 +167,18 @@ Value Builder::slice(Value input, int64_t axis, int64_t start, int64_t size, int
   return ops.createOrFold<SliceOp>(location, withShape(input, shape), input, starts, steps);
 }
 
-Value Builder::broadcast(Value input, const Shape &shape) {
-  require(broadcastShapes(shapeOf(input), shape) == shape, "cannot broadcast {} to {}",
-          formatShape(shapeOf(input)), formatShape(shape));
-  return ops.createOrFold<BroadcastOp>(location, withShape(input, shape), input);
+Value Builder::broadcast(Value input, const Sizes &shape) {
+  const Sizes own = sizesOf(input), agreed = agreeToBroadcast(own, shape);
+  auto isKept = [](const Size &size, const Size &wanted) { return wanted != 1 || size == 1; };
+  require(std::ranges::equal(agreed, shape, isKept), "cannot broadcast {} to {}", own.str(),
+          shape.str());
+  input = cutToBroadcast(input, agreed);
+  return ops.createOrFold<BroadcastOp>(location, withShape(input, agreed), input);
 }
 
 Value Builder::alongAxis(Value vector, int64_t axis, int64_t rank) {
-  Shape shape(rank - resolveAxis(axis, rank), 1);
-  shape[0] = elementCount(shapeOf(vector));
+  Sizes shape(rank - resolveAxis(axis, rank), 1);
+  shape[0] = sizesOf(vector).product();
   return reshape(vector, shape);
 }
 
@@ -113,8 +195,9 @@ Value Builder::map(Function function, ArrayRef<Operand> operands) {
   }
   SmallVector<Value> inputs;
   for (const Operand &operand : operands)
-    inputs.push_back(operand.value ? operand.value
-                                   : scalar(operand.number, type.value_or(ElementType::F32)));
+    inputs.push_back(operand.value  ? operand.value
+                     : operand.size ? cast(valueOf(*operand.size), type.value_or(ElementType::F32))
+                                    : scalar(operand.number, type.value_or(ElementType::F32)));
   // A float condition must not drag integers through floats.
   if (function == Function::Select && typeOf(inputs[1]) != ElementType::F32)
     inputs[0] = cast(inputs[0], ElementType::Bool);
@@ -134,8 +217,8 @@ Value Builder::concat(ValueRange inputs, int64_t axis) {
   require(!inputs.empty(), "there is nothing to concatenate");
   axis = resolveAxis(axis, rankOf(inputs[0]));
   auto joined = kernel<ConcatOp>(inputs, attribute("axis", axis));
-  SmallVector<Value> pieces =
-      llvm::filter_to_vector(inputs, [&](Value x) { return sizeAlong(x, axis) > 0; });
+  SmallVector<Value> pieces = llvm::filter_to_vector(
+      ValueRange(joined.getInputs()), [&](Value x) { return extentAlong(x, axis) != 0; });
   if (!pieces.empty())
     joined.getInputsMutable().assign(pieces);
   return joined;
@@ -195,13 +278,23 @@ void Builder::countOperation() {
 Operation *Builder::createKernel(StringRef name, ValueRange operands, Attributes attributes,
                                  ElementType resultType) {
   countOperation();
+  SizeQuery query{*this, operands, attributes};
+  std::optional<Sizes> sizes;
+  auto isVarying = [](mlir::NamedAttribute each) { return isa<SizesAttr>(each.getValue()); };
+  if (llvm::any_of(operands, varies) || llvm::any_of(attributes, isVarying))
+    sizes = mlir::OperationName(name, ops.getContext()).getInterface<KernelOp>()->inferSizes(query);
+
   Call call = makeCall(name.split('.').second, attributes);
-  llvm::append_range(call.inputs, llvm::map_range(operands, rowMajorLayout));
+  llvm::append_range(call.inputs, llvm::map_range(query.operands, rowMajorLayout));
   call.outputs = {Layout::rowMajor(resultType, {})};
   SmallVector<mlir::Type> types;
-  for (const Contract::Result &result : inferResults(call).results)
-    types.push_back(tensorType(ops.getContext(), result.type, result.shape));
-  return ops.create(location, ops.getStringAttr(name), operands, types, attributes);
+  const Contract contract = inferResults(call);
+  for (const auto &[type, shape] : contract.results) {
+    const bool isLikeFirst = sizes && shape == sizes->planned();
+    require(isLikeFirst || !sizes || !types.empty(), "its sizes cannot vary in this way");
+    types.push_back(tensorType(ops.getContext(), type, isLikeFirst ? *sizes : Sizes(shape)));
+  }
+  return ops.create(location, ops.getStringAttr(name), query.operands, types, attributes);
 }
 
 mlir::NamedAttribute Builder::attribute(StringRef name, int64_t value) {

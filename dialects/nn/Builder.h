@@ -10,14 +10,18 @@ namespace nncc::nn {
 /// left in the IR: its method throws `Error`. An axis may be negative, to count from the last.
 class Builder {
 public:
-  /// A tensor, or a number that takes the type of the tensors beside it.
+  /// A tensor, or a number or a size that takes the type of the tensors beside it.
   struct Operand {
     Operand(Value value) : value(value) {}
     template <typename T>
     Operand(mlir::detail::TypedValue<T> value) : value(value) {}
     Operand(double number) : number(number) {}
+    template <std::same_as<Size> T>
+    Operand(const T &size)
+        : number(size.offset), size(size.isFixed() ? std::nullopt : std::optional(size)) {}
     Value value;
     double number = 0;
+    std::optional<Size> size;
   };
   using Attributes = ArrayRef<mlir::NamedAttribute>;
 
@@ -25,19 +29,34 @@ public:
 
   Value constant(const Array &array);
   Value scalar(double value, ElementType type = ElementType::F32);
-  Value full(const Shape &shape, double value, ElementType type = ElementType::F32);
+  Value full(const Sizes &shape, double value, ElementType type = ElementType::F32);
   /// A constant of rank 1.
   Value integers(const Shape &values);
+  /// int64s: a scalar, and first, first + 1, ... as a vector.
+  Value valueOf(const Size &size);
+  Value iota(const Size &count, const Size &first = 0);
 
   Value parameter(StringRef name, mlir::Type type);
   void assign(StringRef name, Value value);
 
-  Value reshape(Value input, const Shape &shape);
+  Value reshape(Value input, const Sizes &shape);
   Value transpose(Value input, Shape permutation);
-  Value slice(Value input, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
-  Value broadcast(Value input, const Shape &shape);
+  /// If the start or the size varies, the caller must see to it that they fit at every size.
+  Value slice(Value input, int64_t axis, const Size &start, const Size &size, int64_t step = 1);
+  Value broadcast(Value input, const Sizes &shape);
   /// Shapes a vector so that it broadcasts along `axis` of a tensor of rank `rank`.
   Value alongAxis(Value vector, int64_t axis, int64_t rank);
+
+  // What cannot be proved of sizes is left for each run to check. These throw if it cannot hold.
+  void requireAtMost(const Size &value, const Size &other);
+  /// The one of two sizes, which must be equal, that both fit at the planned sizes.
+  Size agree(const Size &a, const Size &b);
+  /// What two shapes broadcast to. A size that varies is not taken to be 1.
+  Sizes agreeToBroadcast(const Sizes &a, const Sizes &b);
+  /// Gives an axis the size that it has agreed on.
+  Value cut(Value input, int64_t axis, const Size &size);
+  /// The same, for each axis that does not have size 1.
+  Value cutToBroadcast(Value input, const Sizes &shape);
 
   /// The operands have one type, apart from a condition. A comparison gives booleans.
   Value map(Function function, ArrayRef<Operand> operands);
@@ -80,6 +99,11 @@ public:
   mlir::NamedAttribute attribute(StringRef name, int64_t value);
   mlir::NamedAttribute attribute(StringRef name, float value);
   mlir::NamedAttribute attribute(StringRef name, const Shape &values);
+  template <std::same_as<Size> T>
+  mlir::NamedAttribute attribute(StringRef name, const T &size) {
+    return size.isFixed() ? attribute(name, size.fixed())
+                          : mlir::NamedAttribute(name, SizesAttr::get(ops.getContext(), {size}));
+  }
   mlir::NamedAttribute attribute(StringRef name, const std::vector<float> &values);
   mlir::NamedAttribute attribute(StringRef name, Function function);
   mlir::NamedAttribute attribute(StringRef name, const Program &program);
@@ -90,6 +114,7 @@ public:
 private:
   Operation *createKernel(StringRef name, ValueRange operands, Attributes attributes,
                           ElementType resultType);
+  void leaveToRun(const Size &value, const Size &other, bool isEquality);
   /// One node can become any number of kernels and slices.
   void countOperation();
 
@@ -102,6 +127,8 @@ int64_t resolveAxis(int64_t axis, int64_t rank);
 Shape resolveAxes(Shape axes, int64_t rank);
 /// The axes from `first` to the last.
 Shape axesFrom(int64_t first, int64_t rank);
+Size extentAlong(Value tensor, int64_t axis);
+/// The same, but it throws if that varies.
 int64_t sizeAlong(Value tensor, int64_t axis);
 
 } // namespace nncc::nn

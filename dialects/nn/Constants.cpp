@@ -59,6 +59,12 @@ bool hasAllElements(mlir::ElementsAttr attribute) {
   return isa<DenseElementsAttr>(attribute);
 }
 
+/// Null stands for an argument.
+static bool isVariableSource(Operation *op) {
+  return !op || isa<ParameterOp, ControlOp>(op) ||
+         (hasVaryingSizes(op) && llvm::none_of(op->getOperands(), varies));
+}
+
 SmallVector<Value> variableSources(Value value, size_t atMost) {
   // Depth first along first operands, which is where a network's data usually flows.
   SmallVector<Value> pending = {value}, sources;
@@ -66,7 +72,7 @@ SmallVector<Value> variableSources(Value value, size_t atMost) {
   while (!pending.empty() && sources.size() < atMost) {
     Value next = pending.pop_back_val();
     Operation *op = next.getDefiningOp();
-    if (!op || isa<ParameterOp>(op)) {
+    if (isVariableSource(op)) {
       sources.push_back(next);
       continue;
     }
@@ -80,7 +86,7 @@ SmallVector<Value> variableSources(Value value, size_t atMost) {
 static bool isConstantWithin(Value value, int &visitsLeft) {
   Operation *op = value.getDefiningOp();
   --visitsLeft;
-  return op && !isa<ParameterOp>(op) && visitsLeft >= 0 &&
+  return !isVariableSource(op) && !hasVaryingSizes(op) && visitsLeft >= 0 &&
          llvm::all_of(op->getOperands(),
                       [&](Value operand) { return isConstantWithin(operand, visitsLeft); });
 }
@@ -103,7 +109,7 @@ std::optional<float> getScalar(Value value) {
 static Array evaluateView(ViewOp op, ArrayView operand) {
   Value result = op->getResult(0);
   if (!isa<ReshapeOp>(op))
-    operand.layout = *op.getView(operand.layout);
+    operand.layout = op.getView(operand.layout)->planned();
   auto [array, data] = Array::allocate(typeOf(result), shapeOf(result));
   copyElements(operand.firstElement(), operand.layout, data,
                Layout::rowMajor(array.type, operand.layout.shape));

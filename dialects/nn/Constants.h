@@ -17,7 +17,8 @@ bool hasAllElements(mlir::ElementsAttr attribute);
 
 /// Whether `value` is an `nn.constant`, or would be one after folding a few hundred ops.
 bool dependsOnlyOnConstants(Value value);
-/// The arguments and parameters that `value` depends on.
+/// The arguments and parameters that `value` depends on, and the values in which it meets varying
+/// sizes or control flow.
 SmallVector<Value> variableSources(Value value, size_t atMost = -1);
 /// The value of a float constant whose elements are all the same.
 std::optional<float> getScalar(Value value);

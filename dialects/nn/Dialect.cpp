@@ -19,7 +19,7 @@ using mlir::ParseResult;
 namespace nncc::nn {
 
 void NNDialect::initialize() {
-  addAttributes<FunctionAttr, ProgramAttr>();
+  addAttributes<FunctionAttr, ProgramAttr, SizesAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "dialects/nn/Ops.cpp.inc"
@@ -46,6 +46,30 @@ mlir::Attribute FunctionAttr::parse(AsmParser &parser, mlir::Type) {
 
 void FunctionAttr::print(mlir::AsmPrinter &printer) const {
   printer << '<' << nameOf(getValue()) << '>';
+}
+
+mlir::Attribute SizesAttr::parse(AsmParser &parser, mlir::Type) {
+  Sizes sizes;
+  auto parseOne = [&]() -> ParseResult {
+    std::string spelled;
+    if (parser.parseString(&spelled))
+      return failure();
+    return diagnoseErrors(parser.getEncodedSourceLoc(parser.getCurrentLocation()), [&] {
+      sizes.push_back(parseSize(spelled));
+      sizes.back().planned();
+    });
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parseOne))
+    return {};
+  return get(parser.getContext(), sizes);
+}
+
+void SizesAttr::print(mlir::AsmPrinter &printer) const {
+  printer << '<';
+  llvm::interleaveComma(getValue(), printer, [&](const Size &size) {
+    printer.printString(size.str(/*withRanges=*/true));
+  });
+  printer << '>';
 }
 
 static ParseResult parseArgument(AsmParser &parser, Program &program, Program::Argument &argument) {

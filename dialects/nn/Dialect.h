@@ -3,6 +3,7 @@
 #include "dialects/Bridge.h"
 #include "dialects/nn/ArrayPool.h"
 #include "dialects/nn/LayoutRules.h"
+#include "dialects/nn/SizeRules.h"
 #include "runtime/kernels/Linear.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -44,7 +45,9 @@ Call getCall(Operation *op);
 /// The attributes of a kernel op that are its kernel's.
 SmallVector<mlir::NamedAttribute> kernelAttributes(Operation *op);
 /// How a kernel op stores one of its results.
-Layout resultLayout(Value result);
+SizedLayout resultLayout(Value result);
+/// Whether a size varies in its operands, its results or its attributes.
+bool hasVaryingSizes(Operation *op);
 
 LogicalResult verifyKernelOp(Operation *op);
 

@@ -7,9 +7,10 @@ include "mlir/IR/OpBase.td"
 def NN_Dialect : Dialect {
   let name = "nn";
   let cppNamespace = "::nncc::nn";
-  let summary = "A neural network on static tensors, with value semantics and no memory";
+  let summary = "A neural network on tensors of bounded size, with value semantics and no memory";
   let description = [{
     Tensors have the source model's logical shape: an image batch is NxCxHxW however it is stored.
+    Where sizes vary, a type's shape has the planned ones, and its encoding is an `#nn.sizes`.
     The dialect is small on purpose. An operator that importers can compose has no op here.
   }];
   let useDefaultAttributePrinterParser = 1;
@@ -22,6 +23,10 @@ def NN_Dialect : Dialect {
     /// On a function: a smaller batch would not give just the first of its results.
     static constexpr llvm::StringLiteral readsBatchAttribute = "nn.reads_batch";
 
+    /// On a function: it is no entry point, but a branch or a loop's body.
+    static constexpr llvm::StringLiteral routineAttribute = "nn.routine";
+    /// On a function: what its sizes must meet. See `nn::Requirement`.
+    static constexpr llvm::StringLiteral requirementsAttribute = "nn.requirements";
     /// On an op or an argument: the lowest and the highest value that calibration found.
     static constexpr llvm::StringLiteral rangeAttribute = "nn.range";
     /// On a layer that absorbed an `nn.quantize` with that attribute.
@@ -33,11 +38,13 @@ def NN_Dialect : Dialect {
     /// A resource name that is not yet taken.
     std::string nextBlobName() { return "blob" + std::to_string(blobCount++); }
 
+    std::string nextRoutineName() { return "routine" + std::to_string(routineCount++); }
+
     /// The memory of the blobs that are in use.
     ArrayPool arrays;
 
   private:
-    std::atomic<unsigned> blobCount = 0;
+    std::atomic<unsigned> blobCount = 0, routineCount = 0;
   }];
 }
 
@@ -52,6 +59,30 @@ def NN_FunctionAttr : AttrDef<NN_Dialect, "Function"> {
   let returnType = "::nncc::Function";
   let convertFromStorage = "$_self.getValue()";
   let constBuilderCall = "::nncc::nn::FunctionAttr::get($_builder.getContext(), $0)";
+}
+
+def NN_SizesAttr : AttrDef<NN_Dialect, "Sizes"> {
+  let mnemonic = "sizes";
+  let summary = "Numbers that are known only at run time";
+  let description = [{
+    In `<"'n'[1..8] + 2", "3">`, the symbol `n` lies between 1 and 8. It comes from an input's shape,
+    an `nn.measure` or a control op.
+  }];
+  let parameters = (ins AttrOrTypeParameter<"::nncc::Sizes", "", "const ::nncc::Sizes &">:$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def NN_Sizes : AnyAttrOf<[DenseI64ArrayAttr, NN_SizesAttr], "integers or sizes"> {
+  let returnType = "::nncc::Sizes";
+  let convertFromStorage = "::nncc::toSizes($_self)";
+  let constBuilderCall = "::nncc::toAttribute($_builder.getContext(), $0)";
+}
+
+def NN_Size : Attr<Or<[I64Attr.predicate, And<[NN_Sizes.predicate,
+                       CPred<"::nncc::toSizes($_self).size() == 1">]>]>, "an integer or a size"> {
+  let returnType = "::nncc::Size";
+  let convertFromStorage = "::nncc::toSizes($_self)[0]";
+  let constBuilderCall = "::nncc::toAttribute($_builder.getContext(), ::nncc::Sizes{$0})";
 }
 
 def NN_ProgramAttr : AttrDef<NN_Dialect, "Program"> {
@@ -82,6 +113,8 @@ def NN_KernelOp : OpInterface<"KernelOp"> {
     InterfaceMethod<"Whether the result may have `layout`, given the first operand's.", "bool",
       "canWrite", (ins "const ::nncc::Layout &":$layout, "const ::nncc::Layout &":$input), "",
       "return true;">,
+    StaticInterfaceMethod<"See `SizeRules.h`. Without a rule, it takes only fixed sizes.",
+      "::nncc::Sizes", "inferSizes", (ins "::nncc::nn::SizeQuery &":$query)>,
   ];
   let verify = "return ::nncc::nn::verifyKernelOp($_op);";
 }
@@ -91,8 +124,13 @@ def NN_ViewOp : OpInterface<"ViewOp"> {
   let description = "An op that only looks at its operand's elements in another way.";
   let methods = [
     InterfaceMethod<"The result's layout in the operand's buffer, if strides can express it.",
-      "std::optional<::nncc::Layout>", "getView", (ins "const ::nncc::Layout &":$input)>,
+      "std::optional<::nncc::SizedLayout>", "getView", (ins "const ::nncc::SizedLayout &":$input)>,
   ];
+}
+
+def NN_ControlOp : OpInterface<"ControlOp"> {
+  let cppNamespace = "::nncc::nn";
+  let description = "An op that runs routines, which take and give row-major tensors.";
 }
 
 def NN_DifferentiableOp : OpInterface<"DifferentiableOp"> {

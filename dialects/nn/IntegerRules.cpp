@@ -213,13 +213,14 @@ Value AvgPoolOp::expandQuantization(Builder &) {
 IntegerRole ReduceOp::getIntegerRole() {
   const int64_t rank = rankOf(getInput());
   bool isOverImage = rank >= 3 && rank <= 5 && getAxes() == ArrayRef(axesFrom(2, rank));
-  bool isImageMean = getAverage() && isOverImage && elementCount(shapeOf(getInput())) > 0;
+  bool isImageMean = getAverage() && isOverImage && sizesOf(getInput()).from(2).isFixed() &&
+                     plannedElementsOf(getInput()) > 0;
   return isImageMean ? IntegerRole::Averages : IntegerRole::None;
 }
 
 /// An average pool with the whole image for its window.
 Value ReduceOp::buildOnIntegers(Builder &b, ValueRange operands, Value like) {
-  Shape shape = shapeOf(getInput()), ones(shape.size() - 2, 1), zeros(2 * ones.size());
+  Shape shape = rowMajorLayout(getInput()).shape, ones(shape.size() - 2, 1), zeros(2 * ones.size());
   Value pooled = b.kernel<AvgPoolOp>(
       operands, {b.attribute("kernel", Shape(shape.begin() + 2, shape.end())),
                  b.attribute("strides", ones), b.attribute("dilations", ones),

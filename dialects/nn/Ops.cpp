@@ -25,11 +25,18 @@ Call getCall(Operation *op) {
   return call;
 }
 
-Layout resultLayout(Value result) {
+SizedLayout resultLayout(Value result) {
   auto order =
       result.getDefiningOp()->getAttrOfType<mlir::DenseI64ArrayAttr>(NNDialect::orderAttribute);
-  return order ? Layout::dense(typeOf(result), shapeOf(result), order.asArrayRef())
-               : rowMajorLayout(result);
+  return order ? SizedLayout::dense(typeOf(result), sizesOf(result), order.asArrayRef())
+               : sizedLayoutOf(result);
+}
+
+bool hasVaryingSizes(Operation *op) {
+  return llvm::any_of(op->getOperands(), varies) || llvm::any_of(op->getResults(), varies) ||
+         (isa<IotaOp, SliceOp>(op) && llvm::any_of(kernelAttributes(op), [](auto attribute) {
+            return isa<SizesAttr>(attribute.getValue());
+          }));
 }
 
 LogicalResult verifyKernelOp(Operation *op) {
@@ -46,7 +53,7 @@ LogicalResult ConstantOp::verify() {
 
 LogicalResult BatchNormOp::verify() {
   return diagnoseErrors(getLoc(), [&] {
-    Shape shape = shapeOf(getInput());
+    Shape shape = rowMajorLayout(getInput()).shape;
     require(getAxis() < shape.size(), "a tensor of rank {} has no axis {}", shape.size(),
             getAxis());
     for (auto [index, operand] : llvm::enumerate(getOperands())) {
@@ -76,8 +83,9 @@ LogicalResult AffineOp::verify() {
 /// A view that changes nothing is its input. Else, if it has just been changed, it is itself.
 static OpFoldResult foldView(Operation *op, bool wasChanged) {
   Value input = op->getOperand(0);
-  Layout layout = rowMajorLayout(input);
-  if (cast<ViewOp>(op).getView(layout)->isArrangedLike(layout))
+  const SizedLayout layout = sizedLayoutOf(input);
+  if (std::optional<SizedLayout> view = cast<ViewOp>(op).getView(layout);
+      view && view->isArrangedLike(layout))
     return input;
   return wasChanged ? op->getResult(0) : OpFoldResult();
 }
@@ -93,13 +101,13 @@ static Op skipTwin(Op op) {
 
 LogicalResult ReshapeOp::verify() {
   if (getType().getNumElements() != getInput().getType().getNumElements())
-    return emitError(text("cannot reshape {} to {}", formatShape(shapeOf(getInput())),
-                          formatShape(shapeOf(getResult()))));
+    return emitError(
+        text("cannot reshape {} to {}", sizesOf(getInput()).str(), sizesOf(getResult()).str()));
   return success();
 }
 
-std::optional<Layout> ReshapeOp::getView(const Layout &input) {
-  return input.reshaped(getType().getShape());
+std::optional<SizedLayout> ReshapeOp::getView(const SizedLayout &input) {
+  return input.reshaped(sizesOf(getResult()));
 }
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor) { return foldView(*this, skipTwin(*this)); }
@@ -107,12 +115,12 @@ OpFoldResult ReshapeOp::fold(FoldAdaptor) { return foldView(*this, skipTwin(*thi
 LogicalResult TransposeOp::verify() {
   if (!isPermutation(getPermutation(), rankOf(getInput())))
     return emitOpError("expected a permutation of the input's axes");
-  if (shapeOf(getResult()) != permuted(shapeOf(getInput()), getPermutation()))
+  if (sizesOf(getResult()) != sizesOf(getInput()).permuted(getPermutation()))
     return emitOpError("expected the result to have the permuted shape");
   return success();
 }
 
-std::optional<Layout> TransposeOp::getView(const Layout &input) {
+std::optional<SizedLayout> TransposeOp::getView(const SizedLayout &input) {
   return input.transposed(getPermutation());
 }
 
@@ -124,11 +132,11 @@ OpFoldResult TransposeOp::fold(FoldAdaptor) {
 }
 
 LogicalResult SliceOp::verify() {
-  Shape from = shapeOf(getInput()), to = shapeOf(getResult());
-  if (to.size() != from.size() || getStarts().size() != from.size() ||
-      getSteps().size() != from.size())
+  const Shape from = getInput().getType().getShape(), to = getType().getShape(),
+              starts = getStarts().planned();
+  if (to.size() != from.size() || starts.size() != from.size() || getSteps().size() != from.size())
     return emitOpError("expected a size, a start and a step for each axis of the input");
-  for (auto [limit, size, start, step] : llvm::zip(from, to, getStarts(), getSteps())) {
+  for (auto [limit, size, start, step] : llvm::zip(from, to, starts, getSteps())) {
     auto last = start + static_cast<__int128>(size - 1) * step;
     if (start < 0 || start > limit || (size > 0 && (start == limit || last < 0 || last >= limit)))
       return emitOpError("reaches outside its input");
@@ -136,22 +144,21 @@ LogicalResult SliceOp::verify() {
   return success();
 }
 
-std::optional<Layout> SliceOp::getView(const Layout &input) {
-  return input.sliced(getStarts(), getSteps(), getType().getShape());
+std::optional<SizedLayout> SliceOp::getView(const SizedLayout &input) {
+  return input.sliced(getStarts(), getSteps(), sizesOf(getResult()));
 }
 
 OpFoldResult SliceOp::fold(FoldAdaptor) { return foldView(*this, false); }
 
 LogicalResult BroadcastOp::verify() {
   return diagnoseErrors(getLoc(), [&] {
-    Shape from = shapeOf(getInput()), to = shapeOf(getResult());
-    require(broadcastShapes(from, to) == to, "cannot broadcast {} to {}", formatShape(from),
-            formatShape(to));
+    const Sizes from = sizesOf(getInput()), to = sizesOf(getResult());
+    require(broadcastSizes(from, to) == to, "cannot broadcast {} to {}", from.str(), to.str());
   });
 }
 
-std::optional<Layout> BroadcastOp::getView(const Layout &input) {
-  return input.broadcastTo(getType().getShape());
+std::optional<SizedLayout> BroadcastOp::getView(const SizedLayout &input) {
+  return input.broadcastTo(sizesOf(getResult()));
 }
 
 OpFoldResult BroadcastOp::fold(FoldAdaptor) { return foldView(*this, skipTwin(*this)); }

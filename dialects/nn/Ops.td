@@ -14,7 +14,10 @@ class NN_Op<string mnemonic, list<Trait> traits = []>
 /// `reads` and `writes` are the conditions of `KernelOp::canRead` and `KernelOp::canWrite`.
 class NN_Kernel<string mnemonic, code reads = "true", code writes = "true", list<Trait> traits = []>
     : NN_Op<mnemonic, !listconcat([NN_KernelOp], traits)> {
+  /// One of those in SizeRules.h.
+  string sizeRule = "requireFixedSizes";
   code layoutRules =
+      "static Sizes inferSizes(SizeQuery &query) { return " # sizeRule # "(query); }\n" #
       "bool canRead(unsigned operand, const Layout &layout) { return " # reads # "; }\n" #
       "bool canWrite(const Layout &layout, const Layout &input) { return " # writes # "; }\n";
   let extraClassDeclaration = layoutRules;
@@ -52,7 +55,7 @@ def NN_TransposeOp : NN_View<"transpose", (ins DenseI64ArrayAttr:$permutation), 
   let summary = "Axis `i` of the result is axis `permutation[i]` of the input";
 }
 
-def NN_SliceOp : NN_View<"slice", (ins DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$steps)> {
+def NN_SliceOp : NN_View<"slice", (ins NN_Sizes:$starts, DenseI64ArrayAttr:$steps)> {
   let summary = "`result[i] = input[starts + i * steps]`, where a step may be negative";
 }
 
@@ -81,16 +84,17 @@ class NN_Linear<string mnemonic, code reads, code writes, dag attributes, list<s
 
 /// `pads` holds the padding before each spatial axis, and then that after each.
 defvar NN_Window = (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
-                        DenseI64ArrayAttr:$pads);
+                        NN_Sizes:$pads);
 
 def NN_ConvOp : NN_Linear<"conv", "convolvesImage(*this, layout)", "writesImage(*this, layout, input)",
                           !con(NN_Window, (ins I64Attr:$groups))> {
   let summary = "Convolution in 1 to 3 dimensions";
+  let sizeRule = "sizesOfConvolution";
   let description = "The weight is out x (in / groups) x kernel. Sizes round down.";
   let extraClassDeclaration = layoutRules # [{
     int64_t getChannelAxis() { return 1; }
     bool convolves() { return true; }
-    bool appliesWholeWeight() { return llvm::all_of(getPads(), [](int64_t pad) { return !pad; }); }
+    bool appliesWholeWeight() { return getPads() == Sizes(getPads().size()); }
   }];
 }
 
@@ -98,6 +102,7 @@ def NN_ConvTransposeOp : NN_Linear<"conv_transpose",
     "convolvesImage(*this, layout)", "writesImage(*this, layout, input)",
     !con(NN_Window, (ins I64Attr:$groups, DenseI64ArrayAttr:$output_padding)), ["takesZeroPoint"]> {
   let summary = "Transposed convolution in 1 to 3 dimensions";
+  let sizeRule = "sizesOfTransposedConvolution";
   let description = [{
     The weight is out x (in / groups) x kernel, as a convolution's is. `pads` trims the result, and
     `output_padding` extends its far edges.
@@ -111,6 +116,7 @@ def NN_ConvTransposeOp : NN_Linear<"conv_transpose",
 
 def NN_DenseOp : NN_Linear<"dense", "layout.isRowMajor()", "layout.isRowMajor()", (ins)> {
   let summary = "Fully connected layer on the last axis, with an out x in weight";
+  let sizeRule = "sizesOfDense";
   let extraClassDeclaration = layoutRules # [{
     int64_t getChannelAxis() { return getInput().getType().getRank() - 1; }
     bool appliesWholeWeight() { return true; }
@@ -121,6 +127,7 @@ def NN_MatmulOp : NN_DifferentiableKernel<"matmul", "layout.holdsMatrices()", "l
                                           [NN_ProductOp, NN_Integers<["expandQuantization"]>]> {
   let summary = "Products of the matrices in the last two axes, with equal batch axes before them";
   let description = "Transposes and broadcasts of its operands are views, and so cost nothing.";
+  let sizeRule = "sizesOfProduct";
   let arguments = !con((ins NN_Tensor:$lhs, NN_Tensor:$rhs), NN_InputZero, NN_OutputScale);
 }
 
@@ -138,6 +145,7 @@ def NN_DeterminantOp : NN_DifferentiableKernel<"determinant", "true", "true", [N
 class NN_Pool<string mnemonic, dag attributes = (ins), list<Trait> traits = [NN_Differentiable]>
     : NN_Kernel<mnemonic, "layout.isContiguousAlong(1)", "layout.isChannelsLast()", traits> {
   let arguments = !con((ins NN_Tensor:$input, DenseI64ArrayAttr:$kernel), NN_Window, attributes);
+  let sizeRule = "sizesOfPool";
 }
 
 def NN_MaxPoolOp : NN_Pool<"max_pool", (ins), [NN_Differentiable, NN_Integers<>]> {
@@ -145,7 +153,7 @@ def NN_MaxPoolOp : NN_Pool<"max_pool", (ins), [NN_Differentiable, NN_Integers<>]
 }
 
 def NN_AvgPoolOp : NN_Pool<"avg_pool",
-    !con((ins DenseI64ArrayAttr:$counted_pads), NN_InputZero, NN_OutputGrid),
+    !con((ins NN_Sizes:$counted_pads), NN_InputZero, NN_OutputGrid),
     [NN_Differentiable, NN_Integers<["expandQuantization"]>]> {
   let summary = "The mean of each window; `counted_pads` is the padding that counts as zeros";
 }
@@ -158,11 +166,13 @@ class NN_AlongAxes<string mnemonic, dag attributes, list<Trait> traits = [NN_Dif
     : NN_Kernel<mnemonic, "splitAround(layout, getAxes()).has_value()", "layout.isDense(input.order())",
                 traits> {
   let arguments = !con((ins NN_Tensor:$input, DenseI64ArrayAttr:$axes), attributes);
+  let sizeRule = "sizesOfInput";
 }
 
 def NN_ReduceOp : NN_AlongAxes<"reduce", (ins NN_FunctionAttr:$combiner, UnitAttr:$average),
                                [NN_Differentiable, NN_WideResultOp, NN_Integers<["buildOnIntegers"]>]> {
   let summary = "Combines the elements along `axes`, which remain with size 1";
+  let sizeRule = "sizesOfReduction";
 }
 
 def NN_SoftmaxOp : NN_AlongAxes<"softmax", (ins UnitAttr:$log), [NN_Differentiable, NN_WideResultOp]> {
@@ -185,18 +195,21 @@ class NN_MovesRows<string mnemonic> : NN_AlongAxis<mnemonic, "makesLongRuns(layo
 def NN_TopKOp : NN_AlongAxis<"top_k"> {
   let summary = "The `count` largest or smallest elements along `axis`, and their positions";
   let description = "Ties keep their order, and NaN is the largest. Sorts and arg max are this too.";
-  let arguments = (ins NN_Tensor:$input, I64Attr:$axis, I64Attr:$count, UnitAttr:$smallest);
+  let arguments = (ins NN_Tensor:$input, I64Attr:$axis, NN_Size:$count, UnitAttr:$smallest);
+  let sizeRule = "sizesOfTopK";
   let results = (outs NN_Tensor:$values, NN_Tensor:$indices);
 }
 
 def NN_ScanOp : NN_DifferentiableKernel<"scan", "true", "true", [NN_WideResultOp]> {
   let summary = "Running sums or products along `axis`";
+  let sizeRule = "sizesOfInput";
   let arguments = (ins NN_Tensor:$input, I64Attr:$axis, NN_FunctionAttr:$combiner);
 }
 
 def NN_ResampleOp : NN_MovesRows<"resample"> {
   let summary = "Each result along `axis` is a weighted sum of `taps` inputs";
   let description = "One for each axis gives every kind of interpolation, and adaptive pooling.";
+  let sizeRule = "sizesOfResample";
   let arguments = (ins NN_Tensor:$input, I64Attr:$axis, I64Attr:$taps, DenseI64ArrayAttr:$sources,
                        DenseF32ArrayAttr:$weights);
 }
@@ -221,6 +234,7 @@ defvar NN_Pieces = (ins OptionalAttr<I64Attr>:$pieces, OptionalAttr<I64Attr>:$pi
 
 def NN_MapOp : NN_DifferentiableKernel<"map"> {
   let summary = "Runs a scalar program at every position of its broadcast inputs";
+  let sizeRule = "sizesOfMap";
   let description = [{
     Every elementwise operator, cast and copy is a map. It computes in f32 if it has a literal or an
     operand of that type, and otherwise in i64. Importers make maps of one instruction, which
@@ -237,20 +251,25 @@ def NN_MapOp : NN_DifferentiableKernel<"map"> {
 
 def NN_ConcatOp : NN_DifferentiableKernel<"concat", "true", "true", [NN_Integers<>]> {
   let summary = "Joins its inputs along `axis`";
+  let sizeRule = "sizesOfConcat";
   let arguments = (ins Variadic<NN_Tensor>:$inputs, I64Attr:$axis);
   let hasFolder = 1;
 }
 
 def NN_GatherOp : NN_MovesRows<"gather"> {
   let summary = "Picks positions along `axis` by a vector of indices";
+  let sizeRule = "sizesOfGather";
   let description = [{
     A negative index counts from the end, unless `from_start`. One out of range fails the run.
+    `repeats` promises that index i is i / `repeats`, which lets it run in bands along its axis.
   }];
-  let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, I64Attr:$axis, UnitAttr:$from_start);
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, I64Attr:$axis, UnitAttr:$from_start,
+                       OptionalAttr<I64Attr>:$repeats);
 }
 
 def NN_ScatterOp : NN_DifferentiableKernel<"scatter", "true", "true", [NN_WideResultOp]> {
   let summary = "The input, with `combiner(update, old)` at each of the positions that a gather would pick";
+  let sizeRule = "sizesOfScatter";
   let arguments = (ins NN_Tensor:$input, NN_Tensor:$indices, NN_Tensor:$updates, I64Attr:$axis,
                        NN_FunctionAttr:$combiner);
 }
@@ -282,7 +301,7 @@ def NN_DequantizeOp : NN_Conversion<"dequantize", (ins), [NN_Integers<["expandQu
 def NN_StorageCastOp : NN_Conversion<"storage_cast", (ins), [NN_ViewOp]> {
   let summary = "The same integers, with another quantized type or none";
   let extraClassDeclaration = [{
-    std::optional<Layout> getView(const Layout &input) { return input; }
+    std::optional<SizedLayout> getView(const SizedLayout &input) { return input; }
   }];
   let hasFolder = 1;
 }
@@ -294,6 +313,7 @@ def NN_StorageCastOp : NN_Conversion<"storage_cast", (ins), [NN_ViewOp]> {
 def NN_RoiAlignOp : NN_Kernel<"roi_align", "operand > 0 || layout.isChannelsLast()",
                               "layout.isChannelsLast()"> {
   let summary = "Pools each box (x1, y1, x2, y2) of an image into `bins`, by bilinear samples";
+  let sizeRule = "sizesOfRoiAlign";
   let description = "With `samples` 0, a bin takes about one for each pixel that it covers.";
   let arguments = (ins NN_Tensor:$images, NN_Tensor:$boxes, NN_Tensor:$image_numbers,
                        DenseI64ArrayAttr:$bins, F32Attr:$scale, I64Attr:$samples, UnitAttr:$aligned,
@@ -302,15 +322,17 @@ def NN_RoiAlignOp : NN_Kernel<"roi_align", "operand > 0 || layout.isChannelsLast
 
 def NN_BoxNmsOp : NN_Kernel<"box_nms"> {
   let summary = "Non-maximum suppression with a static shape, on batch x rows x columns";
+  let sizeRule = "sizesOfInput";
   let description = [{
     Of the `limit` best rows, those that survive come first, by falling score. The rest are -1.
   }];
   let arguments = (ins NN_Tensor:$input, F32Attr:$overlap_threshold, F32Attr:$score_threshold,
-                       I64Attr:$limit, I64Attr:$box_column, I64Attr:$score_column,
+                       NN_Size:$limit, I64Attr:$box_column, I64Attr:$score_column,
                        I64Attr:$class_column, I64Attr:$background_class, UnitAttr:$centred,
                        UnitAttr:$across_classes);
 }
 
+include "dialects/nn/RunTimeOps.td"
 include "dialects/nn/TrainingOps.td"
 
 #endif

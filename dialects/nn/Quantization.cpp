@@ -56,11 +56,11 @@ mlir::RankedTensorType quantizedLike(Value like, ElementType storage, const Grid
     element =
         UniformQuantizedPerAxisType::get(flags, types.getI8Type(), types.getF32Type(), scales,
                                          zeros, *grids.axis, lowestOf(storage), highestOf(storage));
-  return mlir::RankedTensorType::get(shapeOf(like), element);
+  return tensorType(element, sizesOf(like));
 }
 
 mlir::RankedTensorType withElementsOf(Value like, Value other) {
-  return mlir::RankedTensorType::get(shapeOf(like), getElementTypeOrSelf(other));
+  return tensorType(getElementTypeOrSelf(other), sizesOf(like));
 }
 
 DequantizeOp findDequantize(Value value) {
@@ -74,7 +74,7 @@ static LogicalResult verifyConversion(Operation *op, Value real, Value quantized
     return op->emitOpError("converts between f32 and an 8-bit quantized type");
   Grids grids = gridsOf(quantized);
   if (grids.axis &&
-      (*grids.axis >= rankOf(real) || shapeOf(real)[*grids.axis] != std::ssize(grids.each)))
+      (*grids.axis >= rankOf(real) || sizesOf(real)[*grids.axis] != std::ssize(grids.each)))
     return op->emitOpError("expected a scale for each position along the quantized axis");
   return success();
 }

@@ -30,7 +30,7 @@ void SliceOp::differentiate(Backward &b) {
   Value dy = b.take(*this);
   Shape whole = shapeOf(getInput());
   for (int64_t axis = 0; axis < std::ssize(whole); ++axis) {
-    int64_t start = getStarts()[axis], step = getSteps()[axis], size = sizeAlong(dy, axis);
+    int64_t start = getStarts()[axis].fixed(), step = getSteps()[axis], size = sizeAlong(dy, axis);
     if (step < 0) {
       dy = b.slice(dy, axis, size - 1, size, -1);
       start -= (size - 1) * (step = -step);

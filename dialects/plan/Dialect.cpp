@@ -1,6 +1,7 @@
 #include "dialects/plan/Dialect.h"
 
 #include "dialects/nn/Constants.h"
+#include "dialects/nn/RunTime.h"
 #include "runtime/kernels/Kernel.h"
 
 #include "mlir/IR/Builders.h"
@@ -31,7 +32,15 @@ Value rootOf(Value buffer) {
   return view ? view.getBuffer() : buffer;
 }
 
-int64_t bytesOf(Value root) { return layoutOf(root).byteRange().second; }
+const SizedLayout &sizedLayoutOf(Value buffer) {
+  return cast<BufferType>(buffer.getType()).getSized();
+}
+
+int64_t bytesOf(Value root) {
+  const SizedLayout &layout = plan::sizedLayoutOf(root);
+  return layout.isFixed() ? layoutOf(root).byteRange().second
+                          : elementCount(layout.shape.most()) * sizeOf(layout.type);
+}
 
 static int64_t integerOr(Operation *function, StringRef name, int64_t fallback) {
   auto value = function->getAttrOfType<mlir::IntegerAttr>(name);
@@ -81,7 +90,20 @@ mlir::Type BufferType::parse(AsmParser &parser) {
   }
   if (layout.strides.size() != layout.rank())
     return invalid();
-  return parser.parseGreater() ? mlir::Type() : get(parser.getContext(), layout);
+  SizedLayout sized = layout;
+  if (nn::SizesAttr varying; has("varying")) {
+    if (parser.parseAttribute(varying))
+      return {};
+    const Sizes &all = varying.getValue();
+    if (all.size() != 2 * layout.rank() + 1)
+      return invalid();
+    sized.shape = all.part(0, layout.rank());
+    sized.strides = all.part(layout.rank(), 2 * layout.rank());
+    sized.offset = all.back();
+    if (sized.planned() != layout)
+      return invalid();
+  }
+  return parser.parseGreater() ? mlir::Type() : get(parser.getContext(), layout, sized);
 }
 
 void BufferType::print(mlir::AsmPrinter &printer) const {
@@ -107,6 +129,8 @@ void BufferType::print(mlir::AsmPrinter &printer) const {
          {packing->shape, packing->strides, packing->blockAxes, packing->blockSizes})
       printList(list);
   }
+  if (!getSized().isFixed())
+    printer << " varying " << nn::SizesAttr::get(getContext(), getSized().numbers());
   printer << '>';
 }
 
@@ -133,10 +157,51 @@ LogicalResult ViewOp::verify() {
 }
 
 Call CallOp::getCall() {
-  Call call = makeCall(getKernel(), getParameters().getValue());
+  mlir::NamedAttrList parameters(getParameters());
+  parameters.erase("routines");
+  Call call = makeCall(getKernel(), parameters.getAttrs());
   llvm::append_range(call.inputs, llvm::map_range(getInputs(), layoutOf));
   llvm::append_range(call.outputs, llvm::map_range(getResults(), layoutOf));
   call.constantWeight = getInputs().size() > 1 && getInputs()[1].getDefiningOp<WeightOp>();
+  return call;
+}
+
+SmallVector<mlir::func::FuncOp> CallOp::getRoutines() {
+  auto names = getParameters().getAs<mlir::ArrayAttr>("routines");
+  require(static_cast<bool>(names), "a control call must name its routines");
+  return llvm::map_to_vector(names.getAsValueRange<mlir::StringAttr>(),
+                             [&](StringRef name) { return nn::findRoutine(*this, name); });
+}
+
+std::set<Symbol> CallOp::getSymbols() {
+  std::set<Symbol> symbols;
+  (*this)->walk([&](CallOp call) {
+    for (ValueRange buffers : {ValueRange(call.getInputs()), ValueRange(call.getResults())})
+      for (Value buffer : buffers)
+        plan::sizedLayoutOf(buffer).collectSymbols(symbols);
+    for (mlir::NamedAttribute parameter : call.getParameters())
+      if (auto sizes = dyn_cast<nn::SizesAttr>(parameter.getValue()))
+        sizes.getValue().collectSymbols(symbols);
+  });
+  if (getDefines())
+    toSizes(*getDefines()).collectSymbols(symbols);
+  return symbols;
+}
+
+Call CallOp::getCallAt(const Size::Replacement &values) {
+  Call call = getCall();
+  auto resize = [&](ValueRange buffers, std::vector<Layout> &layouts) {
+    for (auto [buffer, layout] : llvm::zip(buffers, layouts))
+      if (const SizedLayout &sized = plan::sizedLayoutOf(buffer); !sized.isFixed())
+        layout = sized.substitute(values).planned();
+  };
+  resize(getInputs(), call.inputs);
+  resize(getResults(), call.outputs);
+  for (mlir::NamedAttribute parameter : getParameters())
+    if (auto sizes = dyn_cast<nn::SizesAttr>(parameter.getValue()))
+      call.attributes[parameter.getName().str()] = {sizes.getValue().substitute(values).planned(),
+                                                    {}};
+  nncc::verify(call);
   return call;
 }
 
@@ -153,7 +218,17 @@ Value CallOp::getOuterBuffer(Value inner) {
 }
 
 std::vector<size_t> CallOp::getOverwritable() {
-  return isGroup() ? std::vector<size_t>() : nncc::verify(getCall()).overwritable;
+  if (!isKernel())
+    return {};
+  std::vector<size_t> inputs = nncc::verify(getCall()).overwritable;
+  // The kernel has judged only the planned sizes.
+  const SizedLayout &result = plan::sizedLayoutOf(getResult(0));
+  std::erase_if(inputs, [&](size_t index) {
+    return !plan::sizedLayoutOf(getInputs()[index])
+                .broadcastTo(result.shape)
+                .isArrangedLike(result);
+  });
+  return inputs;
 }
 
 static std::optional<int64_t> entryFor(mlir::DenseI64ArrayAttr entries, unsigned result) {

@@ -3,6 +3,7 @@
 #include "dialects/Bridge.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
@@ -17,10 +18,12 @@
 
 namespace nncc::plan {
 
+/// At the planned sizes.
 const Layout &layoutOf(Value buffer);
+const SizedLayout &sizedLayoutOf(Value buffer);
 /// The argument, weight, variable or call result that `buffer` is, or is a view of.
 Value rootOf(Value buffer);
-/// The size of a root's buffer.
+/// The size of a root's buffer, which is the most that it can need.
 int64_t bytesOf(Value root);
 
 // A function's attributes, or 0.

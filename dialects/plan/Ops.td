@@ -38,8 +38,15 @@ def Plan_BufferType : TypeDef<Plan_Dialect, "Buffer"> {
   let description = [{
     `<2x3xf32>` is row-major. Otherwise `strides [1, 2]` and `offset 4` follow, in elements, or
     `packed [shape] [strides] [block axes] [block sizes]` for a weight in a kernel's arrangement.
+    Those are the planned numbers. If any varies, `varying #nn.sizes<...>` ends it, with the shape, the
+    strides and the offset.
   }];
-  let parameters = (ins AttrOrTypeParameter<"::nncc::Layout", "", "const ::nncc::Layout &">:$layout);
+  let parameters = (ins AttrOrTypeParameter<"::nncc::Layout", "", "const ::nncc::Layout &">:$layout,
+                        AttrOrTypeParameter<"::nncc::SizedLayout", "", "const ::nncc::SizedLayout &">:$sized);
+  let builders = [
+    TypeBuilder<(ins "const ::nncc::Layout &":$layout), "return $_get($_ctxt, layout, layout);">,
+    TypeBuilder<(ins "const ::nncc::SizedLayout &":$sized), "return $_get($_ctxt, sized.planned(), sized);">
+  ];
   let hasCustomAssemblyFormat = 1;
 }
 
@@ -85,7 +92,11 @@ def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
     A call of "bands" runs the calls in its body as one loop over bands of rows, and keeps what passes
     between them in its scratch. The calls say what is computed, and the `plan.band` ops after them
     say how. Its parameters are the `rows` of a band of the last call's result, the number of `lanes`
-    that share the rows, and the predicted `microseconds`.
+    that share the rows, and the predicted `microseconds`. If sizes vary there are no `plan.band` ops:
+    the runtime makes them, from each call's axis of rows and its scale, in `axes` and `scales`.
+
+    A call of "branch" or "loop" has the parameters of the `nn` op of that name. Its scratch holds its
+    routines' arena. With `defines`, a call's one result is an int64 that becomes that symbol.
   }];
   let arguments = (ins StrAttr:$kernel, Variadic<Plan_BufferType>:$inputs,
                        DictionaryAttr:$parameters,
@@ -94,7 +105,7 @@ def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
                        OptionalAttr<I64Attr>:$overwrites, OptionalAttr<DenseI64ArrayAttr>:$offsets,
                        OptionalAttr<DenseI64ArrayAttr>:$outputs, OptionalAttr<I64Attr>:$assigns,
                        OptionalAttr<ConfinedAttr<I32Attr, [IntPositive]>>:$workers,
-                       UnitAttr:$recomputes);
+                       UnitAttr:$recomputes, OptionalAttr<AnyAttr>:$defines);
   let results = (outs Variadic<Plan_BufferType>:$results);
   let regions = (region MaxSizedRegion<1>:$body);
   let assemblyFormat = [{
@@ -104,10 +115,23 @@ def Plan_CallOp : Plan_Op<"call", [IsolatedFromAbove]> {
   let extraClassDeclaration = [{
     static constexpr llvm::StringLiteral bandsKernel = "bands";
     bool isGroup() { return !getBody().empty(); }
+    bool isControl() { return getKernel() == "branch" || getKernel() == "loop"; }
+    bool isScheduledAtRunTime() { return isGroup() && getParameters().contains("axes"); }
+    bool isKernel() { return !isGroup() && !isControl(); }
+    /// Of a control call.
+    SmallVector<mlir::func::FuncOp> getRoutines();
+    /// Those that it mentions itself, and not just in a routine.
+    std::set<Symbol> getSymbols();
+    /// A parameter that has one number, or several.
+    Size getSize(StringRef name) { return getSizes(name)[0]; }
+    Sizes getSizes(StringRef name) { return toSizes(getParameters().get(name)); }
+    /// Where its symbols have other values. Throws if no call can have those sizes.
+    Call getCallAt(const Size::Replacement &values);
 
     /// The buffer outside a group that one in its body is, or is a view of. A weight is its own.
     Value getOuterBuffer(Value inner);
 
+    /// At the planned sizes.
     Call getCall();
     int getWorkersAmong(int threads) { return std::min<int64_t>(getWorkers().value_or(threads), threads); }
     void setWorkersAmong(int workers, int threads) {

@@ -130,7 +130,8 @@ double predictOnReference(const Call &call) {
   int64_t elements = call.outputs[0].elements();
   if (elements == 0)
     return 0;
-  elements = std::max(elements, call.inputs[0].elements());
+  if (!call.inputs.empty())
+    elements = std::max(elements, call.inputs[0].elements());
   return elements / elementsEachMicrosecond + inferResults(call).products / productsEachMicrosecond;
 }
 

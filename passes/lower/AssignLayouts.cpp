@@ -8,24 +8,37 @@ namespace nncc {
 
 /// The dense layer with a constant weight that alone reads `op`, if `op` flattens each item of a
 /// batch that lies densely in `layout`.
-static nn::DenseOp readerOfFlattened(Operation *op, const Layout &layout) {
-  if (!isa<nn::ReshapeOp>(op) || !op->hasOneUse() || !layout.isDense() || layout.rank() < 3 ||
-      layout.order()[0] != 0)
+static nn::DenseOp readerOfFlattened(Operation *op, const SizedLayout &layout) {
+  if (!isa<nn::ReshapeOp>(op) || !op->hasOneUse() || layout.rank() < 3 ||
+      !layout.shape.from(1).isFixed())
+    return nullptr;
+  const Shape order = layout.planned().order();
+  if (order[0] != 0 || !layout.transposed(order).isRowMajor())
     return nullptr;
   auto dense = dyn_cast<nn::DenseOp>(*op->user_begin());
   Value flat = op->getResult(0);
   bool suits = dense && dense.getInput() == flat && rankOf(flat) == 2 &&
-               shapeOf(flat)[0] == layout.shape[0] && nn::dependsOnlyOnConstants(dense.getWeight());
+               sizesOf(flat)[0] == layout.shape[0] && nn::dependsOnlyOnConstants(dense.getWeight());
   return suits ? dense : nullptr;
+}
+
+/// As planned, unless it is dense only there, as a slice that can reach the end is.
+static Layout typicalOf(const SizedLayout &layout) {
+  Layout planned = layout.planned();
+  if (!layout.isFixed() && planned.isDense() && !layout.transposed(planned.order()).isRowMajor())
+    for (size_t axis = 0; axis < layout.rank(); ++axis)
+      if (!layout.shape[axis].isFixed() && planned.shape[axis] > 2)
+        --planned.shape[axis];
+  return planned;
 }
 
 /// The order for `value` of least cost, where `natural` wins ties. A negative cost rules one out.
 static std::optional<Shape> bestOrder(Value value, const Shape &natural,
-                                      llvm::function_ref<int(const Layout &)> costOf) {
+                                      llvm::function_ref<int(const SizedLayout &)> costOf) {
   std::optional<Shape> best;
   int bestCost = std::numeric_limits<int>::max();
   auto settles = [&](const Shape &order) {
-    int cost = costOf(Layout::dense(typeOf(value), shapeOf(value), order));
+    int cost = costOf(SizedLayout::dense(typeOf(value), sizesOf(value), order));
     if (cost >= 0 && cost < bestCost)
       std::tie(best, bestCost) = std::tie(order, cost);
     return bestCost == 0;
@@ -87,29 +100,29 @@ private:
     return product.convolves() ? suitsConvolution(op, layout) : op.canWrite(layout, input);
   }
 
-  bool accepts(mlir::OpOperand &use, const Layout &layout) const {
+  bool accepts(mlir::OpOperand &use, const SizedLayout &layout) const {
     if (auto kernel = dyn_cast<nn::KernelOp>(use.getOwner()))
-      return canRead(kernel, use.getOperandNumber(), layout);
+      return canRead(kernel, use.getOperandNumber(), typicalOf(layout));
     if (auto view = dyn_cast<nn::ViewOp>(use.getOwner()))
       return view.getView(layout) || readerOfFlattened(view, layout);
     return layout.isRowMajor();
   }
 
   /// How many copies `use`, and the readers of any view that it makes, would need.
-  int copiesFor(mlir::OpOperand &use, const Layout &layout) const {
+  int copiesFor(mlir::OpOperand &use, const SizedLayout &layout) const {
     if (!accepts(use, layout))
       return 1;
     int count = 0;
     if (auto view = dyn_cast<nn::ViewOp>(use.getOwner()))
-      if (std::optional<Layout> seen = view.getView(layout))
+      if (std::optional<SizedLayout> seen = view.getView(layout))
         for (mlir::OpOperand &next : view->getUses())
           count += copiesFor(next, *seen);
     return count;
   }
 
-  Layout layoutOf(Value value) const {
+  SizedLayout layoutOf(Value value) const {
     auto found = layouts.find(value);
-    return found == layouts.end() ? rowMajorLayout(value) : found->second;
+    return found == layouts.end() ? sizedLayoutOf(value) : found->second;
   }
 
   void setOrder(Operation *op, const Shape &order) {
@@ -125,7 +138,7 @@ private:
     Shape order = rowMajorOrder(rank);
     int64_t most = 0;
     for (Value operand : op->getOperands()) {
-      Layout layout = layoutOf(operand);
+      const Layout layout = layoutOf(operand).planned();
       int64_t distinct = 1;
       for (auto [size, stride] : llvm::zip(layout.shape, layout.strides))
         distinct *= stride == 0 ? 1 : size;
@@ -137,16 +150,18 @@ private:
 
   void chooseResultOrder(nn::KernelOp op) {
     Value result = op->getResult(0);
-    Layout input = layoutOf(op->getOperand(0));
-    std::optional<Shape> order = bestOrder(result, naturalOrder(op), [&](const Layout &layout) {
-      if (!canWrite(op, layout, input))
-        return -1;
-      int copies = 0;
-      for (mlir::OpOperand &use : result.getUses())
-        copies += copiesFor(use, layout);
-      return copies;
-    });
-    if (order && !Layout::dense(typeOf(result), shapeOf(result), *order).isRowMajor())
+    const Layout input =
+        op->getNumOperands() > 0 ? layoutOf(op->getOperand(0)).planned() : Layout();
+    std::optional<Shape> order =
+        bestOrder(result, naturalOrder(op), [&](const SizedLayout &layout) {
+          if (!canWrite(op, layout.planned(), input))
+            return -1;
+          int copies = 0;
+          for (mlir::OpOperand &use : result.getUses())
+            copies += copiesFor(use, layout);
+          return copies;
+        });
+    if (order && !SizedLayout::dense(typeOf(result), sizesOf(result), *order).isRowMajor())
       setOrder(op, *order);
   }
 
@@ -156,7 +171,7 @@ private:
       if (accepts(use, layoutOf(copy)))
         return use.assign(copy);
     std::optional<Shape> order =
-        bestOrder(source, layoutOf(source).order(), [&](const Layout &layout) {
+        bestOrder(source, layoutOf(source).planned().order(), [&](const SizedLayout &layout) {
           return accepts(use, layout) ? copiesFor(use, layout) : -1;
         });
     if (!order)
@@ -171,16 +186,18 @@ private:
   }
 
   void flattenAsStored(Operation *reshape) {
-    Layout layout = layoutOf(reshape->getOperand(0));
+    SizedLayout layout = layoutOf(reshape->getOperand(0));
     nn::DenseOp dense = readerOfFlattened(reshape, layout);
     mlir::OpBuilder ops(reshape);
     nn::Builder builder(ops, reshape->getLoc());
-    Shape order = layout.order();
+    Shape order = layout.planned().order();
     // Not through the builder, which would fold this into a transpose that has been visited.
     Value image = reshape->getOperand(0);
     Value stored = ops.create<nn::TransposeOp>(
         reshape->getLoc(),
-        cast<mlir::ShapedType>(image.getType()).clone(permuted(layout.shape, order)), image, order);
+        tensorType(cast<mlir::ShapedType>(image.getType()).getElementType(),
+                   layout.shape.permuted(order)),
+        image, order);
     layouts[stored] = layout.transposed(order);
     reshape->setOperand(0, stored);
 
@@ -193,7 +210,7 @@ private:
   }
 
   ImageOrder images;
-  llvm::DenseMap<Value, Layout> layouts;
+  llvm::DenseMap<Value, SizedLayout> layouts;
   llvm::DenseMap<Value, SmallVector<Value>> copies;
 };
 

@@ -84,6 +84,36 @@ static void packWeight(plan::CallOp op, const Packing &packing) {
   weight.getResult().setType(plan::BufferType::get(op.getContext(), layout));
 }
 
+/// The call at some of the sizes that it can have, other than those with nothing to compute.
+static std::vector<Call> sampleCalls(plan::CallOp op) {
+  std::vector<Call> calls;
+  const std::set<Symbol> symbols = op.getSymbols();
+  if (symbols.empty())
+    return calls;
+  for (const Size::Replacement &sample : samplesOf(symbols))
+    try {
+      if (Call call = op.getCallAt(sample);
+          call.outputs[0].elements() > 0 && !llvm::is_contained(calls, call))
+        calls.push_back(std::move(call));
+    } catch (const Error &) {
+      continue; // No run gets this far at these sizes.
+    }
+  return calls;
+}
+
+/// The weight's packing and the scratch must serve at other sizes too.
+static void provideForOtherSizes(plan::CallOp op, const Target &target) {
+  for (Call &call : sampleCalls(op)) {
+    if (call.constantWeight)
+      call.inputs[1] = plan::layoutOf(op.getInputs()[1]);
+    const std::unique_ptr<Implementation> chosen = selectImplementation(target, call);
+    if (chosen->repacking && !call.inputs[1].packing)
+      packWeight(op, *chosen->repacking);
+    if (std::cmp_greater(chosen->scratchBytes, op.getScratch()))
+      op.setScratch(chosen->scratchBytes);
+  }
+}
+
 static void chooseKernel(plan::CallOp op, const Target &target, int mostSizedFor) {
   if (target.backend == Backend::Cpu && !hasVnni(target.isa))
     noteNarrowFours(op);
@@ -109,6 +139,7 @@ static void chooseKernel(plan::CallOp op, const Target &target, int mostSizedFor
     if (count > workers && needsNoMore(count))
       workers = count;
   op.setWorkersAmong(workers, target.workers);
+  provideForOtherSizes(op, target.withWorkers(sizedFor));
 }
 
 namespace {
@@ -124,7 +155,7 @@ struct ChooseKernelsPass : impl::ChooseKernelsPassBase<ChooseKernelsPass> {
                                            sizedFor, instructions, oneDnn};
     for (plan::CallOp op : getOperation().getOps<plan::CallOp>()) {
       auto choose = [&] { chooseKernel(op, targetOf(options), sizedFor); };
-      if (!op.isGroup() && failed(diagnoseErrors(op.getLoc(), choose)))
+      if (op.isKernel() && failed(diagnoseErrors(op.getLoc(), choose)))
         return signalPassFailure();
     }
   }

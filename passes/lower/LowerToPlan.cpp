@@ -21,12 +21,12 @@ public:
     mlir::Block &source = function.front();
     if (!llvm::all_of(source.getArgumentTypes(), isSupportedTensor))
       return function.emitError(
-          "expected a network in the nn dialect, whose inputs are statically shaped tensors");
+          "expected a network in the nn dialect, whose inputs are tensors of bounded size");
     if (state.bytes > 0)
       function->setAttr(plan::PlanDialect::stateBytesAttribute, ops.getI64IntegerAttr(state.bytes));
     mlir::Block *body = ops.createBlock(&function.getBody());
     for (Value argument : source.getArguments()) {
-      Layout layout = rowMajorLayout(argument);
+      SizedLayout layout = sizedLayoutOf(argument);
       tensors[argument] = {body->addArgument(typeFor(layout), argument.getLoc()), layout};
     }
     for (Operation &op : source)
@@ -47,10 +47,10 @@ private:
   /// Where a tensor is: in a buffer, or in an `nn.constant` that becomes a weight at each use.
   struct Tensor {
     Value root;
-    Layout layout;
+    SizedLayout layout;
   };
 
-  mlir::Type typeFor(const Layout &layout) {
+  mlir::Type typeFor(const SizedLayout &layout) {
     return plan::BufferType::get(ops.getContext(), layout);
   }
 
@@ -60,22 +60,22 @@ private:
     if (auto constant = root.getDefiningOp<nn::ConstantOp>())
       root = ops.create<plan::WeightOp>(root.getLoc(), typeFor(rowMajorLayout(root)),
                                         constant.getValue());
-    if (plan::layoutOf(root) == tensor.layout)
+    if (plan::sizedLayoutOf(root) == tensor.layout)
       return root;
     return numbered(ops.create<plan::ViewOp>(root.getLoc(), typeFor(tensor.layout), root));
   }
 
   Tensor copyToRowMajor(const Tensor &tensor, Location location) {
-    Layout layout = Layout::rowMajor(tensor.layout.type, tensor.layout.shape);
+    SizedLayout layout = SizedLayout::rowMajor(tensor.layout.type, tensor.layout.shape);
     mlir::NamedAttribute program(
         "program", nn::ProgramAttr::get(ops.getContext(), Program::of(Function::Identity)));
     return {call(location, "map", materialize(tensor), program, layout).getResult(0), layout};
   }
 
   plan::CallOp call(Location location, StringRef kernel, ValueRange inputs,
-                    ArrayRef<mlir::NamedAttribute> parameters, ArrayRef<Layout> results) {
+                    ArrayRef<mlir::NamedAttribute> parameters, ArrayRef<SizedLayout> results) {
     auto types =
-        llvm::map_to_vector(results, [&](const Layout &layout) { return typeFor(layout); });
+        llvm::map_to_vector(results, [&](const SizedLayout &layout) { return typeFor(layout); });
     mlir::NamedAttribute attributes[] = {{"kernel", ops.getStringAttr(kernel)},
                                          {"parameters", ops.getDictionaryAttr(parameters)}};
     return numbered(ops.create<plan::CallOp>(location, types, inputs, attributes));
@@ -92,6 +92,8 @@ private:
         })
         .Case([&](nn::ViewOp view) { lowerView(view); })
         .Case([&](nn::KernelOp) { lowerKernel(op); })
+        .Case([&](nn::ControlOp) { lowerKernel(op); })
+        .Case([&](nn::MeasureOp measure) { lowerMeasure(measure); })
         .Case([&](nn::AssignOp assign) { lowerAssign(assign); })
         .Case([&](nn::PauseOp pause) { lowerPause(pause); })
         .Case([&](mlir::func::ReturnOp) { lowerReturn(op); })
@@ -117,19 +119,30 @@ private:
   }
 
   void lowerKernel(Operation *op) {
-    auto inputs = llvm::map_to_vector(op->getOperands(),
-                                      [&](Value operand) { return materialize(tensors[operand]); });
+    auto inputs = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+      const Tensor tensor = tensors[operand];
+      const bool needsCopy = isa<nn::ControlOp>(op) && !tensor.layout.isRowMajor();
+      return materialize(needsCopy ? copyToRowMajor(tensor, op->getLoc()) : tensor);
+    });
     auto layouts = llvm::map_to_vector(op->getResults(), nn::resultLayout);
     plan::CallOp step =
         call(op->getLoc(), op->getName().stripDialect(), inputs, nn::kernelAttributes(op), layouts);
     for (auto [tensor, buffer] : llvm::zip(op->getResults(), step.getResults()))
-      tensors[tensor] = {buffer, plan::layoutOf(buffer)};
+      tensors[tensor] = {buffer, plan::sizedLayoutOf(buffer)};
+  }
+
+  void lowerMeasure(nn::MeasureOp op) {
+    Value copy = copyToRowMajor(tensors[op.getInput()], op.getLoc()).root;
+    copy.getDefiningOp<plan::CallOp>().setDefinesAttr(op.getSymbolAttr());
   }
 
   /// Whether `tensor` is the whole of a call's row-major result, with no home yet.
   bool isFreeBuffer(const Tensor &tensor) const {
     return tensor.root.getDefiningOp<plan::CallOp>() && tensor.layout.isRowMajor() &&
-           tensor.layout.elements() == plan::layoutOf(tensor.root).elements() &&
+           tensor.layout.offset == 0 &&
+           tensor.layout.shape.product() == plan::sizedLayoutOf(tensor.root).shape.product() &&
+           elementCount(tensor.layout.shape.most()) >=
+               elementCount(plan::sizedLayoutOf(tensor.root).shape.most()) &&
            !housed.contains(tensor.root);
   }
 

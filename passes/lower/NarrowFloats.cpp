@@ -33,7 +33,7 @@ static bool endsInVariable(mlir::OpOperand &use) {
 static bool followsNarrowOperand(Operation *op) {
   return llvm::any_of(op->getOperands(), [&](Value operand) {
     bool isBroadcast = isa<nn::MapOp>(op) && !op->hasAttr("pieces") &&
-                       elementCount(shapeOf(operand)) < elementCount(shapeOf(op->getResult(0)));
+                       plannedElementsOf(operand) < plannedElementsOf(op->getResult(0));
     return typeOf(operand) == ElementType::BF16 && !isBroadcast;
   });
 }
@@ -51,7 +51,7 @@ static bool shouldNarrow(mlir::OpResult result) {
 }
 
 static void narrow(Value value) {
-  value.setType(tensorType(value.getContext(), ElementType::BF16, shapeOf(value)));
+  value.setType(tensorType(value.getContext(), ElementType::BF16, sizesOf(value)));
   for (Operation *user : value.getUsers())
     if (isa<nn::ViewOp>(user))
       narrow(user->getResult(0));

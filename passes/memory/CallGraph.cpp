@@ -18,6 +18,7 @@ CallGraph::CallGraph(FuncOp function) : function(function) {
   if (auto *pause = llvm::find_if(ops, llvm::IsaPred<plan::PauseOp>); pause != ops.end())
     orderAroundPause(pause - ops.begin());
   orderAssignments();
+  orderAroundDefinitions();
 }
 
 void CallGraph::predictCosts(const Target &target) {
@@ -81,6 +82,32 @@ void CallGraph::orderAssignments() {
     }
 }
 
+void CallGraph::orderAroundDefinitions() {
+  std::set<Symbol> given;
+  for (Value argument : function.getArguments())
+    plan::sizedLayoutOf(argument).collectSymbols(given);
+  std::map<Symbol, int> definers;
+  int lastDefiner = -1;
+  for (auto [step, op] : llvm::enumerate(ops)) {
+    auto call = dyn_cast<plan::CallOp>(op);
+    if (!call)
+      continue;
+    // Those that define keep their order, so each comes after whatever its routines may mention,
+    // and a call need only follow the last that it depends on.
+    const bool defines = call.isControl() || call.getDefines();
+    int after = defines ? std::exchange(lastDefiner, step) : -1;
+    for (const Symbol &symbol : call.getSymbols()) {
+      if (auto known = definers.find(symbol); known != definers.end())
+        after = std::max(after, known->second);
+      else if (defines && !given.contains(symbol))
+        definers[symbol] = step;
+    }
+    if (after >= 0)
+      order(after, step);
+    schedule.steps[step].isRepeatable &= !defines;
+  }
+}
+
 void CallGraph::arrange(std::span<const int> sequence) const {
   // The body is built anew, with weights and views just ahead of each reader.
   mlir::Block &body = FuncOp(function).front();
@@ -95,6 +122,10 @@ void CallGraph::arrange(std::span<const int> sequence) const {
       if (auto view = operand.getDefiningOp<plan::ViewOp>())
         builder.clone(*view, latest);
     }
+    // A group that runs again needs arguments of its own, which cloning skips if they are mapped.
+    for (mlir::Region &inner : op->getRegions())
+      for (Value argument : inner.getArguments())
+        latest.erase(argument);
     return builder.clone(*op, latest);
   };
   for (Operation *op : former)

@@ -29,6 +29,7 @@ private:
   void order(int earlier, int later);
   void orderAroundPause(int pause);
   void orderAssignments();
+  void orderAroundDefinitions();
 
   FuncOp function;
   llvm::DenseMap<Value, int> buffers;

@@ -79,8 +79,8 @@ Shape liveBytes(FuncOp function) {
 }
 
 double predictMicroseconds(plan::CallOp call, const Target &target) {
-  return call.isGroup() ? call.getCall().real("microseconds", 0)
-                        : predictMicroseconds(call.getCall(), target);
+  return call.isKernel() ? predictMicroseconds(call.getCall(), target)
+                         : call.getCall().real("microseconds", 0);
 }
 
 std::string labelOf(Operation *op) {

@@ -25,7 +25,8 @@ class Replay {
 public:
   Replay(int64_t arenaBytes, ValueRange results) : capacities{{Extent::arena, arenaBytes}} {
     for (auto [number, result] : llvm::enumerate(results))
-      capacities[number] = plan::layoutOf(result).elements() * sizeOf(plan::layoutOf(result).type);
+      capacities[number] = elementCount(plan::sizedLayoutOf(result).shape.most()) *
+                           sizeOf(plan::layoutOf(result).type);
   }
 
   void declare(plan::VariableOp variable) {
@@ -34,7 +35,8 @@ public:
   }
 
   void run(plan::CallOp call) {
-    if (call.isGroup())
+    // The runtime checks the bands that it makes itself.
+    if (call.isGroup() && !call.isScheduledAtRunTime())
       verifyBands(call);
     llvm::for_each(call.getInputs(), [&](Value input) { requireIntact(input); });
     for (mlir::OpResult result : call.getResults())
@@ -57,9 +59,10 @@ public:
       const Layout &layout = plan::layoutOf(result);
       requireIntact(result);
       require(places.contains(plan::rootOf(result)) && layout.isRowMajor() &&
-                  places.lookup(plan::rootOf(result)) == Extent{static_cast<int64_t>(number),
-                                                                layout.byteRange().first,
-                                                                layout.byteRange().second},
+                  layout.byteRange().first == 0 &&
+                  plan::sizedLayoutOf(result).shape.product() ==
+                      plan::sizedLayoutOf(plan::rootOf(result)).shape.product() &&
+                  std::cmp_equal(places.lookup(plan::rootOf(result)).buffer, number),
               "result {} is not in its output buffer", number);
     }
   }

@@ -28,7 +28,7 @@ struct ExpandQuantizationPass : impl::ExpandQuantizationPassBase<ExpandQuantizat
     auto keepStorage = [&](ValueRange values) {
       for (Value value : values)
         if (nn::isQuantized(value))
-          value.setType(tensorType(&getContext(), typeOf(value), shapeOf(value)));
+          value.setType(tensorType(&getContext(), typeOf(value), sizesOf(value)));
     };
     keepStorage(function.getArguments());
     function.walk([&](Operation *op) { keepStorage(op->getResults()); });

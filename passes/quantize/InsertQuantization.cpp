@@ -130,7 +130,7 @@ private:
   }
 
   Value dequantized(Value quantized) {
-    auto type = tensorType(ops.getContext(), ElementType::F32, shapeOf(quantized));
+    auto type = tensorType(ops.getContext(), ElementType::F32, sizesOf(quantized));
     return ops.create<nn::DequantizeOp>(quantized.getLoc(), type, quantized);
   }
 

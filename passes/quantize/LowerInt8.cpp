@@ -90,7 +90,7 @@ static bool matchMeasured(Value value, Value &floats, Value &factor) {
   };
   auto single = [&](Value x) {
     factor = x;
-    return elementCount(shapeOf(x)) == 1;
+    return sizesOf(x).product() == 1;
   };
   return match::mul(scaled, single)(value);
 }
@@ -117,7 +117,7 @@ static LogicalResult reshapeBeforeFactor(nn::ReshapeOp op, PatternRewriter &rewr
   if (!matchMeasured(op.getInput(), floats, factor))
     return failure();
   nn::Builder b(rewriter, op.getLoc());
-  rewriter.replaceOp(op, b.mul(b.reshape(floats, shapeOf(op)), b.reshape(factor, {})));
+  rewriter.replaceOp(op, b.mul(b.reshape(floats, sizesOf(op)), b.reshape(factor, {})));
   return success();
 }
 
@@ -164,7 +164,7 @@ static LogicalResult lowerLayer(nn::LinearOp layer, PatternRewriter &rewriter) {
 static LogicalResult lowerProduct(Operation *op, PatternRewriter &rewriter) {
   Value lhs = op->getOperand(0), rhs = op->getOperand(1), integers = findIntegers(rhs);
   if (!findIntegers(lhs) || !integers || typeOf(integers) != I8 || nn::gridOf(integers).zero != 0 ||
-      shapeOf(lhs).back() > LinearLayer::longestIntegerSum)
+      sizesOf(lhs).most().back() > LinearLayer::longestIntegerSum)
     return failure();
   Value operands[] = {viewAsUnsigned(lhs, rewriter), viewIntegers(rhs, rewriter)};
   rewriter.replaceOp(op, cloneOn(op, operands, op->getResult(0), rewriter));

@@ -42,14 +42,14 @@ void setRange(Value source, Range range) {
 static int64_t sumLength(Operation *op) {
   if (auto layer = dyn_cast<nn::LinearOp>(op))
     return elementCount(Dims(shapeOf(layer.getWeight())).subspan(1));
-  return shapeOf(op->getOperand(0)).back();
+  return sizesOf(op->getOperand(0)).most().back();
 }
 
 static bool isCandidate(Operation *op) {
   if (integerRoleOf(op) != IntegerRole::Multiplies ||
       typeOf(op->getOperand(0)) != ElementType::F32 ||
       sumLength(op) > LinearLayer::longestIntegerSum ||
-      sumLength(op) * elementCount(shapeOf(op->getResult(0))) == 0 ||
+      sumLength(op) * plannedElementsOf(op->getResult(0)) == 0 ||
       nn::dependsOnlyOnConstants(op->getOperand(0)))
     return false;
   Value second = op->getOperand(1);
@@ -78,11 +78,11 @@ static bool wouldBeFaster(Operation *op, const llvm::SetVector<Operation *> &cho
     return false;
   Shape weight = shapeOf(layer.getWeight());
   // A depthwise layer is bound by memory, and gains only if its input is int8 already.
-  if (weight[1] == 1 && shapeOf(layer.getInput())[layer.getChannelAxis()] > 1)
+  if (weight[1] == 1 && rowMajorLayout(layer.getInput()).shape[layer.getChannelAxis()] > 1)
     return chosen.contains(sourceOf(layer.getInput()).getDefiningOp());
   constexpr int64_t fewestChannels = 8, shortestSum = 16, fewestProducts = 1 << 15;
   return weight[0] >= fewestChannels && sumLength(op) >= shortestSum &&
-         sumLength(op) * elementCount(shapeOf(layer.getResult())) >= fewestProducts;
+         sumLength(op) * plannedElementsOf(layer.getResult()) >= fewestProducts;
 }
 
 static bool passesIntegersOn(Operation *op) {

@@ -61,7 +61,7 @@ struct Affine {
   /// The constant, with one element for each position along `axis`.
   Value asVector(nn::Builder &builder, int64_t axis) const {
     return builder.broadcast(builder.reshape(constant, {elementCount(shapeOf(constant))}),
-                             {shapeOf(input)[axis]});
+                             {rowMajorLayout(input).shape[axis]});
   }
 };
 
@@ -133,7 +133,7 @@ static LogicalResult foldIntoConsumer(nn::MapOp op, PatternRewriter &rewriter) {
   rewriter.setInsertionPoint(layer);
   nn::Builder builder(rewriter, op.getLoc());
   Shape shape = shapeOf(layer.getWeight());
-  int64_t groups = shapeOf(op)[layer.getChannelAxis()] / shape[1];
+  int64_t groups = rowMajorLayout(op).shape[layer.getChannelAxis()] / shape[1];
   Value grouped = builder.reshape(layer.getWeight(), {groups, shape[0] / groups, shape[1],
                                                       elementCount(Dims(shape).subspan(2))});
   Value channels =

@@ -18,7 +18,7 @@ static nn::ConstantOp sourceOf(Value value) {
 
 static bool shouldFold(Operation *op) {
   if (!isa<nn::ViewOp, nn::KernelOp>(op) || isa<nn::BroadcastOp>(op) ||
-      !llvm::all_of(op->getOperands(), sourceOf) ||
+      !llvm::all_of(op->getOperands(), sourceOf) || nn::hasVaryingSizes(op) ||
       !nn::resultLayout(op->getResult(0)).isRowMajor())
     return false;
   // The integers of a quantized weight are what the plan will hold.

@@ -19,10 +19,10 @@ static const Program &programOf(Operation *map) {
 }
 
 /// The positions at which a program runs.
-static Shape domainOf(ValueRange inputs) {
-  Shape shape;
+static Sizes domainOf(ValueRange inputs) {
+  Sizes shape;
   for (Value input : inputs)
-    shape = broadcastShapes(shape, shapeOf(input));
+    shape = nn::broadcastSizes(shape, sizesOf(input));
   return shape;
 }
 
@@ -116,7 +116,7 @@ static bool survivesAsFloat(nn::MapOp op) {
 /// How many more tensors of its own size `reader` would read with `producer` inside it.
 static int64_t addedReads(nn::MapOp producer, Operation *reader) {
   auto isAdded = [&](Value input) {
-    return elementCount(shapeOf(input)) == elementCount(shapeOf(producer)) &&
+    return plannedElementsOf(input) == plannedElementsOf(producer) &&
            !llvm::is_contained(reader->getOperands(), input);
   };
   return llvm::count_if(llvm::SetVector<Value>(llvm::from_range, producer.getInputs()), isAdded) -
@@ -128,9 +128,7 @@ static bool savesTraffic(nn::MapOp producer, ArrayRef<Operation *> readers) {
   int64_t added = 0;
   for (Operation *reader : readers)
     added += addedReads(producer, reader);
-  auto isFull = [&](Value x) {
-    return elementCount(shapeOf(x)) == elementCount(shapeOf(producer));
-  };
+  auto isFull = [&](Value x) { return plannedElementsOf(x) == plannedElementsOf(producer); };
   return added <= llvm::count_if(producer.getInputs(), isFull) + 1;
 }
 
@@ -175,7 +173,7 @@ private:
   bool dissolve(nn::MapOp producer, PatternRewriter &rewriter) const {
     auto canAbsorb = [&](Operation *reader) {
       return isMap(reader) && computesInFloat(nn::getCall(reader)) &&
-             elementCount(domainOf(reader->getOperands())) == elementCount(shapeOf(producer));
+             domainOf(reader->getOperands()).product() == sizesOf(producer).product();
     };
     if (!isMap(producer) || !survivesAsFloat(producer) ||
         !llvm::all_of(producer->getUsers(), canAbsorb))

@@ -8,13 +8,14 @@ namespace nncc {
 
 static bool canReadInPieces(Operation *reader, nn::ConcatOp concat) {
   auto sum = dyn_cast<nn::MapSumOp>(reader);
-  Shape whole = shapeOf(concat);
+  const Sizes whole = sizesOf(concat);
   return (sum ? !llvm::is_contained(sum.getAxes(), int64_t(concat.getAxis()))
               : isa<nn::MapOp>(reader)) &&
          !reader->hasAttr("pieces") &&
          llvm::count(reader->getOperands(), concat.getResult()) == 1 &&
-         llvm::all_of(reader->getOperands(),
-                      [&](Value input) { return broadcastShapes(whole, shapeOf(input)) == whole; });
+         llvm::all_of(reader->getOperands(), [&](Value input) {
+           return nn::broadcastSizes(whole, sizesOf(input)) == whole;
+         });
 }
 
 static void collectPieces(nn::ConcatOp concat, SmallVector<Value> &pieces) {
@@ -50,9 +51,10 @@ static void readInPieces(Operation *reader, nn::ConcatOp concat, ArrayRef<Value>
 static bool hasLongRuns(nn::ConcatOp concat) {
   constexpr int64_t shortest = 8, fewestElements = 1 << 12;
   return typeOf(concat) == ElementType::F32 && concat.getInputs().size() > 1 &&
-         elementCount(shapeOf(concat)) >= fewestElements &&
+         plannedElementsOf(concat) >= fewestElements &&
          llvm::all_of(concat.getInputs(), [&](Value piece) {
-           return nn::sizeAlong(piece, concat.getAxis()) >= shortest;
+           const Size size = nn::extentAlong(piece, concat.getAxis());
+           return size.isFixed() && size.fixed() >= shortest;
          });
 }
 

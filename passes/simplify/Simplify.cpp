@@ -20,18 +20,18 @@ static LogicalResult broadcastAfterMap(nn::MapOp op, PatternRewriter &rewriter) 
   nn::Builder builder(rewriter, op.getLoc());
   Value small = builder.kernel<nn::MapOp>(
       inputs, builder.attribute("program", op.getProgram().getValue()), typeOf(op));
-  rewriter.replaceOp(op, builder.broadcast(small, shapeOf(op)));
+  rewriter.replaceOp(op, builder.broadcast(small, sizesOf(op)));
   return success();
 }
 
 /// Every view of one repeated element is that element repeated.
 static LogicalResult viewOfSplat(nn::BroadcastOp op, PatternRewriter &rewriter) {
   auto view = llvm::find_if(op->getUsers(), llvm::IsaPred<nn::ViewOp>);
-  if (view == op->user_end() || elementCount(shapeOf(op.getInput())) != 1)
+  if (view == op->user_end() || sizesOf(op.getInput()).product() != 1)
     return failure();
   nn::Builder builder(rewriter, view->getLoc());
   rewriter.replaceOp(
-      *view, builder.broadcast(builder.reshape(op.getInput(), {}), shapeOf(view->getResult(0))));
+      *view, builder.broadcast(builder.reshape(op.getInput(), {}), sizesOf(view->getResult(0))));
   return success();
 }
 
@@ -72,14 +72,14 @@ static LogicalResult absorbPadding(nn::ConvOp op, PatternRewriter &rewriter) {
   auto image = llvm::find_if_not(pieces, isZeros);
   if (image == pieces.end() || !std::all_of(std::next(image), pieces.end(), isZeros))
     return failure();
-  Shape pads = op.getPads();
+  auto sizeOf = [&](Value piece) { return nn::extentAlong(piece, concat.getAxis()); };
+    Sizes pads = op.getPads();
   for (auto piece = pieces.begin(); piece != pieces.end(); ++piece)
     if (piece != image)
-      pads[concat.getAxis() - 2 + (piece < image ? 0 : pads.size() / 2)] +=
-          shapeOf(*piece)[concat.getAxis()];
+      pads[concat.getAxis() - 2 + (piece < image ? 0 : pads.size() / 2)] += sizeOf(*piece);
   rewriter.modifyOpInPlace(op, [&] {
     op.getInputMutable().assign(*image);
-    op.setPads(pads);
+    op.setPadsAttr(toAttribute(op.getContext(), pads));
   });
   return success();
 }
@@ -87,12 +87,12 @@ static LogicalResult absorbPadding(nn::ConvOp op, PatternRewriter &rewriter) {
 /// A dense layer takes any leading axes, and without a reshape after it can absorb what follows.
 static LogicalResult reshapeBeforeDense(nn::ReshapeOp op, PatternRewriter &rewriter) {
   auto dense = op.getInput().getDefiningOp<nn::DenseOp>();
-  Shape shape = shapeOf(op);
+  Sizes shape = sizesOf(op);
   if (!dense || !dense->hasOneUse() || typeOf(dense.getInput()) != ElementType::F32 ||
       dense.getResidual() || dense.getActivation() || shape.empty() ||
-      shape.back() != shapeOf(dense).back())
+      shape.back() != sizesOf(dense).back() || shape.product() != sizesOf(dense).product())
     return failure();
-  shape.back() = shapeOf(dense.getInput()).back();
+  shape.back() = sizesOf(dense.getInput()).back();
   nn::Builder builder(rewriter, dense.getLoc());
   rewriter.replaceOp(op, builder.dense(builder.reshape(dense.getInput(), shape), dense.getWeight(),
                                        dense.getBias()));

@@ -1,5 +1,8 @@
 #include "passes/tile/Groups.h"
 
+#include "dialects/nn/RunTime.h"
+#include "passes/memory/search/Packing.h"
+
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -96,7 +99,7 @@ struct Contents {
 } // namespace
 
 static void fillBody(plan::CallOp wrapper, const Contents &contents,
-                     const bands::Schedule &schedule) {
+                     ArrayRef<std::vector<bands::Step>> lanes) {
   mlir::OpBuilder ops(wrapper.getContext());
   mlir::IRMapping inside;
   mlir::Block *body = ops.createBlock(&wrapper.getBody());
@@ -110,7 +113,7 @@ static void fillBody(plan::CallOp wrapper, const Contents &contents,
       call.removeWorkersAttr();
       layers.push_back(call);
     }
-  for (auto [lane, steps] : llvm::enumerate(schedule.lanes))
+  for (auto [lane, steps] : llvm::enumerate(lanes))
     for (const bands::Step &step : steps)
       addBand(ops, step, lane, layers[step.layer]);
 
@@ -118,21 +121,31 @@ static void fillBody(plan::CallOp wrapper, const Contents &contents,
   ops.create<plan::YieldOp>(wrapper.getLoc(), llvm::map_to_vector(contents.results, toInside));
 }
 
-plan::CallOp wrapInGroup(ArrayRef<plan::CallOp> calls, const bands::Group &group,
-                         const bands::Schedule &schedule, float microseconds) {
+static plan::CallOp wrap(ArrayRef<plan::CallOp> calls, const bands::Group &group,
+                         ArrayRef<std::vector<bands::Step>> lanes, int64_t scratchBytes,
+                         float microseconds) {
   const Contents contents(calls, group);
   mlir::OpBuilder ops(calls.front());
-  mlir::NamedAttribute parameters[] = {{"lanes", ops.getI64IntegerAttr(group.lanes)},
-                                       {"microseconds", ops.getF32FloatAttr(microseconds)},
-                                       {"rows", ops.getI64IntegerAttr(group.rows)}};
+  SmallVector<mlir::NamedAttribute> parameters = {
+      {"lanes", ops.getI64IntegerAttr(group.lanes)},
+      {"microseconds", ops.getF32FloatAttr(microseconds)},
+      {"rows", ops.getI64IntegerAttr(group.rows)}};
+  if (lanes.empty()) {
+    auto listOf = [&](auto field) {
+      return ops.getDenseI64ArrayAttr(llvm::map_to_vector(
+          group.layers, [&](const bands::Layer &layer) -> int64_t { return layer.*field; }));
+    };
+    parameters.append(
+        {{"axes", listOf(&bands::Layer::axis)}, {"scales", listOf(&bands::Layer::scale)}});
+  }
   mlir::NamedAttribute attributes[] = {{"kernel", ops.getStringAttr(plan::CallOp::bandsKernel)},
                                        {"parameters", ops.getDictionaryAttr(parameters)}};
   auto locations = llvm::map_to_vector(calls, [](plan::CallOp call) { return call.getLoc(); });
   auto wrapper =
       ops.create<plan::CallOp>(ops.getFusedLoc(locations), ValueRange(contents.results).getTypes(),
                                contents.inputs.getArrayRef(), attributes);
-  wrapper.setScratch(schedule.scratchBytes);
-  fillBody(wrapper, contents, schedule);
+  wrapper.setScratch(scratchBytes);
+  fillBody(wrapper, contents, lanes);
 
   for (auto [result, whole] : llvm::zip(contents.results, wrapper.getResults()))
     Value(result).replaceAllUsesWith(whole);
@@ -140,6 +153,64 @@ plan::CallOp wrapInGroup(ArrayRef<plan::CallOp> calls, const bands::Group &group
     if (op->use_empty())
       op->erase();
   return wrapper;
+}
+
+static int64_t packBySearch(std::span<bands::Slot> slots) {
+  std::vector<memory::Buffer> buffers;
+  for (const bands::Slot &slot : slots)
+    buffers.push_back({slot.layers.begin, slot.layers.end, slot.bytes});
+  constexpr int64_t searchSteps = 1'000'000;
+  const memory::Packing packing = memory::pack(buffers, {.capacity = {}, .maxSteps = searchSteps});
+  for (auto [slot, offset] : llvm::zip(slots, packing.offsets))
+    slot.offset = offset;
+  return packing.bytes;
+}
+
+plan::CallOp wrapInGroup(ArrayRef<plan::CallOp> calls, const bands::Group &group,
+                         const Target &target, float microseconds) {
+  const bands::Schedule schedule(group, target, packBySearch);
+  return wrap(calls, group, schedule.lanes, schedule.scratchBytes, microseconds);
+}
+
+/// Nothing if no run gets this far at these sizes.
+static std::optional<bands::Group> resized(bands::Group group, ArrayRef<plan::CallOp> calls,
+                                           const Size::Replacement &sample) {
+  try {
+    for (auto [layer, call] : llvm::zip(group.layers, calls))
+      layer.call = plan::CallOp(call).getCallAt(sample);
+    return group;
+  } catch (const Error &) {
+    return std::nullopt;
+  }
+}
+
+/// At least `room`, and enough for some schedule.
+static int64_t roomFor(const bands::Group &group, const Target &target, int64_t room) {
+  if (bands::Schedule::whole(group, target, room))
+    return room;
+  try {
+    return std::max(room, bands::Schedule(group, target).scratchBytes);
+  } catch (const Error &) {
+    // Tensors with only one row, or none, have no bands.
+    return bands::Schedule::whole(group, target, maxElements).value().scratchBytes;
+  }
+}
+
+plan::CallOp wrapInSizedGroup(ArrayRef<plan::CallOp> calls, const bands::Group &group,
+                              const Target &target, float microseconds) {
+  std::set<Symbol> symbols;
+  for (plan::CallOp call : calls)
+    symbols.merge(call.getSymbols());
+  int64_t room = bands::Schedule(group, target).scratchBytes;
+  const std::vector<Size::Replacement> samples = samplesOf(symbols);
+  const std::vector<nn::Requirement> requirements = nn::requirementsOf(calls[0]->getParentOp());
+  for (const Size::Replacement &sample : llvm::drop_begin(samples)) {
+    auto ofGroup = [&](const Symbol &symbol) { return symbols.contains(symbol) ? sample(symbol) : Size::of(symbol); };
+    if (nn::mayOccur(ofGroup, requirements))
+      if (std::optional<bands::Group> other = resized(group, calls, sample))
+        room = roomFor(*other, target, room);
+  }
+  return wrap(calls, group, /*lanes=*/{}, room, microseconds);
 }
 
 } // namespace nncc

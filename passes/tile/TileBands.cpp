@@ -1,6 +1,9 @@
+#include "dialects/nn/RunTime.h"
+#include "passes/memory/CallGraph.h"
 #include "passes/memory/Storage.h"
 #include "passes/tile/Groups.h"
 #include "passes/tile/bands/Grouping.h"
+#include "passes/tile/bands/Streaming.h"
 #include "runtime/kernels/Kernel.h"
 
 namespace nncc {
@@ -14,7 +17,7 @@ namespace {
 class Network {
 public:
   Network(FuncOp function, const Target &target)
-      : calls(llvm::to_vector(function.getOps<plan::CallOp>())), target(target) {
+      : calls(llvm::to_vector(function.getOps<plan::CallOp>())), target(target), requirements(nn::requirementsOf(function)) {
     llvm::for_each(calls, [&](plan::CallOp call) { add(call); });
   }
 
@@ -33,6 +36,8 @@ private:
   bool readsByRows(Value input, const Reach &reach) const {
     std::optional<size_t> producer = producerOf(input);
     return producer && nodes[*producer].rows > 0 && reach.axis &&
+           nn::areEqual(plan::sizedLayoutOf(input).shape[*reach.axis],
+               plan::sizedLayoutOf(plan::rootOf(input)).shape[axes[*producer]], requirements) &&
            bands::readsByRows(plan::layoutOf(input), *reach.axis,
                               plan::layoutOf(plan::rootOf(input)), axes[*producer]);
   }
@@ -43,7 +48,7 @@ private:
     const Layout &result = call.outputs[0];
     Shape order = result.order();
     std::erase_if(order, [&](int64_t axis) { return result.shape[axis] == 1; });
-    if (order.empty() || call.outputs.size() > 1)
+    if (order.empty() || call.outputs.size() > 1 || result.elements() == 0 || op.isControl())
       return std::nullopt;
     if (!findKernel(call.kernel).writesSlices)
       return order[0];
@@ -68,6 +73,9 @@ private:
     std::vector<int> counts = workerCounts(op.getWorkersAmong(target.workers));
     std::vector<bands::Node::Staffing> staffings = {
         {counts[0], static_cast<int64_t>(op.getScratch())}};
+    // Where sizes vary, the scratch is the most over many of them.
+    if (op.isControl() || !op.getSymbols().empty())
+      return staffings;
     for (int count : llvm::drop_begin(counts)) {
       auto chosen = selectImplementation(target.withWorkers(count), call);
       if (!chosen->repacking && chosen->scratchBytes < staffings.back().scratchBytes)
@@ -81,7 +89,8 @@ private:
             "calls cannot be grouped twice, or once they share storage");
     Call call = op.getCall();
     bands::Node node;
-    node.cost = Cost(call, target);
+    if (op.isKernel())
+      node.cost = Cost(call, target);
     node.staffings = staffingsOf(op, call);
     for (Value result : op.getResults()) {
       node.bytes += plan::bytesOf(result);
@@ -94,7 +103,8 @@ private:
     if (reaches)
       describeBands(node, call, *axis);
 
-    SmallVector<unsigned> overwritable = overwritableInputs(op);
+    double scale = 0;
+ SmallVector<unsigned> overwritable = overwritableInputs(op);
     for (auto [index, input] : llvm::enumerate(op.getInputs())) {
       if (isa<mlir::BlockArgument>(plan::rootOf(input)))
         node.givenBytes += plan::layoutOf(input).distinctBytes();
@@ -107,17 +117,19 @@ private:
       node.inputs.push_back({*producer, isByRows ? std::optional((*reaches)[index]) : std::nullopt,
                              llvm::is_contained(overwritable, index)});
       if (isByRows)
-        node.scale = std::clamp<int64_t>(nodes[*producer].scale * (*reaches)[index].stride,
-                                         node.scale, 1 << 24);
+        scale = std::max(scale, 1.0 * nodes[*producer].scale * (*reaches)[index].stride / (*reaches)[index].repeats);
       nodes[*producer].lastReader = std::max(nodes[*producer].lastReader, nodes.size());
     }
-    numbers[op] = nodes.size();
+    if (scale > 0)
+ node.scale = std::clamp(scale, 1.0, 0x1p40);
+ numbers[op] = nodes.size();
     scales.push_back(node.scale);
     nodes.push_back(std::move(node));
     axes.push_back(axis.value_or(0));
   }
 
   Target target;
+  std::vector<nn::Requirement> requirements;
   llvm::DenseMap<Operation *, size_t> numbers;
 };
 
@@ -136,11 +148,33 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
         ChooseKernelsPassOptions{backend, precision, workers, sizedFor, instructions, oneDnn});
   }
 
+  /// The calls come in the best order for whole tensors, which may part those that bands would join.
+  std::optional<bands::Cut> reorderIfBetter(FuncOp function, const bands::Goal &goal, const bands::Cut &present) const {
+    const std::vector<int> order = bands::orderForStreaming(CallGraph(function).schedule);
+    if (llvm::is_sorted(order))
+      return std::nullopt;
+    mlir::OwningOpRef<FuncOp> trial = function.clone();
+    CallGraph(*trial).arrange(order);
+    bands::Cut cut = bands::chooseGroups(Network(*trial, targetFor(goal.threads)).nodes, goal);
+    // It must save more than the prediction's own error.
+    constexpr double leastSaving = 1.1;
+    const bool isOver = present.bytes > goal.limit.value_or(maxElements);
+    if (cut.bytes * leastSaving > present.bytes || (!isOver && cut.time > present.time * (1 + goal.slack)))
+      return std::nullopt;
+    CallGraph(function).arrange(order);
+    return cut;
+  }
+
   void tile(FuncOp function) const {
     const int workers = std::min<int>(threads, sizedFor);
+    const bands::Goal goal{workers, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack};
     Network network(function, targetFor(workers));
-    bands::Goal goal{workers, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack};
-    for (const bands::Choice &choice : bands::chooseGroups(network.nodes, goal)) {
+    bands::Cut cut = bands::chooseGroups(network.nodes, goal);
+    if (std::optional<bands::Cut> better = reorderIfBetter(function, goal, cut)) {
+      network = Network(function, targetFor(workers));
+      cut = std::move(*better);
+    }
+    for (const bands::Choice &choice : cut.groups) {
       if (choice.rows > 0)
         formGroup(network, choice);
       else
@@ -162,8 +196,13 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
         groupOf(calls, Dims(network.axes).subspan(choice.nodes.begin),
                 Dims(network.scales).subspan(choice.nodes.begin), choice.rows, choice.lanes);
     try {
-      bands::Schedule schedule(group, targetFor(choice.workers));
-      wrapInGroup(calls, group, schedule, choice.microseconds)
+      // A routine's operands may move from one trip to the next.
+      const bool isSized =
+          nn::isRoutine(calls[0]->getParentOp()) ||
+          llvm::any_of(calls, [](plan::CallOp call) { return !call.getSymbols().empty(); });
+      const Target target = targetFor(choice.workers);
+      (isSized ? wrapInSizedGroup(calls, group, target, choice.microseconds)
+               : wrapInGroup(calls, group, target, choice.microseconds))
           .setWorkersAmong(choice.workers, threads);
     } catch (const bands::NeedsRepacking &) {
       return; // The calls stay whole.

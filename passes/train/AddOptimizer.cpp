@@ -29,7 +29,7 @@ static void reset(nn::Builder &b, nn::VariableOp variable) {
     initial = splat.resizeSplat(splat.getType().clone(ArrayRef<int64_t>()));
   Value value = b.ops.create<nn::ConstantOp>(b.location, initial.getType(), initial);
   b.assign(variable.getName(),
-           b.broadcast(value, variable.getInitial().getShapedType().getShape()));
+           b.broadcast(value, Dims(variable.getInitial().getShapedType().getShape())));
 }
 
 namespace {

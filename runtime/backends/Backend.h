@@ -31,6 +31,11 @@ public:
   /// The same, as a part of another implementation, whose target it shares.
   virtual void run(const Buffers &buffers) const = 0;
 
+  /// Whether it can do without `repacking`. With an empty input, no weight is read at all.
+  bool readsWeightOf(const Call &call) const {
+    return !repacking || repacking == call.inputs[1].packing || call.inputs[0].elements() == 0;
+  }
+
   Target target;
   std::string name;
   bool usesOneDnn = false;

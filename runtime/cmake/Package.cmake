@@ -9,7 +9,7 @@ endif()
 
 # One object in which only the C API is global, so that no name clashes with an application's.
 set(static_library ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libnncc_runtime.a)
-set(parts nncc_loader nncc_backends nncc_kernels nncc_core)
+set(parts nncc_loader nncc_schedule nncc_backends nncc_kernels nncc_core)
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
 add_custom_command(OUTPUT ${static_library}
   COMMAND ${CMAKE_CXX_COMPILER} -r -nostdlib -Wl,--force-group-allocation -o runtime.o

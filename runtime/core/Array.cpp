@@ -20,7 +20,7 @@ StoredType StoredType::of(ElementType type) {
 }
 
 ElementType StoredType::computedAs() const {
-  if ((kind == Float && (bytes == 2 || bytes == 8)) || (kind == BFloat && bytes == 2))
+  if ((kind == Float && (bytes == 2 || bytes == 8)) || (kind == BFloat && bytes == 2) || isFloat8())
     return ElementType::F32;
   for (int type = 0; type <= static_cast<int>(lastElementType); ++type)
     if (of(static_cast<ElementType>(type)) == *this)
@@ -31,7 +31,7 @@ ElementType StoredType::computedAs() const {
 std::string StoredType::name() const {
   if (kind == Bool)
     return "bool";
-  const char *family = kind == Float    ? "float"
+  const char *family = kind == Float || isFloat8() ? "float"
                        : kind == BFloat ? "bfloat"
                        : kind == Signed ? "int"
                                         : "uint";

@@ -19,6 +19,12 @@ inline constexpr int64_t maxElements = int64_t{1} << 48;
 inline constexpr int64_t alignment = 64;
 
 inline int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+/// For any signs. The divisor 0 gives 0.
+inline int64_t floorDiv(int64_t a, int64_t b) {
+  if (b == 0 || b == -1)
+    return checkedMul(a, b);
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
 inline int64_t alignUp(int64_t bytes) { return checkedAdd(bytes, alignment - 1) & -alignment; }
 
 /// Throws unless `shape` is within the limits above.

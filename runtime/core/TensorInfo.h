@@ -12,15 +12,11 @@ struct TensorInfo {
   /// Whether its first axis is cut evenly among the samples of a batch, of which a run may use
   /// fewer.
   bool hasSamples = false;
+  /// If its shape varies, each axis's place in its entry point's table of sizes. `shape` then has
+  /// the most that each can be.
+  std::vector<uint32_t> sizes = {};
 
   int64_t bytes() const { return elementCount(shape) * sizeOf(type); }
-  /// As it is for `samples` of a `batch`.
-  TensorInfo narrowed(int64_t samples, int64_t batch) const {
-    TensorInfo part = *this;
-    if (hasSamples)
-      part.shape[0] = shape[0] / batch * samples;
-    return part;
-  }
 };
 
 } // namespace nncc

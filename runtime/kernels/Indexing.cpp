@@ -60,7 +60,22 @@ static void runScatter(const Call &call, const Buffers &buffers) {
 }
 
 static Reaches reachGather(const Call &call, size_t axis) {
-  return axis == call.axis() ? std::vector<Reach>{{}, {0}} : std::vector<Reach>{{axis}, {}};
+  if (axis != call.axis())
+    return std::vector<Reach>{{axis}, {}};
+  if (call.has("repeats") && call.inputs[1].shape[0] == checkedMul(call.inputs[0].shape[axis], call.sizes("repeats", 1, 2)[0]))
+    return std::vector<Reach>{{.axis = axis, .repeats = call.integer("repeats")}, {}};
+  return std::vector<Reach>{{}, {0}};
+}
+
+/// Indices that repeat each position in turn serve any part, from the right place among the first.
+static void narrowGather(Call &call, size_t axis, Range results, Range) {
+  const int64_t repeats = (*reachGather(call, axis))[0].repeats;
+  if (axis == call.axis() && repeats > 1) {
+    Layout &indices = call.inputs[1];
+    indices.offset += results.begin % repeats * indices.strides[0];
+    indices.shape[0] = results.size();
+  }
+  call.attributes.erase("repeats");
 }
 
 static Reaches reachScatter(const Call &call, size_t axis) {
@@ -71,10 +86,11 @@ constexpr Kernel kernels::gather = {
     .name = "gather",
     .minInputs = 2,
     .maxInputs = 2,
-    .attributes = {"axis", "from_start"},
+    .attributes = {"axis", "from_start", {"repeats", 2}},
     .check = checkGather,
     .reference = runGather,
     .reach = reachGather,
+.narrowAttributes = narrowGather,
 };
 constexpr Kernel kernels::scatter = {
     .name = "scatter",

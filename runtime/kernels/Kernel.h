@@ -53,8 +53,8 @@ struct Kernel {
   void (*reference)(const Call &, const Buffers &);
   /// How results along an axis depend on the inputs. Without it, a call is never cut into parts.
   Reaches (*reach)(const Call &, size_t axis) = nullptr;
-  /// Fits the attributes to a part whose first input reads only `sources` along the axis.
-  void (*narrowAttributes)(Call &, size_t axis, Range sources) = nullptr;
+  /// Fits the attributes to the part that gives `results` from only `sources` of the first input.
+  void (*narrowAttributes)(Call &, size_t axis, Range results, Range sources) = nullptr;
   /// Whether the second input may be packed.
   bool takesPackedWeight = false;
   /// Whether its result may be a slice of a larger tensor. Any other kernel's is dense.

@@ -197,13 +197,28 @@ static Reaches reachLinear(const Call &call, size_t axis) {
   std::optional<Reach> data;
   if (layer.kind == LinearLayer::Convolution)
     data = layer.window.reachAlong(axis);
-  else if (layer.kind == LinearLayer::Dense ? axis + 1 < call.outputs[0].rank() : axis == 0)
+  else if (layer.kind == LinearLayer::Transposed)
+ data = layer.window.transposedReachAlong(axis);
+ else if (axis + 1 < call.outputs[0].rank())
     data = {axis};
   if (!data)
     return std::nullopt;
   std::vector<Reach> reaches = {*data, {}, {}, {axis}};
   reaches.resize(call.inputs.size());
   return reaches;
+}
+
+/// Trims what the windows of `sources` give beyond `results`.
+static void narrowTransposed(Call &call, size_t imageAxis, Range results, Range sources) {
+  if (imageAxis < 2)
+    return;
+  const size_t axis = imageAxis - 2;
+  const Window window = LinearLayer(call).window;
+  sources = sources.within({0, call.inputs[LinearLayer::Data].shape[imageAxis]});
+  Shape &pads = call.attributes.at("pads").integers;
+  pads[axis] = results.begin - window.source(axis, sources.begin, 0);
+  pads[window.rank() + axis] = window.source(axis, sources.end - 1, 0) + window.extent(axis) - results.end;
+  call.attributes.at("output_padding").integers[axis] = 0;
 }
 
 constexpr Kernel kernels::conv = {
@@ -247,6 +262,7 @@ constexpr Kernel kernels::convTranspose = {
     .check = checkLinear,
     .reference = runLinear,
     .reach = reachLinear,
+    .narrowAttributes = narrowTransposed,
     .takesPackedWeight = true,
 };
 constexpr Kernel kernels::dense = {

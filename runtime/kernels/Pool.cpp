@@ -64,8 +64,8 @@ static Reaches reachPool(const Call &call, size_t axis) {
   return reach ? Reaches({*reach}) : std::nullopt;
 }
 
-static void narrowAverage(Call &call, size_t axis, Range sources) {
-  narrowPadding(call, axis, sources);
+static void narrowAverage(Call &call, size_t axis, Range results, Range sources) {
+  narrowPadding(call, axis, results, sources);
   if (axis < 2)
     return;
   const Shape &pads = call.integers("pads");

@@ -39,7 +39,7 @@ static void keepOnly(Layout &operand, size_t axis, Range part) {
 Call narrow(Call call, size_t axis, Range results) {
   std::vector<Reach> reaches = reachesOf(call, axis).value();
   if (auto rule = findKernel(call.kernel).narrowAttributes)
-    rule(call, axis, reaches[0].sourcesOf(results));
+    rule(call, axis, results, reaches[0].sourcesOf(results));
   for (size_t i = 0; i < reaches.size(); ++i)
     if (std::optional<size_t> along = reaches[i].axis)
       keepOnly(call.inputs[i], *along,

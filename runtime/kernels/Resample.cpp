@@ -33,6 +33,40 @@ static void runResample(const Call &call, const Buffers &buffers) {
   });
 }
 
+/// Along its own axis, it has a reach if it enlarges by a whole factor and reads only what is near.
+static Reaches reachResample(const Call &call, size_t axis) {
+  if (axis != call.axis())
+    return reachByBroadcasting(call, axis);
+  const int64_t size = call.inputs[0].shape[axis], results = call.outputs[0].shape[axis];
+  if (results % size != 0)
+    return std::nullopt;
+  const Shape &sources = call.integers("sources");
+  const int64_t repeats = results / size, taps = call.integer("taps");
+  int64_t behind = 0, ahead = 0;
+  for (int64_t tap = 0; tap < std::ssize(sources); ++tap) {
+    behind = std::max(behind, tap / taps - (sources[tap] + 1) * repeats + 1);
+    ahead = std::max(ahead, sources[tap] * repeats - tap / taps);
+  }
+  constexpr int64_t near = 4;
+  if (std::max(behind, ahead) > near * repeats)
+    return std::nullopt;
+  return std::vector<Reach>{{axis, 1, behind + ahead + 1, behind, repeats}};
+}
+
+static void narrowResample(Call &call, size_t axis, Range results, Range read) {
+  if (axis != call.axis())
+    return;
+  const int64_t taps = call.integer("taps");
+  auto keepPart = [&]<typename List>(List &table) {
+    table = List(table.begin() + results.begin * taps, table.begin() + results.end * taps);
+  };
+  keepPart(call.attributes.at("weights").floats);
+  Shape &sources = call.attributes.at("sources").integers;
+  keepPart(sources);
+  for (int64_t &source : sources)
+    source -= std::max<int64_t>(read.begin, 0);
+}
+
 constexpr Kernel kernels::resample = {
     .name = "resample",
     .minInputs = 1,
@@ -40,7 +74,8 @@ constexpr Kernel kernels::resample = {
     .attributes = {"axis", "taps", "sources", "weights"},
     .check = checkResample,
     .reference = runResample,
-    .reach = reachBesideAxis,
+    .reach = reachResample,
+.narrowAttributes = narrowResample,
 };
 
 } // namespace nncc

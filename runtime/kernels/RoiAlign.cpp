@@ -5,9 +5,6 @@
 
 namespace nncc {
 
-/// Bounds the time that one absurd box can take.
-static constexpr int64_t maxSamples = 1024;
-
 RoiAlign::RoiAlign(const Call &call)
     : images(call.inputs[0]), boxes(call.inputs[1]), imageNumbers(call.inputs[2]),
       bins(call.sizes("bins", 2, 1)), scale(call.real("scale")),

@@ -10,6 +10,9 @@ namespace nncc {
 /// image.
 class RoiAlign {
 public:
+  /// Along each axis of a bin. It bounds the time that one absurd box can take.
+  static constexpr int64_t maxSamples = 1024;
+
   /// The four pixels around a point, as offsets in an image, and their shares of it.
   struct Sample {
     std::array<int64_t, 4> offsets;

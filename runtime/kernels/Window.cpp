@@ -2,7 +2,7 @@
 
 namespace nncc {
 
-void narrowPadding(Call &call, size_t imageAxis, Range sources) {
+void narrowPadding(Call &call, size_t imageAxis, Range, Range sources) {
   if (imageAxis < 2)
     return;
   Shape &pads = call.attributes.at("pads").integers;
@@ -51,6 +51,16 @@ std::optional<Reach> Window::reachAlong(size_t imageAxis) const {
   if (imageAxis == 1 || std::max(padsBefore[axis], padsAfter[axis]) >= extent(axis))
     return std::nullopt;
   return Reach{imageAxis, strides[axis], extent(axis), padsBefore[axis]};
+}
+
+std::optional<Reach> Window::transposedReachAlong(size_t imageAxis) const {
+  if (imageAxis == 0)
+    return Reach{0};
+  size_t axis = imageAxis - 2;
+  if (imageAxis == 1 || extent(axis) < strides[axis] || padsAfter[axis] < 0)
+    return std::nullopt;
+  const int64_t overlap = extent(axis) - strides[axis];
+  return Reach{imageAxis, 1, overlap + 1, overlap - padsBefore[axis], strides[axis]};
 }
 
 Shape Window::slideOver(Dims input) const {

@@ -27,12 +27,15 @@ struct Window {
   /// window holds only padding.
   std::optional<Reach> reachAlong(size_t imageAxis) const;
 
+  /// The same for a transposed convolution. Nothing if some result is in no window.
+  std::optional<Reach> transposedReachAlong(size_t imageAxis) const;
+
   /// `input` with each spatial size replaced by the number of windows along it.
   Shape slideOver(Dims input) const;
 };
 
 /// Leaves a call only the `pads` that `sources` covers, along one axis of its image.
-void narrowPadding(Call &call, size_t imageAxis, Range sources);
+void narrowPadding(Call &call, size_t imageAxis, Range results, Range sources);
 
 /// Throws unless the first input is a batch of images with 1 to 3 spatial axes. Returns how many.
 size_t spatialRank(const Call &call);

@@ -5,6 +5,7 @@
 #include "runtime/loader/Selection.h"
 
 #include <cstdio>
+#include <list>
 
 using namespace nncc;
 
@@ -13,12 +14,16 @@ static_assert(NNCC_ROLE_SEED == static_cast<int>(schema::Role::MAX));
 
 struct nncc_plan {
   using TensorTable = std::vector<std::vector<nncc_tensor_info>>;
+  /// By tensor and axis.
+  using SizeInfos = std::vector<std::vector<nncc_size_info>>;
 
   template <typename Source>
   explicit nncc_plan(const Source &source) : plan(source) {
     for (const Entry &entry : plan.entries) {
       inputs.push_back(describe(entry, entry.inputs));
       outputs.push_back(describe(entry, entry.outputs));
+      inputSizes.push_back(describeSizes(entry, entry.inputs));
+      outputSizes.push_back(describeSizes(entry, entry.outputs));
     }
     for (const Variable &variable : plan.variables)
       variables.push_back(
@@ -40,6 +45,21 @@ struct nncc_plan {
     return infos;
   }
 
+  SizeInfos describeSizes(const Entry &entry, const std::vector<TensorInfo> &tensors) {
+    SizeInfos infos;
+    for (const TensorInfo &tensor : tensors) {
+      infos.emplace_back();
+      for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+        const AxisInfo info(entry, tensor, axis);
+        infos.back().push_back(
+            {info.least, info.most,
+             info.formula.empty() ? nullptr : formulas.emplace_back(info.formula).c_str(),
+             info.dependsOnData});
+      }
+    }
+    return infos;
+  }
+
   /// Choosing kernels takes a while, and a caller who only reads the description need not wait.
   Executable &executable() const {
     std::lock_guard lock(mutex);
@@ -50,6 +70,8 @@ struct nncc_plan {
 
   Plan plan;
   TensorTable inputs, outputs;
+  std::vector<SizeInfos> inputSizes, outputSizes;
+  std::list<std::string> formulas;
   std::vector<nncc_variable_info> variables;
   mutable std::mutex mutex;
   mutable std::optional<Executable> chosen;
@@ -77,6 +99,8 @@ static nncc_status guard(nncc_error *error, std::initializer_list<const void *> 
     return report(NNCC_OK, "");
   } catch (const Error &failure) {
     return report(blame, failure.what());
+  } catch (const Cancelled &failure) {
+    return report(NNCC_CANCELLED, failure.what());
   } catch (const std::bad_alloc &) {
     return report(NNCC_OUT_OF_MEMORY, "out of memory");
   } catch (const std::exception &failure) {
@@ -144,6 +168,14 @@ const nncc_tensor_info *nncc_plan_output(const nncc_plan *plan, size_t entry, si
   return index < nncc_plan_output_count(plan, entry) ? &plan->outputs[entry][index] : nullptr;
 }
 
+const nncc_size_info *nncc_plan_input_sizes(const nncc_plan *plan, size_t entry, size_t index) {
+  return nncc_plan_input(plan, entry, index) ? plan->inputSizes[entry][index].data() : nullptr;
+}
+
+const nncc_size_info *nncc_plan_output_sizes(const nncc_plan *plan, size_t entry, size_t index) {
+  return nncc_plan_output(plan, entry, index) ? plan->outputSizes[entry][index].data() : nullptr;
+}
+
 size_t nncc_plan_batch(const nncc_plan *plan, size_t entry) {
   return entry < nncc_plan_entry_count(plan) ? plan->plan.entries[entry].batch : 0;
 }
@@ -172,16 +204,22 @@ nncc_status nncc_plan_find_variable(const nncc_plan *plan, const char *name, siz
   });
 }
 
+static GivenShapes readShapes(const nncc_input_shape *shapes, size_t count) {
+  require(shapes || count == 0, "a required pointer is null");
+  GivenShapes given;
+  for (const auto &[name, rank, sizes] : std::span(shapes, count)) {
+    require(name && (sizes || rank == 0), "a required pointer is null");
+    given[name] = {sizes, sizes + rank};
+  }
+  return given;
+}
+
 nncc_status nncc_plan_select_entry(const nncc_plan *plan, const nncc_input_shape *shapes,
                                    size_t count, size_t *out_entry, nncc_error *out_error) {
   return guard(out_error, {plan, out_entry}, NNCC_INVALID_ARGUMENT, [&] {
-    require(shapes || count == 0, "a required pointer is null");
-    GivenShapes given;
-    for (const auto &[name, rank, sizes] : std::span(shapes, count)) {
-      require(name && (sizes || rank == 0), "a required pointer is null");
+    const GivenShapes given = readShapes(shapes, count);
+    for (const auto &[name, shape] : given)
       requireKnownInput(name, plan->plan.entries[0].inputs);
-      given[name] = {sizes, sizes + rank};
-    }
     *out_entry = selectEntry(plan->plan.entries, given);
   });
 }
@@ -222,6 +260,27 @@ nncc_status nncc_instance_create_with(const nncc_plan *plan, const nncc_instance
 }
 
 void nncc_instance_destroy(nncc_instance *instance) { delete instance; }
+
+nncc_status nncc_instance_set_shapes(nncc_instance *instance, size_t entry,
+                                     const nncc_input_shape *shapes, size_t count,
+                                     nncc_error *out_error) {
+  return guard(out_error, {instance}, NNCC_INVALID_ARGUMENT,
+               [&] { instance->setShapes(entry, readShapes(shapes, count)); });
+}
+
+nncc_status nncc_instance_output_shape(nncc_instance *instance, size_t entry, size_t index,
+                                       int64_t *out_sizes, nncc_error *out_error) {
+  return guard(out_error, {instance}, NNCC_INVALID_ARGUMENT, [&] {
+    const Shape shape = instance->outputShape(entry, index);
+    require(out_sizes || shape.empty(), "a required pointer is null");
+    std::ranges::copy(shape, out_sizes);
+  });
+}
+
+void nncc_instance_cancel(nncc_instance *instance) {
+  if (instance)
+    instance->cancel();
+}
 
 nncc_status nncc_instance_bind_input(nncc_instance *instance, size_t entry, size_t index,
                                      const void *data, size_t bytes, nncc_error *out_error) {

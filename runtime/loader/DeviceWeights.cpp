@@ -8,7 +8,7 @@ bool isUpload(const Plan &plan, const Entry &entry, const Step &step) {
   const Call &call = step.call;
   return plan.backend == Backend::Cuda && entry.name == initEntryName && isCopy(call) &&
          step.inputs[0].space == schema::Space::Weights && call.outputs[0].isRowMajor() &&
-         call.inputs[0].isArrangedLike(call.outputs[0]) && !step.loop;
+         call.inputs[0].isArrangedLike(call.outputs[0]) && !step.loop && !entry.varies();
 }
 
 DeviceWeights::DeviceWeights(const Plan &plan) : offsets(plan.segments.size()) {

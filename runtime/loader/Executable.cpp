@@ -8,7 +8,7 @@
 namespace nncc {
 
 static bool needsMoreScratch(const Implementation &implementation, const Step &step) {
-  return implementation.scratchBytes > step.scratchBytes;
+  return implementation.scratchBytes > step.scratchBytes && !step.group;
 }
 
 static bool fitsPlan(const Implementation &implementation, const Step &step) {
@@ -34,21 +34,46 @@ void Executable::forEachChoice(auto visitor) {
       visitor(plan.entries[entry], plan.entries[entry].steps[step], choices[entry][step]);
 }
 
-Executable::Executable(const Plan &plan, Isa isa) : plan(plan) {
+Executable::Executable(const Plan &plan, Isa isa) : plan(plan), isa(isa) {
   for (const Entry &entry : plan.entries) {
     std::vector<Choice> &ofEntry = choices.emplace_back();
     for (const Step &step : entry.steps)
-      ofEntry.emplace_back(choose(step, isa)).isUpload = isUpload(plan, entry, step);
+      ofEntry.emplace_back(choose(step)).isUpload = isUpload(plan, entry, step);
   }
   reserveScratch();
 }
 
-Executable::Choice Executable::choose(const Step &step, Isa isa) {
+Executable::Choice Executable::choose(const Step &step) {
   Choice choice{selectFor(plan, step, isa), {}, {}};
   if (const std::optional<Packing> &wanted = choice.implementation->repacking) {
     const Layout &weight = step.call.inputs[1];
     choice.weight = reserve({step.inputs[1].index, weight.type, *weight.packing, *wanted});
   }
+  return choice;
+}
+
+Executable::Choice Executable::chooseAgain(const Step &step, const Choice &planned) const {
+  Choice choice{nullptr, planned.weight, planned.scratch};
+  auto isEmpty = [](const Layout &result) { return result.elements() == 0; };
+  if (std::ranges::all_of(step.call.outputs, isEmpty))
+    return choice;
+
+  Call call = step.call;
+  if (planned.weight)
+    call.inputs[1].packing = planned.implementation->repacking;
+  const int64_t room = std::max(step.scratchBytes, planned.implementation->scratchBytes);
+  auto fits = [&](const Target &target) {
+    choice.implementation = selectImplementation(target, call);
+    return choice.implementation->readsWeightOf(call) &&
+           choice.implementation->scratchBytes <= room;
+  };
+  // The compiler tries only some sizes. Between those, fewer workers make up for more scratch.
+  Target target = planned.implementation->target;
+  for (; target.workers > 0; target.workers /= 2)
+    if (fits(target))
+      return choice;
+  require(plan.backend == Backend::Cpu && fits({Backend::Reference, isa, 1}),
+          "no kernel fits in its scratch at these sizes; compile the plan for this machine");
   return choice;
 }
 
@@ -104,7 +129,7 @@ static int alignmentOf(const Entry &entry, Place place, const Layout &layout) {
     const TensorInfo &tensor =
         (place.space == schema::Space::Input ? entry.inputs : entry.outputs)[place.index];
     if (tensor.hasSamples)
-      bytes = std::gcd(bytes, entry.bytesOf(tensor, 1));
+      bytes = std::gcd(bytes, tensor.sizes.empty() ? entry.bytesOf(tensor, 1) : sizeOf(tensor.type));
   }
   return std::gcd(bytes, cuda::widestAccess);
 }
@@ -126,7 +151,7 @@ static cuda::Site siteOf(cuda::Preparation &preparation, const Entry &entry, con
 void Executable::load(cuda::Device &device, bool timesEngines) {
   cuda::Preparation preparation(device, timesEngines);
   forEachChoice([&](const Entry &entry, const Step &step, Choice &choice) {
-    if (!choice.isUpload)
+    if (!choice.isUpload && !step.group)
       choice.implementation->prepareOn(siteOf(preparation, entry, step));
   });
   preparation.compileKernels();
@@ -139,6 +164,13 @@ void Executable::load(cuda::Device &device, bool timesEngines) {
   device.wait();
   deviceMemory = std::move(memory);
   deviceOrdinal = device.ordinal();
+}
+
+void Executable::prepareOn(cuda::Device &device, const Entry &entry, const Step &step,
+                           Implementation &implementation) {
+  cuda::Preparation preparation(device, /*timesEngines=*/false);
+  implementation.prepareOn(siteOf(preparation, entry, step));
+  preparation.skipKernels("its kernel is specialized only for the largest sizes");
 }
 
 void Executable::prepareOn(cuda::Device &device) {

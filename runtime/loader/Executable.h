@@ -13,7 +13,8 @@ public:
   /// An offset into the extra buffer, or none if the step gets by with what the plan holds.
   using Extra = std::optional<int64_t>;
   struct Choice {
-    std::unique_ptr<Implementation> implementation;
+    /// Null if there is nothing to compute.
+    std::shared_ptr<Implementation> implementation;
     Extra weight, scratch;
     /// See `nncc::isUpload`. A copy from the host then stands in for the implementation.
     bool isUpload = false;
@@ -33,7 +34,15 @@ public:
     return deviceMemory.get() + *deviceWeights->offsets[segment];
   }
 
+  /// For a step of a cuda plan that has other sizes than it was loaded with.
+  static void prepareOn(cuda::Device &device, const Entry &entry, const Step &step,
+                        Implementation &implementation);
+  /// How to run `step`, which is the one of `planned` at other sizes, in the memory that that one
+  /// has. Throws if there is no way.
+  Choice chooseAgain(const Step &step, const Choice &planned) const;
+
   const Plan &plan;
+  const Isa isa;
   /// What this machine needs beyond the arena: repacked weights, then larger scratch.
   int64_t extraBytes = 0;
   /// By entry point and step.
@@ -46,7 +55,7 @@ private:
     Packing from, to;
     bool operator==(const Repacking &) const = default;
   };
-  Choice choose(const Step &step, Isa isa);
+  Choice choose(const Step &step);
   int64_t reserve(Repacking repacking);
   void reserveScratch();
   void load(cuda::Device &device, bool timesEngines);

@@ -1,7 +1,5 @@
 #include "runtime/loader/Instance.h"
 
-#include "runtime/backends/Workers.h"
-#include "runtime/backends/threads/FloatMode.h"
 #include "runtime/loader/Offload.h"
 
 namespace nncc {
@@ -36,8 +34,12 @@ Instance::Instance(Executable &executable, int threads, std::span<std::byte> giv
       arena(borrowOrAllocate(givenArena, executable.plan.arenaBytes, ownArena, "arena")),
       extra(borrowOrAllocate(givenExtra, executable.extraBytes, ownExtra, "extra buffer")) {
   for (const Entry &entry : executable.plan.entries) {
-    bindings.push_back(
-        {std::vector<Bytes>(entry.inputs.size()), std::vector<Bytes>(entry.outputs.size())});
+    bindings.push_back({std::vector<Bytes>(entry.inputs.size()),
+                        std::vector<Bytes>(entry.outputs.size()),
+                        Shape(entry.inputs.size() + entry.outputs.size()), RunSizes(entry),
+                        Tasks(executable, bindings.size(), offload ? offload->device.get() : nullptr)});
+    for (const schema::GroupT &group : entry.groups)
+      lanes.resize(std::max<size_t>(lanes.size(), group.lanes));
     for (const Step &step : entry.steps) {
       lanes.resize(std::max(lanes.size(), step.lane + 1));
       // Whole cache lines keep the lanes' writes apart.
@@ -62,13 +64,26 @@ const Entry &Instance::entryAt(size_t entry) const {
   return executable.plan.entries[entry];
 }
 
+void Instance::setShapes(size_t entry, const GivenShapes &shapes) {
+  const Entry &described = entryAt(entry);
+  for (const auto &[name, shape] : shapes)
+    requireKnownInput(name, described.inputs);
+  bindings[entry].sizes = RunSizes(described, shapes);
+}
+
+Shape Instance::outputShape(size_t entry, size_t index) {
+  require(index < entryAt(entry).outputs.size(), "the plan has no output {}", index);
+  return bindings[entry].sizes.shapeOf(entryAt(entry).outputs[index]);
+}
+
 static void checkBuffer(const Entry &entry, const std::vector<TensorInfo> &tensors, size_t index,
                         Bytes data, const char *role) {
   require(index < tensors.size(), "the plan has no {} {}", role, index);
   const TensorInfo &tensor = tensors[index];
   size_t most = tensor.bytes(), each = entry.bytesOf(tensor, 1);
   bool holdsFewerSamples = each <= data.size() && data.size() < most && data.size() % each == 0;
-  if (data.size() != most && !holdsFewerSamples)
+  // Sizes that vary are checked when they are final, at the run.
+  if (data.size() != most && !holdsFewerSamples && tensor.sizes.empty())
     fail("the {} '{}' takes {} bytes{}, got {}", role, tensor.name, most,
          tensor.hasSamples ? text(", or {} for each of fewer samples", each) : "", data.size());
   bool isAligned = reinterpret_cast<uintptr_t>(data.data()) % sizeOf(tensor.type) == 0;
@@ -102,20 +117,29 @@ int64_t Instance::boundSamples(size_t entry) const {
   auto input = std::ranges::find_if(described.inputs, &TensorInfo::hasSamples);
   if (input == described.inputs.end())
     return described.batch;
-  return bindings[entry].inputs[input - described.inputs.begin()].size() /
-         described.bytesOf(*input, 1);
+  const int64_t bytes = std::ssize(bindings[entry].inputs[input - described.inputs.begin()]);
+  // An input that is not bound yet is reported as that.
+  return std::max<int64_t>(floorDiv(bytes, described.bytesOf(*input, 1)), 1);
 }
 
-void Instance::checkBindings(size_t entry) const {
+void Instance::checkBindings(size_t entry) {
   const Entry &described = entryAt(entry);
-  const auto &[in, out] = bindings[entry];
-  int64_t samples = boundSamples(entry);
+  const std::vector<Bytes> &in = bindings[entry].inputs, &out = bindings[entry].outputs;
+  RunSizes &sizes = bindings[entry].sizes;
+  sizes.hasRun = false;
+  if (!described.hasVaryingInputs())
+    sizes.samples = boundSamples(entry);
   auto check = [&](const TensorInfo &tensor, const Bytes &data, bool mayBeLarger) {
-    require(!data.empty() || tensor.bytes() == 0, "'{}' is not bound to a buffer", tensor.name);
-    int64_t spare = std::ssize(data) - described.bytesOf(tensor, samples);
-    require(spare == 0 || (spare > 0 && mayBeLarger),
-            "the buffer of '{}' is not for {} samples, as the first input's is", tensor.name,
-            samples);
+    const int64_t needed = sizes.bytesOf(tensor), spare = std::ssize(data) - needed;
+    require(!data.empty() || needed == 0, "'{}' is not bound to a buffer", tensor.name);
+    if (spare < 0 || (spare > 0 && !mayBeLarger)) {
+      require(described.varies(),
+              "the buffer of '{}' is not for {} samples, as the first input's is", tensor.name,
+              sizes.samples);
+      fail("the buffer of '{}' has {} bytes, but its shape of {} takes {}; set the inputs' shapes "
+           "first",
+           tensor.name, data.size(), formatShape(sizes.shapeOf(tensor)), needed);
+    }
     require(!overlap(data, Bytes(arena, executable.plan.arenaBytes)),
             "the buffer of '{}' overlaps the arena", tensor.name);
     for (size_t i = 0; i < out.size(); ++i)
@@ -174,137 +198,6 @@ void Instance::readVariable(size_t index, std::span<std::byte> to) {
 }
 void Instance::writeVariable(size_t index, Bytes from) {
   copy(mutableVariable(index), from, index);
-}
-
-const std::byte *Instance::callersBuffer(const Pass &pass, Place place) const {
-  const Entry &entry = executable.plan.entries[pass.entry];
-  const bool isInput = place.space == schema::Space::Input;
-  const TensorInfo &tensor = (isInput ? entry.inputs : entry.outputs)[place.index];
-  const int64_t skipped = tensor.hasSamples ? entry.bytesOf(tensor, pass.firstSample) : 0;
-  if (offload) {
-    size_t number = isInput ? place.index : entry.inputs.size() + place.index;
-    return offload->addressOf(pass.entry, number) + skipped;
-  }
-  const Bindings &bound = bindings[pass.entry];
-  return (isInput ? bound.inputs : bound.outputs)[place.index].data() + skipped;
-}
-
-const std::byte *Instance::baseOf(const Pass &pass, Place place) const {
-  switch (place.space) {
-  case schema::Space::Arena:
-    return arena;
-  case schema::Space::Weights:
-    return offload ? executable.weightOnDevice(place.index) : executable.plan.weight(place.index);
-  case schema::Space::Input:
-  case schema::Space::Output:
-    return callersBuffer(pass, place);
-  }
-  __builtin_unreachable();
-}
-
-std::byte *Instance::addressOf(const Pass &pass, Place place, const Layout &layout,
-                               int64_t turn) const {
-  int64_t elements = layout.offset + turn * place.turnStride;
-  // The loader has checked that only the arena and the outputs are written.
-  return const_cast<std::byte *>(baseOf(pass, place)) + elements * sizeOf(layout.type);
-}
-
-void Instance::run(size_t entry, Observer *observer) {
-  checkOrder(entry);
-  const std::vector<Entry> &entries = executable.plan.entries;
-  const Entry &described = entries[entry];
-  bool isResumed = entry + 1 < entries.size() && entries[entry + 1].resumes;
-  if (described.writesBeyondState || described.resumes || isResumed)
-    resumable.reset();
-  if (offload) {
-    offload->run(entry, boundSamples(entry), [&] { runPortions(entry, observer); }, !observer);
-  } else {
-    Crew::Shift shift(crew);
-    FloatModeScope floatMode;
-    runPortions(entry, observer);
-  }
-  if (isResumed)
-    resumable = entry + 1;
-  isInitialized = true;
-}
-
-void Instance::record(size_t entry) {
-  if (offload)
-    offload->record(entry, boundSamples(entry), [&] { runPortions(entry, nullptr); });
-}
-
-void Instance::wait() {
-  if (offload)
-    offload->wait();
-}
-
-void Instance::runPortions(size_t entry, Observer *observer) {
-  const int64_t samples = boundSamples(entry);
-  Pass pass{entry, 0, observer};
-  for (const Portion &portion : entryAt(entry).portions)
-    while (pass.firstSample + portion.samples <= samples) {
-      runPortion(pass, portion.steps);
-      pass.firstSample += portion.samples;
-    }
-}
-
-void Instance::runPortion(const Pass &pass, Range steps) {
-  const Entry &entry = executable.plan.entries[pass.entry];
-  for (int64_t next = steps.begin; next < steps.end;) {
-    if (std::optional<size_t> number = entry.steps[next].loop) {
-      const Loop &loop = entry.loops[*number];
-      runTeams(loop.lanes.size(), [&](int lane) { runLane(pass, loop.lanes[lane], loop.turns); });
-      next = loop.lanes.back().end;
-    } else {
-      runStep(pass, next, /*turn=*/0);
-      ++next;
-    }
-  }
-}
-
-void Instance::runLane(const Pass &pass, Range steps, int64_t turns) {
-  const Entry &entry = executable.plan.entries[pass.entry];
-  for (int64_t turn = 0; turn < turns; ++turn)
-    for (int64_t index = steps.begin; index < steps.end; ++index)
-      if (Range own = entry.steps[index].turns; own.contains(turn))
-        runStep(pass, index, turn - own.begin);
-}
-
-void Instance::upload(const Pass &pass, const Step &step) {
-  auto [first, end] = step.call.inputs[0].byteRange();
-  offload->device->copy(addressOf(pass, step.outputs[0], step.call.outputs[0], /*turn=*/0),
-                        executable.plan.weight(step.inputs[0].index) + first, end - first);
-}
-
-void Instance::runStep(const Pass &pass, size_t index, int64_t turn) {
-  const Step &step = executable.plan.entries[pass.entry].steps[index];
-  const Executable::Choice &choice = executable.choices[pass.entry][index];
-  if (choice.isUpload)
-    return upload(pass, step);
-  auto &[inputs, outputs] = lanes[step.lane];
-  inputs.clear();
-  outputs.clear();
-  for (size_t i = 0; i < step.inputs.size(); ++i)
-    inputs.push_back(addressOf(pass, step.inputs[i], step.call.inputs[i], turn));
-  for (size_t i = 0; i < step.outputs.size(); ++i)
-    outputs.push_back(addressOf(pass, step.outputs[i], step.call.outputs[i], turn));
-  if (choice.weight)
-    inputs[1] = extra + *choice.weight;
-  Buffers buffers{inputs, outputs,
-                  choice.scratch ? extra + *choice.scratch : arena + step.scratchOffset};
-  if (offload) {
-    buffers.device = offload->device.get();
-    buffers.device->step = Offload::stepNumber(pass.entry, index);
-  }
-  if (pass.observer)
-    pass.observer->before(index, buffers);
-  try {
-    choice.implementation->execute(buffers);
-  } catch (const Error &error) {
-    fail("node '{}': {}", step.name, error.what());
-  }
-  if (pass.observer)
-    pass.observer->after(index, buffers);
 }
 
 } // namespace nncc

@@ -2,11 +2,18 @@
 
 #include "runtime/backends/threads/Crew.h"
 #include "runtime/core/AlignedBuffer.h"
-#include "runtime/loader/Executable.h"
+#include "runtime/loader/Selection.h"
+#include "runtime/loader/Tasks.h"
+
+#include <atomic>
 
 namespace nncc {
 
 class Offload;
+
+struct Cancelled : std::runtime_error {
+  Cancelled() : std::runtime_error("the run was cancelled") {}
+};
 
 /// An executable with memory to run in. Use it from one thread at a time.
 class Instance {
@@ -22,14 +29,16 @@ public:
 
   int threads() const { return crew.threads; }
 
+  /// Sets the sizes of later runs. Throws, changing nothing, unless the entry point takes them.
+  void setShapes(size_t entry, const GivenShapes &shapes);
+  /// A size that depends on data is at its most, until a run has found it.
+  Shape outputShape(size_t entry, size_t index);
   void bindInput(size_t entry, size_t index, std::span<const std::byte> data);
   void bindOutput(size_t entry, size_t index, std::span<std::byte> data);
 
-  /// The number of samples that the bound inputs hold.
-  int64_t boundSamples(size_t entry) const;
-  /// Throws unless all of the entry point's buffers are bound for those samples, and its outputs
+  /// Throws unless all of the entry point's buffers are bound for its sizes, and its outputs
   /// overlap nothing.
-  void checkBindings(size_t entry) const;
+  void checkBindings(size_t entry);
   /// Throws unless the arena holds what the entry point reads from it.
   void checkOrder(size_t entry) const;
 
@@ -45,12 +54,14 @@ public:
   /// call it at once.
   struct Observer {
     virtual ~Observer() = default;
-    virtual void before(size_t step, const Buffers &buffers) {}
-    virtual void after(size_t step, const Buffers &buffers) {}
+    virtual void before(const Task &task, const Buffers &buffers) {}
+    virtual void after(const Task &task, const Buffers &buffers) {}
   };
 
   /// Expects sound bindings, and checks the order.
   void run(size_t entry, Observer *observer = nullptr);
+  /// Any thread may call it. The run that is under way, if any, throws `Cancelled` after its step.
+  void cancel() { isCancelled.store(true, std::memory_order_relaxed); }
   // These do nothing unless the plan is for cuda.
   /// Records the entry point's steps as a graph, which runs replay until a buffer on the GPU is
   /// rebound.
@@ -61,10 +72,15 @@ public:
 private:
   struct Bindings {
     std::vector<std::span<const std::byte>> inputs, outputs;
+    /// For a tensor that has samples, the bytes of one; the inputs come first.
+    Shape sampleBytes;
+    RunSizes sizes;
+    Tasks tasks;
   };
 
   const Entry &entryAt(size_t entry) const;
   const Variable &variableAt(size_t index) const;
+  int64_t boundSamples(size_t entry) const;
 
   /// One run of a portion.
   struct Pass {
@@ -83,9 +99,14 @@ private:
   void copy(std::span<std::byte> to, std::span<const std::byte> from, size_t variable);
   void runPortions(size_t entry, Observer *observer);
   void runPortion(const Pass &pass, Range steps);
-  void runLane(const Pass &pass, Range steps, int64_t turns);
+  /// Carries out a control, and returns whether it is a jump that is taken.
+  bool jumpsAt(const Pass &pass, const schema::ControlT &control);
+  /// Runs a step, or the loop or the group that it is in. Returns the step after those.
+  int64_t runFrom(const Pass &pass, int64_t index);
+  void runBands(const Pass &pass, Tasks::Bands bands);
   void upload(const Pass &pass, const Step &step);
-  void runStep(const Pass &pass, size_t index, int64_t turn);
+  void runTask(const Pass &pass, const Task &task, int64_t turn);
+  void requireInCallersBuffer(const Pass &pass, Place place, const Layout &layout, int64_t turn) const;
   const std::byte *callersBuffer(const Pass &pass, Place place) const;
   const std::byte *baseOf(const Pass &pass, Place place) const;
   std::byte *addressOf(const Pass &pass, Place place, const Layout &layout, int64_t turn) const;
@@ -101,6 +122,7 @@ private:
   /// The entry point that can resume from what is now in the arena.
   std::optional<size_t> resumable;
   std::vector<Operands> lanes;
+  std::atomic<bool> isCancelled = false;
 };
 
 } // namespace nncc

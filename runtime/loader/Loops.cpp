@@ -61,11 +61,36 @@ static void readLoop(Entry &entry, const schema::LoopT &stored, int threads) {
   entry.loops.push_back(std::move(loop));
 }
 
+static void readGroup(const Plan &plan, Entry &entry, const schema::GroupT &group) {
+  const size_t count = group.axes.size();
+  const bool hasSteps = count > 0 && group.first_step + count <= entry.steps.size();
+  const bool hasBands = group.scales.size() == count && group.rows >= 1 && group.rows <= maxTurns &&
+                        group.lanes >= 1 && group.lanes <= plan.threads;
+  const bool hasScratch = group.scratch_offset >= 0 && group.scratch_bytes >= 0 &&
+                          group.scratch_bytes <= plan.arenaBytes - group.scratch_offset;
+  require(hasSteps && hasBands && hasScratch, "a group is malformed");
+  for (size_t layer = 0; layer < count; ++layer) {
+    Step &step = entry.steps[group.first_step + layer];
+    auto isReady = [&](Place place) {
+      return place.space != schema::Space::Group || place.index < layer;
+    };
+    require(!step.loop && !step.group && step.outputs.size() == 1 &&
+                step.samples == entry.steps[group.first_step].samples &&
+                group.scales[layer] >= 1 && group.scales[layer] <= maxTurns &&
+                std::ranges::all_of(step.inputs, isReady),
+            "a group's layer is malformed");
+    step.group = entry.groups.size();
+  }
+  entry.groups.push_back(group);
+}
+
 void readLoops(const Plan &plan, Entry &entry, const schema::EntryT &stored) {
   try {
     readPortions(entry, stored);
     for (const auto &loop : stored.loops)
       readLoop(entry, *loop, plan.threads);
+    for (const auto &group : stored.groups)
+      readGroup(plan, entry, *group);
     for (const Step &step : entry.steps)
       require(step.loop || step.turns == Range{0, 1}, "a step repeats outside any loop");
   } catch (const Error &error) {

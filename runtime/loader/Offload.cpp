@@ -63,18 +63,18 @@ void Offload::bind(size_t entry, size_t tensor, Bytes data) {
   bound.onDevice[tensor] = address;
 }
 
-void Offload::run(size_t entry, int64_t samples, const std::function<void()> &enqueue,
+void Offload::run(size_t entry, RunSizes &sizes, const std::function<void()> &enqueue,
                   bool mayReplay) {
   const Entry &described = plan.entries[entry];
   const Bound &bound = entries[entry];
   auto copyStaged = [&](size_t tensor, const std::byte *to, const std::byte *from) {
-    if (to != from)
+    if (to != from && sizes.bytesOf(tensorAt(described, tensor)) > 0)
       device->copy(const_cast<std::byte *>(to), from,
-                   described.bytesOf(tensorAt(described, tensor), samples));
+                   sizes.bytesOf(tensorAt(described, tensor)));
   };
   for (size_t tensor = 0; tensor < described.inputs.size(); ++tensor)
     copyStaged(tensor, bound.onDevice[tensor], bound.given[tensor].data());
-  if (mayReplay && bound.isRecordedFor(samples))
+  if (mayReplay && bound.isRecordedFor(sizes.samples))
     bound.graph();
   else
     enqueue();

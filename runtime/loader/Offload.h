@@ -2,6 +2,7 @@
 
 #include "runtime/backends/cuda/Device.h"
 #include "runtime/loader/Executable.h"
+#include "runtime/loader/Selection.h"
 
 namespace nncc {
 
@@ -31,7 +32,7 @@ public:
   }
 
   /// `enqueue` is the steps, for which a recorded graph may stand in.
-  void run(size_t entry, int64_t samples, const std::function<void()> &enqueue, bool mayReplay);
+  void run(size_t entry, RunSizes &sizes, const std::function<void()> &enqueue, bool mayReplay);
   /// Keeps a graph that is still valid.
   void record(size_t entry, int64_t samples, const std::function<void()> &enqueue);
   /// Throws if a run since the last wait met a bad index.

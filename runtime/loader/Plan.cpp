@@ -35,9 +35,11 @@ static Layout readLayout(const schema::OperandT &operand) {
   return layout;
 }
 
-static void readOperands(const std::vector<std::unique_ptr<schema::OperandT>> &operands,
+static void readOperands(const std::vector<std::unique_ptr<schema::OperandT>> &operands, Step &step,
                          std::vector<Layout> &layouts, std::vector<Place> &places) {
   for (const auto &operand : operands) {
+    if (!operand->sizes.empty())
+      step.operandSizes[step.inputs.size() + step.outputs.size()] = operand->sizes;
     layouts.push_back(readLayout(*operand));
     places.push_back({operand->space, operand->index, operand->turn_stride});
   }
@@ -62,10 +64,13 @@ static Step readStep(const Plan &plan, const schema::StepT &stored) {
   step.scratchBytes = stored.scratch_bytes;
   step.recomputes = stored.recomputes;
   step.microseconds = stored.microseconds;
-  readOperands(stored.inputs, step.call.inputs, step.inputs);
-  readOperands(stored.outputs, step.call.outputs, step.outputs);
-  for (const auto &attribute : stored.attributes)
+  readOperands(stored.inputs, step, step.call.inputs, step.inputs);
+  readOperands(stored.outputs, step, step.call.outputs, step.outputs);
+  for (const auto &attribute : stored.attributes) {
     step.call.attributes[attribute->name] = {attribute->integers, attribute->floats};
+    if (!attribute->sizes.empty())
+      step.attributeSizes[attribute->name] = attribute->sizes;
+  }
   step.call.constantWeight = step.inputs.size() > 1 && step.call.inputs[1].packing;
   uint32_t needed = formatVersionFor(stored, step.call);
   require(needed <= plan.version, "it needs format {}, but the plan says {}", needed, plan.version);
@@ -78,7 +83,7 @@ readTensors(const std::vector<std::unique_ptr<schema::TensorT>> &stored) {
   for (const auto &tensor : stored) {
     elementCount(tensor->shape);
     tensors.push_back(
-        {tensor->name, readPublicType(tensor->type), tensor->shape, tensor->has_samples});
+        {tensor->name, readPublicType(tensor->type), tensor->shape, tensor->has_samples, tensor->sizes});
   }
   return tensors;
 }
@@ -136,12 +141,13 @@ static Entry readEntry(const Plan &plan, const schema::EntryT &stored) {
   for (const auto &step : stored.steps)
     blamingStep(step->name, [&] { entry.steps.push_back(readStep(plan, *step)); });
   readLoops(plan, entry, stored);
+  readSizes(plan, entry, stored);
   for (const Step &step : entry.steps) {
     blamingStep(step.name, [&] { verifyStep(plan, entry, step); });
     entry.writesBeyondState |= writesBeyondState(plan, step);
   }
   for (const Loop &loop : entry.loops)
-    verifyLanes(entry, loop);
+    verifyLanes(entry.steps, loop);
   for (const auto &allocation : stored.allocations) {
     require(isSound(*allocation, plan, entry), "the allocation '{}' is invalid", allocation->name);
     entry.allocations.push_back(*allocation);

@@ -5,7 +5,7 @@
 #include "runtime/core/MappedFile.h"
 #include "runtime/core/Range.h"
 #include "runtime/core/TensorInfo.h"
-#include "runtime/schema/plan_generated.h"
+#include "runtime/loader/SizeTable.h"
 
 namespace nncc {
 
@@ -41,6 +41,17 @@ struct Step {
   Range turns;
   /// What its work is cut for, however many threads then run it.
   int workers = 1;
+  /// If it is a layer of a group, it runs only as that says.
+  std::optional<size_t> group;
+  /// Those of the schema's `sizes` that are not empty. Operands count the inputs, then the outputs.
+  std::map<size_t, std::vector<uint32_t>> operandSizes;
+  std::map<std::string, std::vector<uint32_t>> attributeSizes;
+
+  bool varies() const { return !operandSizes.empty() || !attributeSizes.empty(); }
+  /// Of the call's inputs, and then its outputs.
+  Layout &operand(size_t number) {
+    return number < inputs.size() ? call.inputs[number] : call.outputs[number - inputs.size()];
+  }
 };
 
 /// See the schema for these two.
@@ -66,12 +77,22 @@ struct Entry {
   /// There is at least one.
   std::vector<Portion> portions;
   std::vector<Loop> loops;
+  SizeTable table;
+  std::vector<schema::ControlT> requirements, controls;
+  std::vector<schema::GroupT> groups;
+
+  /// Whether any size, or the order of its steps, is chosen at run time.
+  bool varies() const { return !table.sizes.empty(); }
+  /// Without any, the buffers that are bound say how many samples a run has.
+  bool hasVaryingInputs() const {
+    return std::ranges::any_of(inputs, [](const TensorInfo &input) { return !input.sizes.empty(); });
+  }
 
   /// How many steps may run at the same time as `step`, itself included.
   size_t lanesAround(const Step &step) const {
-    return step.loop ? loops[*step.loop].lanes.size() : 1;
+    return step.loop ? loops[*step.loop].lanes.size() : step.group ? groups[*step.group].lanes : 1;
   }
-  /// The size of one of its inputs or outputs in a run on so many samples.
+  /// The most that one of its inputs or outputs takes in a run on so many samples.
   int64_t bytesOf(const TensorInfo &tensor, int64_t samples) const {
     return tensor.hasSamples ? tensor.bytes() / batch * samples : tensor.bytes();
   }
@@ -139,15 +160,17 @@ private:
 /// The lowest format version that can express a step, which makes this call.
 uint32_t formatVersionFor(const schema::StepT &step, const Call &call);
 
-/// Gives an entry point that has its steps its portions and loops, or throws.
+/// Gives an entry point that has its steps its portions, loops and groups, or throws.
 void readLoops(const Plan &plan, Entry &entry, const schema::EntryT &stored);
+/// The same for its sizes and controls, once it has those.
+void readSizes(const Plan &plan, Entry &entry, const schema::EntryT &stored);
 
 /// Throws unless the step is a valid call that stays within its buffers and overlaps them only as
 /// its kernel allows.
 void verifyStep(const Plan &plan, const Entry &entry, const Step &step);
 
 /// Throws if one lane of a loop writes to another's scratch.
-void verifyLanes(const Entry &entry, const Loop &loop);
+void verifyLanes(std::span<const Step> steps, const Loop &loop);
 
 /// Throws unless the variables have names of their own and lie within a weight segment, or apart
 /// from each other within the state.

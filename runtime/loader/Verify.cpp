@@ -45,6 +45,9 @@ int64_t capacityOf(const Plan &plan, const Entry &entry, const Step &step, Place
     return entry.bytesOf(entry.inputs[place.index], step.samples);
   if (place.space == Space::Output && place.index < entry.outputs.size())
     return entry.bytesOf(entry.outputs[place.index], step.samples);
+  // Its bands are checked once they have their places.
+  if (place.space == Space::Group && step.group)
+    return std::numeric_limits<int64_t>::max();
   fail("an operand's buffer does not exist");
 }
 
@@ -87,7 +90,7 @@ void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
   for (size_t i = 0; i < step.inputs.size(); ++i)
     reads.push_back(extentOf(step.inputs[i], step.call.inputs[i]));
   for (size_t i = 0; i < step.outputs.size(); ++i) {
-    require(step.outputs[i].space == Space::Arena || step.outputs[i].space == Space::Output,
+    require(step.outputs[i].space != Space::Weights && step.outputs[i].space != Space::Input,
             "it writes to read-only memory");
     writes.push_back(extentOf(step.outputs[i], step.call.outputs[i]));
   }
@@ -109,10 +112,10 @@ void verifyStep(const Plan &plan, const Entry &entry, const Step &step) {
   }
 }
 
-void verifyLanes(const Entry &entry, const Loop &loop) {
+void verifyLanes(std::span<const Step> all, const Loop &loop) {
   // A race on results only gives wrong numbers, but some kernels keep positions in their scratch.
   std::vector<Extent> scratches(loop.lanes.size(), {{Space::Arena, 0}, {maxElements, 0}});
-  auto steps = std::span(entry.steps).first(loop.lanes.back().end).subspan(loop.lanes[0].begin);
+  auto steps = all.first(loop.lanes.back().end).subspan(loop.lanes[0].begin);
   for (const Step &step : steps)
     if (auto &[first, end] = scratches[step.lane].bytes; step.scratchBytes > 0) {
       first = std::min(first, step.scratchOffset);

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from harness import execute, inspect, run_plan, succeed
 from int8_harness import calibrate
-from onnx_harness import COMPILE
+from onnx_harness import COMPILE, noise
 from random_graphs import RandomGraph
 from training_harness import given_gradients, run_step
 
@@ -24,6 +24,7 @@ OPTIONAL = [
     "nn-fuse-epilogues",
     "nn-fuse-dequantize-conv",
     "nn-fuse-elementwise",
+    "nn-lighten-pooling",
     "nn-read-in-pieces",
     "nn-assign-layouts",
     "plan-choose-algorithms",
@@ -98,6 +99,24 @@ def test_agrees_with_the_unoptimized_reference(seed, monkeypatch):
     assert quantizing < 0.25
     compile_somehow(graph, "--int8", "--force-int8", "--calibrate", "data.npz")
     assert distance(run_plan(inputs), expected) < 3 * quantizing + 0.02
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_varying_sizes_agree_with_fixed_ones(seed, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    graph = RandomGraph(seed)
+    graph.save(is_open=True)
+    batch, channels, height, width = graph.shape
+    # Its windows are sure to fit only from its own shape upwards.
+    most = (batch + graph.pick(0, 2), channels, height + graph.pick(1, 9, 60), width + graph.pick(0, 7))
+    between = tuple(int(graph.random.integers(a, b + 1)) for a, b in zip(graph.shape, most, strict=True))
+    expected = {}
+    for shape in graph.shape, most, between:
+        succeed(*COMPILE, *PLAIN, f"--shape=x={shape}")
+        expected[shape] = run_plan({"x": noise(*shape)})
+    compile_somehow(graph, f"--dim=n=1..{most[0]}", f"--dim=h={height}..{most[2]}", f"--dim=w={width}..{most[3]}")
+    for shape, outputs in expected.items():
+        assert distance(run_plan({"x": noise(*shape)}), outputs) < 3e-5
 
 
 @pytest.mark.parametrize("seed", SEEDS[::2])

@@ -92,8 +92,9 @@ class RandomNetwork:
         self.channels += channels
         return self.node("Concat", "axis = 1", x, y)
 
-    def save(self):
+    def save(self, is_open=False):
         outputs = ", ".join(f"float[] {name}" for name in self.outputs)
         body = "\n".join(self.lines)
-        save(f"(float{list(self.shape)} x) => ({outputs}) {{ {body} }}", 19, **self.weights)
+        shape = f"[n, {self.shape[1]}, h, w]" if is_open else list(self.shape)
+        save(f"(float{shape} x) => ({outputs}) {{ {body} }}", 19, **self.weights)
         return {"x": noise(*self.shape)}

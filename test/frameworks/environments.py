@@ -71,6 +71,8 @@ PYTORCH = Environment(
         "transformers==4.57.6",
         "onnxscript==0.6.2",
         "onnx==1.20.1",
+        "optimum-onnx==0.1.0",
+        "onnxruntime==1.32.0",
         "numpy==2.4.6",
     ),
 )
@@ -89,7 +91,7 @@ ONNX_RUNTIME_QUANTIZER = Environment(
 PUBLISHED_MODELS = Environment(
     "published-models",
     (*ONNX_RUNTIME_QUANTIZER.packages, "huggingface-hub==0.36.0"),
-    data_packages=("magika==1.0.3", "rapidocr-onnxruntime==1.4.4"),
+    data_packages=("magika==1.0.3", "rapidocr-onnxruntime==1.4.4", "silero-vad==6.2.0"),
 )
 OPENVINO_QUANTIZER = Environment("openvino-quantizer", (*OPENVINO.packages, "nncf==3.4.0"))
 MATPLOTLIB = Environment("matplotlib", ("matplotlib==3.10.7",))

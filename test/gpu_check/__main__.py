@@ -117,7 +117,8 @@ def add_large_models(folder: Path) -> None:
 
 def add_small_models(folder: Path) -> None:
     small: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
-        "resnet": ("resnet18_v2", (4, 3, 32, 32), {"classes": 10}),
+        # Large enough for the last batch norms, which over a few values magnify any rounding.
+        "resnet": ("resnet18_v2", (4, 3, 128, 128), {"classes": 10}),
         "densenet": (
             "densenet3d",
             (2, 3, 8, 24, 24),

@@ -79,7 +79,8 @@ def _results(model: Path, shape: list[int], way: Way, target: Any) -> dict[str, 
         prefer="memory" if way.saves_memory else None,
         calibrate=[data] if way.is_int8 else None,
         train=way.trains,
-        options=["--random-weights"],
+        # Without VNNI, int8 would round the weights to fewer bits than on a GPU.
+        options=["--random-weights", *([] if is_tested else ["--isa=avx2_vnni"])],
     )
     if way.is_tuned:
         plan.tune()

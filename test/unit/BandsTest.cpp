@@ -1,6 +1,6 @@
 // Groups of calls in bands of any height and in any number of lanes, against the same calls whole.
 
-#include "passes/tile/bands/Schedule.h"
+#include "runtime/bands/Schedule.h"
 #include "runtime/backends/Workers.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/kernels/Kernel.h"

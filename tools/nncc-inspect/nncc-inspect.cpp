@@ -2,12 +2,14 @@
 
 #include "compiler/io/OutputFile.h"
 #include "runtime/kernels/Kernel.h"
+#include "runtime/loader/Selection.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
 #include "tools/common/Training.h"
 #include "tools/nncc-inspect/Page.h"
 
 #include <filesystem>
+#include <set>
 
 using namespace nncc;
 
@@ -35,7 +37,7 @@ Peak findPeak(const Plan &plan, const Entry &entry) {
 
 std::string describeTurns(const Entry &entry, const Step &step) {
   if (!step.loop)
-    return "";
+    return step.group ? text(" (in the bands of group {})", *step.group) : "";
   return text(" (loop {}{}, turn{} {}{})", *step.loop,
               entry.lanesAround(step) > 1 ? text(", lane {}", step.lane) : "",
               step.turns.size() > 1 ? "s" : "", step.turns.begin,
@@ -56,6 +58,13 @@ void printEntry(const Plan &plan, const Entry &entry) {
                    nodeLabel(step.name, step.recomputes) + describeTurns(entry, step))
                   .c_str());
   }
+  if (entry.varies())
+    std::puts(text("\nThe shapes above are for each symbol at its most.\n{:>12}{:>16}  symbol", "least", "most").c_str());
+  std::set<std::string_view> listed;
+  for (const schema::SymbolT &symbol : entry.table.symbols)
+    if (listed.insert(symbol.name).second)
+      std::puts(text("{:>12}{:>16}  {}", symbol.least, symbol.most, symbol.name).c_str());
+
   Peak peak = findPeak(plan, entry);
   if (peak.allocations.empty())
     return;
@@ -72,10 +81,21 @@ void printEntry(const Plan &plan, const Entry &entry) {
                   .c_str());
 }
 
-Json toJson(const std::vector<TensorInfo> &tensors) {
+Json toJson(const Entry &entry, const std::vector<TensorInfo> &tensors) {
   Json list = Json::array();
-  for (const TensorInfo &tensor : tensors)
+  for (const TensorInfo &tensor : tensors) {
     list.push_back(toJson(tensor));
+    if (!entry.varies())
+      continue;
+    Json &sizes = list.back()["sizes"] = Json::array();
+    for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+      const AxisInfo info(entry, tensor, axis);
+      sizes.push_back({{"least", info.least},
+                       {"most", info.most},
+                       {"formula", info.formula.empty() ? Json() : Json(info.formula)},
+                       {"depends_on_data", info.dependsOnData}});
+    }
+  }
   return list;
 }
 
@@ -108,6 +128,7 @@ Json toJson(const Plan &plan, const Entry &entry) {
                      {"scratch_bytes", step.scratchBytes},
                      {"samples", step.samples},
                      {"loop", step.loop ? Json(*step.loop) : Json()},
+                     {"group", step.group ? Json(*step.group) : Json()},
                      {"lane", step.lane},
                      {"workers", step.workers},
                      {"turns", step.turns.size()},
@@ -126,8 +147,8 @@ Json toJson(const Plan &plan, const Entry &entry) {
                  {"other_state", state.rest},
                  {"activations", peak.activationBytes}};
   return {{"name", entry.name},
-          {"inputs", toJson(entry.inputs)},
-          {"outputs", toJson(entry.outputs)},
+          {"inputs", toJson(entry, entry.inputs)},
+          {"outputs", toJson(entry, entry.outputs)},
           {"batch", entry.batch},
           {"steps", steps},
           {"peak_step", peak.step},

@@ -62,8 +62,9 @@ Invocation readInputs(std::span<const Entry> candidates, const std::vector<Tenso
     shapes[name] = array.shape;
   Invocation invocation{selectEntry(candidates, shapes), {}};
   const Entry &entry = candidates[invocation.entry];
-  for (const TensorInfo &whole : entry.inputs) {
-    TensorInfo input = whole.narrowed(samplesFor(entry, shapes), entry.batch);
+  RunSizes sizes(entry, shapes);
+  for (const TensorInfo &largest : entry.inputs) {
+    const TensorInfo input{largest.name, largest.type, sizes.shapeOf(largest)};
     auto found = given.find(input.name);
     require(found != given.end() || inventMissing,
             "no value for the input {}; pass --input {}=FILE.npy", describe(input), input.name);

@@ -12,20 +12,25 @@ struct Profiler final : Instance::Observer {
   struct alignas(alignment) Timer {
     Stopwatch stopwatch;
     double milliseconds = 0;
+    /// What the step last ran as, if its sizes vary and it is not in a group.
+    std::optional<Task> task;
   };
 
-  void before(size_t step, const Buffers &buffers) override {
+  void before(const Task &task, const Buffers &buffers) override {
     if (buffers.device)
       buffers.device->startTimer();
     else
-      timers[step].stopwatch = {};
+      timerOf(task).stopwatch = {};
   }
-  void after(size_t step, const Buffers &buffers) override {
-    timers[step].milliseconds +=
-        buffers.device ? buffers.device->stopTimer() : timers[step].stopwatch.milliseconds();
+  void after(const Task &task, const Buffers &buffers) override {
+    Timer &timer = timerOf(task);
+    timer.milliseconds += buffers.device ? buffers.device->stopTimer() : timer.stopwatch.milliseconds();
+    if (task.step->varies())
+      timer.task = task;
   }
-
-  std::vector<Timer> timers;
+  Timer &timerOf(const Task &task) { return timers[task.index][task.step->lane]; }
+  /// By step and lane, since the lanes of a group share its steps.
+  std::vector<std::vector<Timer>> timers;
 };
 
 Json describeGpuWork(const cuda::Report &report, int64_t turns) {
@@ -40,12 +45,17 @@ Json describeGpuWork(const cuda::Report &report, int64_t turns) {
   return described;
 }
 
-Json describeStep(const Session &session, size_t entry, size_t index, double milliseconds) {
-  const Step &step = session.plan.entries[entry].steps[index];
+Json describeStep(const Session &session, size_t entry, size_t index, std::span<const Profiler::Timer> lanes, size_t runs) {
+  Task task{index, &session.plan.entries[entry].steps[index], &session.executable.choices[entry][index]};
+  if (lanes[0].task && lanes[0].task->choice->implementation)
+    task = *lanes[0].task;
+  double milliseconds = 0;
+  for (const Profiler::Timer &lane : lanes)
+    milliseconds += lane.milliseconds / runs;
   // Lanes run side by side.
-  milliseconds /=
-      std::min<size_t>(session.plan.entries[entry].lanesAround(step), session.instance.threads());
-  const Implementation &implementation = *session.executable.choices[entry][index].implementation;
+  milliseconds /= std::min<size_t>(lanes.size(), session.instance.threads());
+  const Step &step = *task.step;
+  const Implementation &implementation = *task.choice->implementation;
   Json described = {{"name", step.name},
                     {"entry", session.plan.entries[entry].name},
                     {"kernel", step.call.kernel},
@@ -79,7 +89,8 @@ void measure(const Options &options, Session &session, const std::vector<size_t>
   std::vector<Profiler> profilers(session.plan.entries.size());
   if (options.profile)
     for (size_t entry : entries)
-      profilers[entry].timers.resize(session.plan.entries[entry].steps.size());
+      for (const Step &step : session.plan.entries[entry].steps)
+        profilers[entry].timers.emplace_back(session.plan.entries[entry].lanesAround(step));
   for (size_t entry : entries)
     session.instance.record(entry);
   std::vector<double> times;
@@ -98,9 +109,9 @@ void measure(const Options &options, Session &session, const std::vector<size_t>
   report["mean_ms"] = std::reduce(times.begin(), times.end()) / times.size();
   report["p99_ms"] = times[times.size() * 99 / 100];
   for (size_t entry : entries)
-    for (size_t step = 0; const Profiler::Timer &timer : profilers[entry].timers)
+    for (size_t step = 0; const auto &lanes : profilers[entry].timers)
       report["steps"].push_back(
-          describeStep(session, entry, step++, timer.milliseconds / times.size()));
+          describeStep(session, entry, step++, lanes, times.size()));
 }
 
 } // namespace nncc

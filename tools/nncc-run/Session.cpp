@@ -16,21 +16,28 @@ Session::Session(const Plan &plan, int threads, bool tunes)
 void Session::bindInputs(size_t entry, std::span<const Array> inputs) {
   require(plan.entries[entry].inputs.size() <= inputs.size(),
           "the plan's '{}' takes unknown inputs; compile it again", plan.entries[entry].name);
+  GivenShapes shapes;
+  for (size_t i = 0; i < plan.entries[entry].inputs.size(); ++i)
+    shapes[plan.entries[entry].inputs[i].name] = inputs[i].shape;
+  instance.setShapes(entry, shapes);
   for (size_t i = 0; i < plan.entries[entry].inputs.size(); ++i)
     instance.bindInput(entry, i, inputs[i].bytes());
 }
 
 NamedArrays Session::bindOutputs(size_t entry) {
   NamedArrays outputs;
-  int64_t batch = plan.entries[entry].batch, samples = instance.boundSamples(entry);
-  for (const TensorInfo &whole : plan.entries[entry].outputs) {
-    TensorInfo output = whole.narrowed(samples, batch);
-    auto [array, data] = Array::allocate(output.type, output.shape);
+  for (const TensorInfo &output : plan.entries[entry].outputs) {
+    auto [array, data] = Array::allocate(output.type, instance.outputShape(entry, outputs.size()));
     instance.bindOutput(entry, outputs.size(),
                         {static_cast<std::byte *>(data), array.bytes().size()});
     outputs.push_back({output.name, array});
   }
   return outputs;
+}
+
+void Session::trimOutputs(size_t entry, NamedArrays &outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i)
+    outputs[i].array.shape = instance.outputShape(entry, i);
 }
 
 NamedArrays Session::variables(const std::function<bool(const Variable &)> &isWanted) {

@@ -16,8 +16,10 @@ public:
 
   /// Borrows as many of the first `inputs` as the entry point takes.
   void bindInputs(size_t entry, std::span<const Array> inputs);
-  /// Allocates the outputs for the bound inputs' samples, which each run then overwrites.
+  /// Allocates the outputs for the bound inputs' shapes, which each run then overwrites.
   NamedArrays bindOutputs(size_t entry);
+  /// Gives those the shapes that the last run found.
+  void trimOutputs(size_t entry, NamedArrays &outputs);
   /// Views of some variables where they lie, or copies of them from a GPU.
   NamedArrays variables(const std::function<bool(const Variable &)> &isWanted);
 

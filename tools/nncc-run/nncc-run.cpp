@@ -21,6 +21,7 @@ void infer(const Options &options, Session &session, size_t entry, const io::Bat
   report["first_run_ms"] = firstRun.milliseconds();
   if (options.measures())
     measure(options, session, {entry}, report);
+  session.trimOutputs(entry, outputs);
   report["entry"] = session.plan.entries[entry].name;
   report["outputs"] = describeOutputs(outputs);
   if (!options.output.empty())

@@ -45,7 +45,7 @@ struct CommandLine {
 
   CLI::App app{"Compiles a neural network into a plan that runs in one fixed arena.", "nncc"};
   CompileOptions options;
-  std::vector<std::string> shapes, constants;
+  std::vector<std::string> shapes, dimensions, bounds, constants;
   std::string target = "cpu", precision = "f32", isa, emit, budget, preference, method = "minmax";
   bool wantsInt8 = false, wantsTraining = false, shunsOneDnn = false;
   Int8Options int8;
@@ -77,10 +77,16 @@ CommandLine::CommandLine() {
                  "The weights, as .params or .npz; by default the model's own")
       ->type_name("FILE");
   app.add_option("--shape", shapes,
-                 "An input's shape; repeated for one input, it adds an entry point")
-      ->type_name("NAME=1x3x224x224")
+                 "An input's shape, with a range for any size that is chosen at run time; repeated for one input, it adds an entry point")
+      ->type_name("NAME=1x3x224x32..960")
       ->allow_extra_args(false);
-  app.add_option("--constant", constants, "Fix an input's value")
+  app.add_option("--dim", dimensions, "A size or a range, by the model's own symbol; repeatable")
+      ->type_name("NAME=1..512")
+      ->allow_extra_args(false);
+  app.add_option("--bound", bounds, "The most for sizes that depend on data, or for one node's")
+      ->type_name("[NAME=]N")
+      ->allow_extra_args(false);
+  app.add_option("--constant", constants, "Fix an input's value, from a file or as in sr=16000")
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
   app.add_option("--output", options.import.outputs, "Cut the graph at this node; repeatable")
@@ -277,18 +283,22 @@ void CommandLine::resolve() {
   resolveInt8();
   resolveTarget();
   if (!budget.empty())
-    options.memoryBudget = parseSize(budget);
+    options.memoryBudget = parseBytes(budget);
   using Preference = CompileOptions::Preference;
   options.preference = llvm::StringSwitch<Preference>(preference)
                            .Case("speed", Preference::Speed)
                            .Case("memory", Preference::Memory)
                            .Default(Preference::Balance);
   options.import.shapes = parseShapes(shapes);
+  options.import.dimensions = parseDimensions(dimensions);
+  options.import.bounds = parseBounds(bounds);
   resolveTraining();
   for (const std::string &argument : constants) {
     auto [name, path] = parseAssignment(argument, "--constant NAME=FILE.npy");
-    options.import.beforeReading(path);
-    options.import.constants[name] = io::readNpy(path);
+    std::optional<Array> literal = std::filesystem::exists(path) ? std::nullopt : parseLiteral(path);
+    if (!literal)
+      options.import.beforeReading(path);
+    options.import.constants[name] = literal ? *literal : io::readNpy(path);
   }
 }
 

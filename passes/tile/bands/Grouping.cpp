@@ -34,9 +34,10 @@ public:
     Demand demand = demands[first];
     bool isRead = demand.pace > 0, isExported = node.lastReader >= end || !isRead;
     if (!isRead && nodes[end - 1].scale % node.scale == 0)
-      demand.pace = nodes[end - 1].scale / node.scale;
+      demand.pace = unit * (nodes[end - 1].scale / node.scale);
     if (!demand.isValid || demand.pace == 0)
       return false;
+    leastPace = std::gcd(leastPace, demand.pace);
     if (isExported) {
       demand.include({demand.pace, 0, 0, 0});
       exportedBytes += node.arenaBytes;
@@ -54,7 +55,7 @@ public:
     size_t height = std::ranges::find(bandHeights, rows) - std::begin(bandHeights);
     const int64_t sharers = allWorkers / lanes;
     // Two workers that share a band each take half its rows, but more also split its filters.
-    int64_t buffers = rows * (lastingRowBytes + passingRowBytes) + keptBytes,
+    int64_t buffers = rows * (lastingRowBytes + passingRowBytes) / unit + keptBytes,
             laneBytes = buffers + bandScratch[height] * (sharers > 2 ? sharers : 1);
     double workers = sharers, turns = ceilDiv(ceilDiv(lastRows(), lanes), rows),
            share = static_cast<double>(ceilDiv(lastRows(), lanes)) / lastRows(),
@@ -70,11 +71,16 @@ public:
   }
 
   int64_t lastRows() const { return nodes[end - 1].rows; }
+  /// Whether bands of that height take whole rows of every node.
+  bool suits(int64_t rows) const { return rows * leastPace % unit == 0; }
 
   std::span<const Node> nodes;
   size_t first;
 
 private:
+  /// The pace of one row for each of the last node's. What that enlarges has a lower one.
+  static constexpr int64_t unit = bandHeights[std::size(bandHeights) - 1];
+
   /// What a result's readers ask of it. With bands of one row, they need its rows up to
   /// `pace * t + lead` by the start of turn t, and from `pace * t + low` on afterwards. A lane
   /// starts at `start`.
@@ -120,7 +126,7 @@ private:
     outerBytes += node.givenBytes;
     haloArithmetic += node.cost.arithmetic * (demand.lead - demand.start) / node.rows;
     for (size_t height = 0; height < std::size(bandHeights); ++height) {
-      int64_t rows = bandHeights[height] * demand.pace, granule = node.cost.granule;
+      int64_t rows = ceilDiv(bandHeights[height] * demand.pace, unit), granule = node.cost.granule;
       arithmetic[height] += node.cost.arithmetic * (ceilDiv(rows, granule) * granule) / rows;
       bandScratch[height] = std::max(
           bandScratch[height], std::min(node.bandScratchBytes * ceilDiv(rows, Node::sampledRows),
@@ -132,9 +138,9 @@ private:
     for (const Node::Input &input : node.inputs) {
       Reach reach = input.reach.value_or(Reach());
       Range next = reach.sourcesOf({own.lead, own.lead});
-      demands[input.producer].include({own.pace * reach.stride, next.end, next.begin,
+      demands[input.producer].include({own.pace * reach.stride / reach.repeats, next.end, next.begin,
                                        reach.sourcesOf({own.start, 0}).begin, first,
-                                       input.reach.has_value()});
+                                       input.reach && own.pace * reach.stride % reach.repeats == 0});
       readBytes[input.producer] += nodes[input.producer].bytes;
       outerBytes += nodes[input.producer].bytes;
     }
@@ -149,7 +155,7 @@ private:
   /// most of the others that are in use at once.
   int64_t lastingRowBytes = 0, passingRowBytes = 0;
   std::array<int64_t, longestGroup> passing{};
-  int64_t keptBytes = 0, exportedBytes = 0, weightBytes = 0, calls = 0;
+  int64_t leastPace = unit, keptBytes = 0, exportedBytes = 0, weightBytes = 0, calls = 0;
   /// Traffic to the buffers, to whole tensors, and in each turn to what is read whole.
   double innerBytes = 0, outerBytes = 0, refetchedBytes = 0;
   double haloArithmetic = 0, overhead = 0;
@@ -210,12 +216,6 @@ public:
     return least.back();
   }
 
-  struct Cut {
-    double time;
-    int64_t bytes;
-    std::vector<Choice> groups;
-  };
-
   /// `limit` must be at least `leastBytes`.
   Cut fastestWithin(int64_t limit) const {
     std::vector<double> times(endingAt.size() + 1, INFINITY);
@@ -250,7 +250,7 @@ private:
     for (int workers : workerCounts(threads))
       for (int64_t lanes : {1, workers})
         for (int64_t rows : bandHeights)
-          if (rows * lanes <= group.lastRows())
+          if (rows * lanes <= group.lastRows() && group.suits(rows))
             ways.push_back(group.estimate(rows, lanes, workers, liveBytes));
     std::ranges::stable_sort(ways, {}, &Candidate::bytes);
     double fastest = INFINITY;
@@ -268,11 +268,11 @@ private:
 
 /// Beyond any cache, an arena also costs page faults and the neighbours' bandwidth, so each halving
 /// of it is worth half the slack again.
-Search::Cut shrinkIfHuge(const Search &search, Search::Cut best, double slack) {
+Cut shrinkIfHuge(const Search &search, Cut best, double slack) {
   constexpr int64_t huge = 32 << 20;
   const int64_t least = search.leastBytes();
   for (int64_t limit = best.bytes / 2; limit >= least && 2 * limit > huge; limit /= 2) {
-    Search::Cut smaller = search.fastestWithin(limit);
+    Cut smaller = search.fastestWithin(limit);
     int halvings = std::bit_width<uint64_t>(best.bytes / std::max(smaller.bytes, huge / 2)) - 1;
     if (smaller.time <= best.time * (1 + slack / 2 * halvings))
       best = std::move(smaller);
@@ -282,11 +282,11 @@ Search::Cut shrinkIfHuge(const Search &search, Search::Cut best, double slack) {
 
 } // namespace
 
-std::vector<Choice> chooseGroups(std::span<const Node> nodes, const Goal &goal) {
+Cut chooseGroups(std::span<const Node> nodes, const Goal &goal) {
   Search search(nodes, goal);
   // The last few bytes cost by far the most time.
   int64_t least = search.leastBytes(), limit = goal.limit.value_or(maxElements);
-  Search::Cut best = search.fastestWithin(limit < least ? least + least / 16 : limit);
+  Cut best = search.fastestWithin(limit < least ? least + least / 16 : limit);
   if (goal.slack > 0)
     best = shrinkIfHuge(search, std::move(best), goal.slack);
   const double longest = best.time * (1 + goal.slack);
@@ -295,12 +295,12 @@ std::vector<Choice> chooseGroups(std::span<const Node> nodes, const Goal &goal) 
   for (int64_t tooFew = std::max(least - 1, negligible);
        goal.slack > 0 && best.bytes - tooFew > best.bytes / 64 + 1;) {
     int64_t middle = std::midpoint(tooFew, best.bytes);
-    if (Search::Cut smaller = search.fastestWithin(middle); smaller.time <= longest)
+    if (Cut smaller = search.fastestWithin(middle); smaller.time <= longest)
       best = std::move(smaller);
     else
       tooFew = middle;
   }
-  return best.groups;
+  return best;
 }
 
 } // namespace nncc::bands

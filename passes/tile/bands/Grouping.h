@@ -1,7 +1,7 @@
 #pragma once
 
 #include "passes/cost/Cost.h"
-#include "passes/tile/bands/Geometry.h"
+#include "runtime/bands/Geometry.h"
 
 namespace nncc::bands {
 
@@ -32,8 +32,8 @@ struct Node {
 
   /// Of its result, or 0 if it cannot run in bands.
   int64_t rows = 0;
-  /// See `Layer`.
-  int64_t scale = 1;
+  /// See `Layer`. It starts where enlarging can divide it.
+  int64_t scale = int64_t{81} << 12;
   /// Each band's traffic to inputs that it reads whole, other than a weight.
   int64_t rereadBytes = 0;
   /// What one worker needs for a band of `sampledRows`.
@@ -57,7 +57,14 @@ struct Goal {
   double slack = 0;
 };
 
+/// A way to run all nodes, with its predicted time and the most bytes that are live at once.
+struct Cut {
+  double time;
+  int64_t bytes;
+  std::vector<Choice> groups;
+};
+
 /// Finds the best cut into groups by dynamic programming, in time linear in the number of nodes.
-std::vector<Choice> chooseGroups(std::span<const Node> nodes, const Goal &goal);
+Cut chooseGroups(std::span<const Node> nodes, const Goal &goal);
 
 } // namespace nncc::bands

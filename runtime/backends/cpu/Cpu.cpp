@@ -19,6 +19,12 @@ std::optional<AxisSplit> splitAlongAxis(const Call &call) {
   return AxisSplit{input.elements() / length / inner, length, inner};
 }
 
+/// For a kernel whose reference version is already a tight loop.
+static Selection selectPlain(const Call &call) {
+  return implement("plain", [call, run = findKernel(call.kernel).reference](
+                                const Buffers &buffers) { run(call, buffers); });
+}
+
 Selection select(const Call &call) {
   auto isEmpty = [](const Layout &operand) { return operand.elements() == 0; };
   if (std::ranges::any_of(call.inputs, isEmpty) || std::ranges::any_of(call.outputs, isEmpty))
@@ -51,6 +57,8 @@ Selection select(const Call &call) {
       {&kernels::maxPoolGradient, selectPoolGradient},
       {&kernels::moments, selectMoments},
       {&kernels::packMask, selectPackMask},
+      {&kernels::iota, selectPlain},
+      {&kernels::nonZero, selectPlain},
       {&kernels::scan, selectScan},
       {&kernels::scatter, selectScatter},
   };

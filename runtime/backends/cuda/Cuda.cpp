@@ -37,7 +37,7 @@ private:
   void write(Precision precision, const Site *site) {
     recipe.emplace(precision, site);
     isSettled = false;
-    if (call.outputs[0].elements() > 0)
+    if (call.outputs.back().elements() > 0)
       planner(*recipe, call);
   }
 
@@ -63,7 +63,7 @@ std::unique_ptr<Implementation> select(const Call &call, Precision precision) {
       {&kernels::packMask, planPackMask},   {&kernels::reduce, planReduce},
       {&kernels::resample, planResample},   {&kernels::scan, planScan},
       {&kernels::scatter, planScatter},     {&kernels::softmax, planSoftmax},
-      {&kernels::topK, planTopK},
+      {&kernels::topK, planTopK}, {&kernels::iota, planIota}, {&kernels::nonZero, planNonZero}, {&kernels::roiAlign, planRoiAlign}, {&kernels::boxNms, planBoxNms},
   };
   const Kernel &kernel = findKernel(call.kernel);
   for (auto [candidate, planner] : planners)

@@ -12,20 +12,24 @@ std::unique_ptr<Implementation> select(const Call &call, Precision precision);
 
 // The same, for each family of kernels.
 void planApplyMask(Recipe &recipe, const Call &call);
+void planBoxNms(Recipe &recipe, const Call &call);
 void planConcat(Recipe &recipe, const Call &call);
 void planDropout(Recipe &recipe, const Call &call);
 void planGather(Recipe &recipe, const Call &call);
+void planIota(Recipe &recipe, const Call &call);
 void planLayer(Recipe &recipe, const Call &call);
 void planMap(Recipe &recipe, const Call &call);
 void planMapSum(Recipe &recipe, const Call &call);
 void planMatmul(Recipe &recipe, const Call &call);
 void planMoments(Recipe &recipe, const Call &call);
+void planNonZero(Recipe &recipe, const Call &call);
 void planNormalize(Recipe &recipe, const Call &call);
 void planPackMask(Recipe &recipe, const Call &call);
 void planPool(Recipe &recipe, const Call &call);
 void planPoolGradient(Recipe &recipe, const Call &call);
 void planReduce(Recipe &recipe, const Call &call);
 void planResample(Recipe &recipe, const Call &call);
+void planRoiAlign(Recipe &recipe, const Call &call);
 void planScan(Recipe &recipe, const Call &call);
 void planScatter(Recipe &recipe, const Call &call);
 void planSoftmax(Recipe &recipe, const Call &call);

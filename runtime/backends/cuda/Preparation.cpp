@@ -57,6 +57,11 @@ std::shared_ptr<const CompiledKernel> Preparation::requestKernel(const std::stri
   return kernel;
 }
 
+void Preparation::skipKernels(const std::string &reason) {
+  for (const auto &[source, kernel] : kernels)
+    kernel->failure = reason;
+}
+
 void Preparation::compileKernels() {
   std::vector<std::string> sources;
   sources.reserve(kernels.size());

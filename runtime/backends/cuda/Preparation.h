@@ -21,6 +21,8 @@ public:
   /// It is filled in by `compileKernels`, which does them all at once, on several threads.
   std::shared_ptr<const CompiledKernel> requestKernel(const std::string &source);
   void compileKernels();
+  /// Leaves the work to the generic kernels, where there is no time to compile.
+  void skipKernels(const std::string &reason);
 
 private:
   using Offers = std::vector<std::shared_ptr<const LibraryCall>>;

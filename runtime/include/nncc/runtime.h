@@ -16,6 +16,9 @@
  *   zero_grad  Zeroes the gradients.
  *   evaluate   Computes the outputs with the running statistics and without dropout.
  *
+ * A plan that was compiled with ranges takes any sizes within them: call nncc_instance_set_shapes()
+ * before binding. Its tensors are described at their largest.
+ *
  * Instances share one pool of threads, which ends with the last of them. Where threads cannot be
  * created, a run uses fewer. After fork(), the child may use what no other thread was using then.
  *
@@ -47,10 +50,11 @@ typedef enum nncc_status {
   NNCC_OK = 0,
   NNCC_INVALID_ARGUMENT = 1, /* A pointer, index, name, size or alignment is wrong. */
   NNCC_INVALID_PLAN = 2,     /* The plan cannot be read, or is damaged or too new. */
-  NNCC_INVALID_DATA = 3,     /* An input holds a value that the model forbids. */
+  NNCC_INVALID_DATA = 3,     /* An input holds a value that the model forbids, or passes a bound. */
   NNCC_OUT_OF_MEMORY = 4,
   NNCC_BACKEND_FAILURE = 5, /* Such as a cuda plan on a machine with no GPU. */
-  NNCC_OUT_OF_ORDER = 6     /* Another entry point must run first. */
+  NNCC_OUT_OF_ORDER = 6,    /* Another entry point must run first. */
+  NNCC_CANCELLED = 7
 } nncc_status;
 
 typedef struct nncc_error {
@@ -84,6 +88,13 @@ typedef struct nncc_input_shape {
   size_t rank;
   const int64_t *sizes;
 } nncc_input_shape;
+
+/* What one axis of an input or an output can be. The text is the plan's. */
+typedef struct nncc_size_info {
+  int64_t least, most;
+  const char *formula; /* Such as "sequence_length" or "(height + 1) / 2"; NULL if it is fixed. */
+  int depends_on_data; /* 1: only a run finds it. */
+} nncc_size_info;
 
 typedef enum nncc_role {
   NNCC_ROLE_WEIGHT = 0,    /* Under the source model's name. */
@@ -147,6 +158,11 @@ NNCC_API size_t nncc_plan_output_count(const nncc_plan *plan, size_t entry);
 NNCC_API const nncc_tensor_info *nncc_plan_input(const nncc_plan *plan, size_t entry, size_t index);
 NNCC_API const nncc_tensor_info *nncc_plan_output(const nncc_plan *plan, size_t entry,
                                                   size_t index);
+/* One for each axis. */
+NNCC_API const nncc_size_info *nncc_plan_input_sizes(const nncc_plan *plan, size_t entry,
+                                                     size_t index);
+NNCC_API const nncc_size_info *nncc_plan_output_sizes(const nncc_plan *plan, size_t entry,
+                                                      size_t index);
 /* The most samples in a run, if they are independent, and otherwise 1. */
 NNCC_API size_t nncc_plan_batch(const nncc_plan *plan, size_t entry);
 NNCC_API size_t nncc_plan_variable_count(const nncc_plan *plan);
@@ -197,10 +213,24 @@ NNCC_API nncc_status nncc_instance_create_with(const nncc_plan *plan,
 /* NULL is ignored. */
 NNCC_API void nncc_instance_destroy(nncc_instance *instance);
 
+/* Sets the inputs' shapes for later runs. One that is left out follows the others where the plan
+ * says how, and is otherwise at its largest, as all are at first.
+ * Failure: NNCC_INVALID_ARGUMENT, with the input and its limit. The former shapes stay. */
+NNCC_API nncc_status nncc_instance_set_shapes(nncc_instance *instance, size_t entry,
+                                              const nncc_input_shape *shapes, size_t count,
+                                              nncc_error *out_error);
+
+/* Writes an output's sizes, one for each axis. Before a run they say how much room its buffer needs,
+ * with any size that depends on data at its most. After a run that succeeded they are the true
+ * ones, and the elements lie densely at the start of the buffer. */
+NNCC_API nncc_status nncc_instance_output_shape(nncc_instance *instance, size_t entry, size_t index,
+                                                int64_t *out_sizes, nncc_error *out_error);
+
 /* Sets the buffer that later runs read an input from, or write an output to. It is borrowed, has
  * exactly the tensor's size, and is aligned for its elements. An output overlaps no other buffer.
  * A tensor with `sample_bytes` may be bound for fewer samples: a run then computes as many as the
- * inputs hold, and each output needs room for at least that many.
+ * inputs hold, and each output needs room for at least that many. Where sizes vary, an input has
+ * the size of the shape that is set when the run starts, and an output at least that.
  * Failure: the former binding stays. */
 NNCC_API nncc_status nncc_instance_bind_input(nncc_instance *instance, size_t entry, size_t index,
                                               const void *data, size_t bytes,
@@ -236,9 +266,13 @@ NNCC_API nncc_status nncc_instance_write_variable(nncc_instance *instance, size_
 NNCC_API nncc_status nncc_instance_run(nncc_instance *instance, size_t entry,
                                        nncc_error *out_error);
 
+/* Makes the run that is under way, if there is one, end with NNCC_CANCELLED after its present step.
+ * Threads: any thread may call it at any time, and so may a signal handler. */
+NNCC_API void nncc_instance_cancel(nncc_instance *instance);
+
 /* Records an entry point, whose buffers are all bound, as a CUDA graph. Later runs replay that, for
  * as long as the batch and the buffers on the device stay the same; until they change,
- * recording again costs nothing. On other targets it does nothing. */
+ * recording again costs nothing. On other targets, and if sizes vary, it does nothing. */
 NNCC_API nncc_status nncc_instance_record(nncc_instance *instance, size_t entry,
                                           nncc_error *out_error);
 

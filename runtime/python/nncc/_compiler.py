@@ -20,7 +20,9 @@ from nncc._home import program
 from nncc._plan import Plan
 
 File = str | os.PathLike[str]
-Shape = Sequence[int]
+# A number, or as text or a `range` all that a run may choose, such as "32..960".
+Size = int | str | range
+Shape = Sequence[Size]
 
 
 def compile(
@@ -29,6 +31,8 @@ def compile(
     *,
     params: File | Mapping[str, Any] | None = None,
     shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
+    dims: Mapping[str, Size | tuple[int, int]] | None = None,
+    bound: int | Mapping[str, int] | None = None,
     outputs: Sequence[str] = (),
     target: Literal["cpu", "cuda", "reference"] = "cpu",
     precision: Literal["f32", "tf32", "bf16"] | None = None,
@@ -44,8 +48,9 @@ def compile(
     """Compiles an ONNX or MXNet file, saves the plan as `output` if that is given, and loads it.
 
     The keywords are `nncc`'s options, and `options` takes any others. Several shapes for one
-    input give several entry points. `calibrate` asks for int8: it is a data file, or an iterable
-    of batches, each an array or a dictionary of them by input. Those are spooled to disk.
+    input give several entry points. In `dims`, a pair is the least and the most of a size.
+    `calibrate` asks for int8: it is a data file, or an iterable of batches, each an array or a
+    dictionary of them by input. Those are spooled to disk.
     """
     with tempfile.TemporaryDirectory(prefix="nncc-") as name:
         folder = Path(name)
@@ -74,6 +79,8 @@ def compile(
                 *(f"--{key}={value}" for key, value in settings.items() if value is not None),
                 *(flag for flag, is_set in flags.items() if is_set),
                 *_shape_options(shapes or {}),
+                *(f"--dim={name}={_spell(size)}" for name, size in (dims or {}).items()),
+                *_bound_options(bound),
                 *(f"--output={node}" for node in outputs),
                 *options,
                 *("-o", os.fspath(path), "--", os.fspath(model)),
@@ -100,9 +107,26 @@ def _run_compiler(arguments: list[str]) -> str:
 def _shape_options(shapes: Mapping[str, Any]) -> list[str]:
     options = []
     for name, given in shapes.items():
-        for shape in given if len(given) and isinstance(given[0], Iterable) else [given]:
-            options.append(f"--shape={name}={'x'.join(map(str, shape)) or 'scalar'}")
+        are_several = len(given) and all(_is_shape(item) for item in given)
+        for shape in given if are_several else [given]:
+            options.append(f"--shape={name}={'x'.join(map(_spell, shape)) or 'scalar'}")
     return options
+
+
+def _is_shape(item: Any) -> bool:
+    return isinstance(item, Iterable) and not isinstance(item, str | range)
+
+
+def _spell(size: Any) -> str:
+    if isinstance(size, range):
+        return f"{size.start}..{size.stop - 1}"
+    return "..".join(map(str, size)) if _is_shape(size) else str(size)
+
+
+def _bound_options(bound: int | Mapping[str, int] | None) -> list[str]:
+    if isinstance(bound, Mapping):
+        return [f"--bound={name}={most}" for name, most in bound.items()]
+    return [] if bound is None else [f"--bound={bound}"]
 
 
 def _spool(batches: Iterable[Any], folder: Path) -> Path:

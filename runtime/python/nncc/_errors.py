@@ -17,5 +17,9 @@ class DataError(Error, ValueError):
     """An array has the wrong name, shape or type, or holds a value that the model forbids."""
 
 
+class Cancelled(Error):
+    """Another thread has called `cancel`. The instance stays usable."""
+
+
 class CompileWarning(UserWarning):
     """The compiler made a plan, but has doubts."""

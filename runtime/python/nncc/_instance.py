@@ -2,6 +2,7 @@
 
 import ctypes
 import difflib
+import math
 import threading
 from collections.abc import Iterator, Mapping
 from ctypes import byref, c_int64, c_size_t, c_void_p
@@ -12,7 +13,7 @@ import numpy as np
 from nncc import _buffers, _library
 from nncc._description import Entry, Tensor
 from nncc._errors import DataError, Error
-from nncc._library import Handle, call
+from nncc._library import Handle, call, function
 
 if TYPE_CHECKING:
     from nncc._plan import Plan
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # By name, or alone for an only input. Each is a DLPack tensor, or anything that NumPy converts.
 Inputs = Mapping[str, Any] | Any
 Arrays = dict[str, Any]
+Shape = tuple[int, ...]
 
 
 class Variables(Mapping[str, np.ndarray]):
@@ -86,7 +88,8 @@ class Instance:
         """The outputs by name. The shapes choose the entry point; a training plan evaluates.
 
         Dense arrays of the right type are used where they lie. `out` gives buffers for outputs.
-        On a GPU, `record` makes this run a graph, which later runs on the same buffers replay.
+        Where sizes vary, each result has its true shape; a buffer may be larger than that, and the
+        result is then a view of its start. On a GPU, `record` makes this run a graph, which later runs on the same buffers replay.
         """
         entry = self._find("evaluate") if self._is_training else 0
         named = self._name(inputs, entry)
@@ -147,6 +150,10 @@ class Instance:
             call("instance_wait", self._handle)
             self._in_flight.clear()
 
+    def cancel(self) -> None:
+        """Makes a run in another thread raise `Cancelled`. With none under way, it does nothing."""
+        function("instance_cancel")(self._handle)
+
     def _find(self, name: str) -> int:
         for index, entry in enumerate(self._entries):
             if entry.name == name:
@@ -163,12 +170,8 @@ class Instance:
         return {names[0]: inputs}
 
     def _select(self, inputs: Mapping[str, Any]) -> int:
-        shapes, entry = (_library.Shape * len(inputs))(), c_size_t()
-        for index, (name, value) in enumerate(inputs.items()):
-            shape = _buffers.shape_of(value)
-            sizes = (c_int64 * len(shape))(*shape)
-            shapes[index] = _library.Shape(name.encode(errors="surrogateescape"), len(shape), sizes)
-        call("plan_select_entry", self._plan, shapes, len(inputs), byref(entry))
+        entry = c_size_t()
+        call("plan_select_entry", self._plan, _shapes_of(inputs), len(inputs), byref(entry))
         return entry.value
 
     def _run(
@@ -178,24 +181,53 @@ class Instance:
         out: Mapping[str, Any] | None = None,
         record: bool = False,
     ) -> Arrays:
-        entry = self._entries[index]
-        samples = _count_samples(entry, inputs)
-        _require_known(out or {}, entry.outputs, "output")
-        outputs = {
-            tensor.name: out[tensor.name]
-            if out and tensor.name in out
-            else np.empty(tensor.shape_for(samples, entry.batch), tensor.dtype)
-            for tensor in entry.outputs
-        }
+        entry, out = self._entries[index], out or {}
+        _require_complete(entry, inputs)
+        _require_known(out, entry.outputs, "output")
         with self._lock:
-            buffers = self._bind(index, "input", entry.inputs, inputs, samples)
-            buffers += self._bind(index, "output", entry.outputs, outputs, samples)
+            shapes = self._set_shapes(index, inputs, out)
+            outputs = {
+                tensor.name: out[tensor.name] if tensor.name in out else np.empty(shape, tensor.dtype)
+                for tensor, shape in zip(entry.outputs, shapes, strict=True)
+            }
+            buffers = self._bind(index, "input", entry.inputs, inputs)
+            buffers += self._bind(index, "output", entry.outputs, outputs)
             if record or self._repeats_training(index, buffers):
                 call("instance_record", self._handle, index)
             call("instance_run", self._handle, index)
             if self._stream and self._target == "cuda":
                 self._in_flight.append(buffers)
+            if entry.varies:
+                for name, shape in zip(outputs, self._output_shapes(index), strict=True):
+                    outputs[name] = _trimmed(outputs[name], shape, is_callers=name in out)
         return outputs
+
+    def _set_shapes(
+        self, index: int, inputs: Mapping[str, Any], out: Mapping[str, Any]
+    ) -> list[Shape]:
+        """Returns the shapes that the outputs need room for."""
+        entry = self._entries[index]
+        if entry.varies:
+            call("instance_set_shapes", self._handle, index, _shapes_of(inputs), len(inputs))
+            return self._output_shapes(index)
+        samples = _count_samples(entry, inputs)
+        for kind, tensors, values in ("input", entry.inputs, inputs), ("output", entry.outputs, out):
+            for tensor in tensors:
+                wanted = tensor.shape_for(samples, entry.batch)
+                if tensor.name in values and (shape := _buffers.shape_of(values[tensor.name])) != wanted:
+                    raise DataError(
+                        f"the {kind} '{tensor.name}' has shape {shape}, but must have {wanted}"
+                        + ("; compile with that --shape or a wider --dim" if kind == "input" else "")
+                    )
+        return [tensor.shape_for(samples, entry.batch) for tensor in entry.outputs]
+
+    def _output_shapes(self, index: int) -> list[Shape]:
+        shapes = []
+        for position, tensor in enumerate(self._entries[index].outputs):
+            sizes = (c_int64 * len(tensor.shape))()
+            call("instance_output_shape", self._handle, index, position, sizes)
+            shapes.append(tuple(sizes))
+        return shapes
 
     def _repeats_training(self, index: int, buffers: list[_buffers.Buffer]) -> bool:
         """Whether a graph will pay: recording costs more than a run, and new tensors undo it."""
@@ -211,16 +243,11 @@ class Instance:
         kind: str,
         tensors: tuple[Tensor, ...],
         values: Mapping[str, Any],
-        samples: int,
     ) -> list[_buffers.Buffer]:
-        buffers, batch = [], self._entries[index].batch
+        buffers = []
         find = _buffers.for_reading if kind == "input" else _buffers.for_writing
         for position, tensor in enumerate(tensors):
-            value, wanted = values[tensor.name], tensor.shape_for(samples, batch)
-            if (shape := _buffers.shape_of(value)) != wanted:
-                raise DataError(
-                    f"the {kind} '{tensor.name}' has shape {shape}, but must have {wanted}"
-                )
+            value = values[tensor.name]
             if _buffers.is_on_device(value) and self._target != "cuda":
                 raise DataError(f"'{tensor.name}' is on a GPU, but the plan is for {self._target}")
             buffers.append(find(tensor.name, value, tensor.dtype, self._stream))
@@ -245,10 +272,30 @@ def _require_known(values: Mapping[str, Any], tensors: tuple[Tensor, ...], kind:
             raise DataError(f"there is no {kind} '{name}' among {names}{nearest}")
 
 
-def _count_samples(entry: Entry, inputs: Mapping[str, Any]) -> int:
+def _shapes_of(inputs: Mapping[str, Any]) -> Any:
+    shapes = (_library.Shape * len(inputs))()
+    for index, (name, value) in enumerate(inputs.items()):
+        shape = _buffers.shape_of(value)
+        sizes = (c_int64 * len(shape))(*shape)
+        shapes[index] = _library.Shape(name.encode(errors="surrogateescape"), len(shape), sizes)
+    return shapes
+
+
+def _trimmed(buffer: Any, shape: Shape, is_callers: bool) -> Any:
+    if _buffers.shape_of(buffer) == shape:
+        return buffer
+    start = buffer.reshape(-1)[: math.prod(shape)].reshape(shape)
+    # A view would keep all the room that the bound asked for.
+    return start if is_callers else start.copy()
+
+
+def _require_complete(entry: Entry, inputs: Mapping[str, Any]) -> None:
     _require_known(inputs, entry.inputs, "input")
     if missing := [tensor.name for tensor in entry.inputs if tensor.name not in inputs]:
         raise DataError(f"'{entry.name}' also needs {missing}")
+
+
+def _count_samples(entry: Entry, inputs: Mapping[str, Any]) -> int:
     for tensor in entry.inputs:
         if tensor.has_samples and (shape := _buffers.shape_of(inputs[tensor.name])):
             return shape[0] if 1 <= shape[0] <= entry.batch else entry.batch

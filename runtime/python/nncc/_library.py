@@ -7,7 +7,7 @@ from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
 from typing import Any
 
-from nncc._errors import DataError, Error, PlanError
+from nncc._errors import Cancelled, DataError, Error, PlanError
 from nncc._home import home
 
 DTYPES = ["float32", "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
@@ -22,6 +22,15 @@ class TensorInfo(ctypes.Structure):
         ("shape", POINTER(c_int64)),
         ("bytes", c_size_t),
         ("sample_bytes", c_size_t),
+    )
+
+
+class SizeInfo(ctypes.Structure):
+    _fields_ = (
+        ("least", c_int64),
+        ("most", c_int64),
+        ("formula", c_char_p),
+        ("depends_on_data", c_int),
     )
 
 
@@ -69,12 +78,17 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "plan_output_count": (c_size_t, c_void_p, c_size_t),
     "plan_input": (POINTER(TensorInfo), c_void_p, c_size_t, c_size_t),
     "plan_output": (POINTER(TensorInfo), c_void_p, c_size_t, c_size_t),
+    "plan_input_sizes": (POINTER(SizeInfo), c_void_p, c_size_t, c_size_t),
+    "plan_output_sizes": (POINTER(SizeInfo), c_void_p, c_size_t, c_size_t),
     "plan_variable_count": (c_size_t, c_void_p),
     "plan_variable": (POINTER(VariableInfo), c_void_p, c_size_t),
     "plan_select_entry": (_STATUS, c_void_p, c_void_p, c_size_t, c_void_p),
     "plan_requirements": (_STATUS, c_void_p, c_int, c_void_p),
     "instance_create_with": (_STATUS, c_void_p, c_void_p, c_void_p),
     "instance_destroy": (None, c_void_p),
+    "instance_set_shapes": (_STATUS, c_void_p, c_size_t, c_void_p, c_size_t),
+    "instance_output_shape": (_STATUS, c_void_p, c_size_t, c_size_t, c_void_p),
+    "instance_cancel": (None, c_void_p),
     "instance_bind_input": (_STATUS, c_void_p, c_size_t, c_size_t, c_void_p, c_size_t),
     "instance_bind_output": (_STATUS, c_void_p, c_size_t, c_size_t, c_void_p, c_size_t),
     "instance_mutable_variable": (_STATUS, c_void_p, c_size_t, c_void_p),
@@ -84,7 +98,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "instance_record": (_STATUS, c_void_p, c_size_t),
     "instance_wait": (_STATUS, c_void_p),
 }
-_EXCEPTIONS: dict[int, type[Exception]] = {1: DataError, 2: PlanError, 3: DataError, 4: MemoryError}
+_EXCEPTIONS: dict[int, type[Exception]] = {1: DataError, 2: PlanError, 3: DataError, 4: MemoryError, 7: Cancelled}
 _MESSAGE_BYTES = 512
 
 

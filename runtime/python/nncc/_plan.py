@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nncc import _library
-from nncc._description import Entry, Tensor, Variable
+from nncc._description import Axis, Entry, Tensor, Variable
 from nncc._instance import Arrays, Inputs, Instance
 from nncc._library import Handle, call, function
 
@@ -33,6 +33,11 @@ def _fields_of(info: _library.TensorInfo) -> tuple[str, np.dtype, tuple[int, ...
         tuple(info.shape[: info.rank]),
         info.sample_bytes > 0,
     )
+
+
+def _axis_of(info: _library.SizeInfo) -> Axis:
+    formula = info.formula and info.formula.decode(errors="surrogateescape")
+    return Axis(info.least, info.most, formula, bool(info.depends_on_data))
 
 
 class Plan:
@@ -84,12 +89,14 @@ class Plan:
         return self._local.instance.run(inputs, out=out)
 
     def _describe_entry(self, entry: int) -> Entry:
+        def tensor(kind: str, index: int) -> Tensor:
+            info = function(f"plan_{kind}")(self._handle, entry, index).contents
+            sizes = function(f"plan_{kind}_sizes")(self._handle, entry, index)
+            return Tensor(*_fields_of(info), axes=tuple(_axis_of(sizes[i]) for i in range(info.rank)))
+
         def tensors(kind: str) -> tuple[Tensor, ...]:
             count = function(f"plan_{kind}_count")(self._handle, entry)
-            infos = (
-                function(f"plan_{kind}")(self._handle, entry, i).contents for i in range(count)
-            )
-            return tuple(Tensor(*_fields_of(info)) for info in infos)
+            return tuple(tensor(kind, index) for index in range(count))
 
         name = function("plan_entry_name")(self._handle, entry).decode()
         return Entry(

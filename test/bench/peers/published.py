@@ -16,12 +16,12 @@ from frameworks.environments import PUBLISHED_MODELS, SetupError
 from frameworks.example import Example
 from frameworks.jobs import Worker
 from frameworks.nncc import temporary_plan
+from frameworks.published import OCR_FILE, PIPER_FILE
 from frameworks.pytorch_zoo import Network, exported
 from frameworks.workers.protocol import EXPECTED_FILE, INPUTS_FILE
 
 _PEERS = ["ONNX Runtime", "OpenVINO", OPENVINO_DEFAULT]
 _QUANTIZED = "MiniLM, its `model_quantized.onnx`"
-_OCR = "rapidocr_onnxruntime/models/ch_PP-OCRv4_{}_infer.onnx"
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ _CASES: dict[str, Callable[[], Example]] = {
         exported, Network("attention", "small", "attention", (1, 2048, 512))
     ),
     "Magika": _File("magika/models/standard_v3_3/model.onnx", "bytes", (1, 2048)).example,
-    "RapidOCR detection, 736x736": _File(_OCR.format("det"), "page", (1, 3, 736, 736)).example,
-    "RapidOCR recognition, 48x320": _File(_OCR.format("rec"), "page", (1, 3, 48, 320)).example,
+    "RapidOCR detection, 736x736": _File(OCR_FILE.format("det"), "page", (1, 3, 736, 736)).example,
+    "RapidOCR recognition, 48x320": _File(OCR_FILE.format("rec"), "page", (1, 3, 48, 320)).example,
     "Piper's vocoder, 200 frames": _File(
-        "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+        PIPER_FILE,
         "noise",
         (1, 192, 200),
         repository="rhasspy/piper-voices",

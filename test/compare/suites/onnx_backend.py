@@ -20,10 +20,13 @@ _DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 _FAMILIES = ("node", "pytorch-converted", "pytorch-operator")
 _PASSING = Path(__file__).with_name("onnx_backend_passing.txt")
 _TIMEOUT_SECONDS = 30
+_RANDOM = ("Bernoulli", "RandomUniformLike")
 # nncc computes in f32, so a result stored in fewer bits was rounded where nncc's is not.
 _RELATIVE_TOLERANCES = {"float16": 4e-3, "bfloat16": 2e-2}
 _ONNX_RELATIVE_TOLERANCE = 1e-3
-_FLOATS = ("float16", "bfloat16", "float32", "float64")
+# A .npy file cannot hold these.
+_UNSAVED = ("bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
+_FLOATS = ("float16", "float32", "float64", *_UNSAVED)
 
 
 def run(options: Options) -> Iterator[Outcome]:
@@ -65,6 +68,8 @@ def _held_to_list(outcome: Outcome, required: set[str]) -> Outcome:
 def _check(folder: Path, options: Options) -> str:
     model = folder / "model.onnx"
     graph = onnx.load(model).graph
+    if any(node.op_type in _RANDOM for node in graph.node):
+        raise Skip("it expects the numbers of one generator, which the standard leaves open")
     initialized = {tensor.name for tensor in graph.initializer}
     arguments = [value for value in graph.input if value.name not in initialized]
     inputs = _read_tensors(folder, "input", arguments)
@@ -84,16 +89,18 @@ def _check(folder: Path, options: Options) -> str:
 def _compile(plan: Plan, model: Path, inputs: Arrays, shape_options: dict[str, str]) -> Arrays:
     """Fixes each input whose value the compiler asks for, and returns those."""
     constants: Arrays = {}
+    bound: list[str] = []
     while True:
         shapes = [option for name, option in shape_options.items() if name not in constants]
         try:
-            plan.compile(model, TARGET_OPTIONS["cpu"] + shapes, constants)
+            plan.compile(model, TARGET_OPTIONS["cpu"] + shapes + bound, constants)
             return constants
         except Refusal as refusal:
             asked = re.findall(r"--constant (\S+)=FILE\.npy", refusal.stderr)
             more = {n: inputs[n] for n in asked if n in inputs and n not in constants}
-            if not more:
+            if not more and (bound or "--bound N" not in refusal.stderr):
                 raise
+            bound = bound if more else ["--bound=100"]
             constants |= more
 
 
@@ -114,8 +121,7 @@ def _read_tensors(folder: Path, role: str, values: list[onnx.ValueInfoProto]) ->
         if value.type.HasField("tensor_type"):
             tensor = onnx.load_tensor(folder / "test_data_set_0" / f"{role}_{index}.pb")
             array = numpy_helper.to_array(tensor)
-            # A .npy file cannot hold bfloat16.
-            widen = role == "input" and array.dtype.name == "bfloat16"
+            widen = role == "input" and array.dtype.name in _UNSAVED
             arrays[value.name] = array.astype(np.float32) if widen else array
     return arrays
 

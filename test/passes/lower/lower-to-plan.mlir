@@ -67,7 +67,7 @@ func.func @batch_norm(%x: !v) -> !v {
 }
 
 // -----
-// expected-error @+1 {{whose inputs are statically shaped tensors}}
+// expected-error @+1 {{whose inputs are tensors of bounded size}}
 func.func @dynamic_input(%x: tensor<?xf32>) {
   return
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backends/cuda/work/AlongAxis.h"
+#include "runtime/backends/cuda/work/Detection.h"
 #include "runtime/backends/cuda/work/Elementwise.h"
 #include "runtime/backends/cuda/work/Layers.h"
 
@@ -15,7 +16,7 @@ using Work =
                  TopKWork<float>, TopKWork<int64_t>, ResampleWork, PoolWork, PoolGradientWork,
                  LayerWork<float, float>, LayerWork<uint8_t, int8_t>, DepthwiseWork<float, float>,
                  DepthwiseWork<uint8_t, int8_t>, EpilogueWork, PatchWork, WeightGradientWork,
-                 MatmulWork>;
+                 MatmulWork, IotaWork, NonZeroWork, RoiAlignWork, BoxNmsWork>;
 
 static_assert(sizeof(Work) <= 4096 - sizeof(int64_t), "a kernel's arguments must fit in 4 kB");
 

@@ -24,7 +24,7 @@ from frameworks.workers.protocol import (
 _LINE = "A compiler that knows every shape can count the bytes. "
 
 
-def _lines_of_text(shape: list[int]) -> np.ndarray:
+def lines_of_text(shape: list[int]) -> np.ndarray:
     page = Image.new("RGB", (shape[3], shape[2]), "white")
     ImageDraw.Draw(page).text((8, 8), f"{_LINE}\n\n" * 20, "black", font_size=26)
     return np.asarray(page, np.float32).transpose(2, 0, 1)[None] / 127.5 - 1
@@ -33,7 +33,7 @@ def _lines_of_text(shape: list[int]) -> np.ndarray:
 _INPUTS: dict[str, Callable[[list[int]], np.ndarray]] = {
     "bytes": lambda shape: np.resize(list(_LINE.encode()), shape).astype(np.int32),
     "noise": lambda shape: np.random.default_rng(0).standard_normal(shape, np.float32),
-    "page": _lines_of_text,
+    "page": lines_of_text,
 }
 
 
@@ -48,12 +48,16 @@ def _keep_from(node_name: str, model: Path, shape: list[int]) -> None:
     onnx.save(onnx.utils.Extractor(whole).extract_model([start], outputs), model)
 
 
+def locate(file: str, repository: str | None) -> Path:
+    """In a Hugging Face repository, or else among the installed packages."""
+    if repository:
+        return Path(hf_hub_download(repository, file))
+    return Path(sysconfig.get_path("purelib"), file)
+
+
 def fetch_and_run(job: Job, folder: Path) -> None:
     model = folder / "model.onnx"
-    if job["repository"]:
-        shutil.copyfile(hf_hub_download(job["repository"], job["file"]), model)
-    else:
-        shutil.copyfile(Path(sysconfig.get_path("purelib"), job["file"]), model)
+    shutil.copyfile(locate(job["file"], job["repository"]), model)
     if job["first_node"]:
         _keep_from(job["first_node"], model, job["shape"])
     session = onnxruntime.InferenceSession(model)

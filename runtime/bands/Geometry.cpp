@@ -1,4 +1,4 @@
-#include "passes/tile/bands/Geometry.h"
+#include "runtime/bands/Geometry.h"
 
 namespace nncc::bands {
 

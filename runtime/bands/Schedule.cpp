@@ -1,22 +1,39 @@
-#include "passes/tile/bands/Schedule.h"
+#include "runtime/bands/Schedule.h"
 
-#include "passes/memory/search/Packing.h"
 #include "runtime/core/Program.h"
+#include "runtime/kernels/Kernel.h"
 
+#include <numeric>
 #include <ranges>
 #include <utility>
 
 namespace nncc::bands {
-namespace {
 
 Call copyCall(const Layout &from, const Layout &to) {
   return {"map", {from}, {to}, {{"program", Program::of(Function::Identity).encode()}}};
 }
 
+void chooseKernel(Step &step, const Target &target) {
+  if (step.call.outputs[0].elements() == 0)
+    return;
+  // At run time, the layers come from a file.
+  verify(step.call);
+  step.implementation = selectImplementation(target, step.call);
+  if (!step.implementation->readsWeightOf(step.call))
+    throw NeedsRepacking(
+        text("a band of '{}' needs its weight packed in another way", step.call.kernel));
+  step.scratchBytes = alignUp(step.implementation->scratchBytes);
+}
+
+namespace {
+
+/// Of a result or a band, so that their products with the paces cannot overflow.
+constexpr int64_t mostRows = 1 << 24;
+
 /// A layer as the loop has it. Its result goes either outside or to its readers, never to both.
 struct Stage : Layer {
   Stage(const Layer &layer, size_t origin) : Layer(layer), origin(origin) {
-    require(call.outputs.size() == 1 && axis < result().rank() && reachesOf(call, axis),
+    require(call.outputs.size() == 1 && axis < result().rank() && result().elements() > 0 && rows() <= mostRows && reachesOf(call, axis),
             "'{}' cannot run in bands along axis {}", call.kernel, axis);
     reaches = *reachesOf(call, axis);
   }
@@ -39,21 +56,33 @@ struct Stage : Layer {
   std::vector<Reach> reaches;
   /// Stages, each with the reach of the input that reads this one.
   std::vector<std::pair<size_t, Reach>> readers;
-  /// Its rows for each row of the last stage.
+  /// Its rows in a turn of the thinnest bands.
   int64_t pace = 0;
 };
 
 void setPaces(std::vector<Stage> &stages) {
+  // Where a stage enlarges, those after it must take whole rows of what it reads.
+  auto divide = [&](int64_t rows, int64_t divisor) {
+    const int64_t factor = divisor / std::gcd(rows, divisor);
+    for (Stage &stage : stages) {
+      stage.pace = checkedMul(stage.pace, factor);
+      require(stage.pace <= mostRows, "a group's strides are too large");
+    }
+    return checkedMul(rows, factor) / divisor;
+  };
+  stages.back().pace = 1;
   for (size_t i = stages.size(); i-- > 0;) {
     Stage &stage = stages[i];
     // An exporting copy follows the stage that it copies, which its other readers have paced.
-    if (stage.isCopy)
+    if (stage.isCopy && i + 1 < stages.size())
       stage.pace = stages[i - 1].pace;
     if (stage.pace == 0)
-      stage.pace = std::max<int64_t>(stages.back().scale / stage.scale, 1);
+      stage.pace = checkedMul(stages.back().pace, std::max<int64_t>(stages.back().scale / stage.scale, 1));
     for (size_t input = 0; input < stage.producers.size(); ++input)
       if (std::optional<size_t> producer = stage.producers[input]) {
-        int64_t pace = stage.pace * stage.reaches[input].stride;
+        const Reach &reach = stage.reaches[input];
+        int64_t pace = divide(checkedMul(stage.pace, reach.stride), reach.repeats);
+        require(pace <= mostRows, "a group's strides are too large");
         require(stages[*producer].pace == 0 || stages[*producer].pace == pace,
                 "the readers of a result move at different paces");
         stages[*producer].pace = pace;
@@ -107,15 +136,16 @@ class Lane {
 public:
   Lane(const std::vector<Stage> &stages, int64_t bandRows, Range share)
       : stages(stages), states(stages.size()), runs(stages.size()) {
-    int64_t lastRows = stages.back().rows(), firstTurn = 0;
+    const int64_t lastRows = stages.back().rows(), lastPace = stages.back().pace;
+ int64_t firstTurn = 0;
     for (size_t i = stages.size(); i-- > 0;) {
       State &state = states[i];
       int64_t pace = stages[i].pace;
-      state.pace = bandRows * pace;
+      state.pace = ceilDiv(bandRows, lastPace) * pace;
       if (stages[i].isExported) {
-        state.due = share.begin * pace;
+        state.due = share.begin * pace / lastPace;
         state.rows =
-            Range{state.due, share.end == lastRows ? stages[i].rows() : share.end * pace}.within(
+            Range{state.due, share.end == lastRows ? stages[i].rows() : share.end * pace / lastPace}.within(
                 {0, stages[i].rows()});
       } else {
         followReaders(i);
@@ -133,26 +163,24 @@ public:
   }
 
   /// Chooses kernels and places the buffers from `scratchBytes` on, which grows by what they take.
-  std::vector<Step> finish(const Target &target, int64_t &scratchBytes) {
-    std::vector<memory::Buffer> buffers;
+  std::vector<Step> finish(const Target &target, const Packer &pack, int64_t &scratchBytes) {
+    std::vector<Slot> slots;
     int64_t count = std::ssize(stages);
     for (int64_t i = 0; i < count; ++i) {
       const Stage &stage = stages[i];
       int64_t bytes =
           alignUp(states[i].capacity * stage.rowElements() * sizeOf(stage.result().type));
       int64_t end = stage.readers.empty() ? i : stage.readers.back().first + 1;
-      buffers.push_back(states[i].outlastsTurn ? memory::Buffer{0, count, bytes}
-                                               : memory::Buffer{i, end, bytes});
+      slots.push_back({states[i].outlastsTurn ? Range{0, count} : Range{i, end}, bytes});
     }
     for (int64_t i = 0; i < count; ++i) {
-      buffers.push_back({i, i + 1, 0});
+      slots.push_back({{i, i + 1}, 0});
       for (Run &run : runs[i]) {
-        run.step.scratchBytes = scratchFor(run.step.call, target);
-        buffers.back().size = std::max(buffers.back().size, run.step.scratchBytes);
+        chooseKernel(run.step, target);
+        slots.back().bytes = std::max(slots.back().bytes, run.step.scratchBytes);
       }
     }
-    constexpr int64_t searchSteps = 1'000'000;
-    memory::Packing packing = memory::pack(buffers, {.capacity = {}, .maxSteps = searchSteps});
+    const int64_t bytes = pack(slots);
 
     std::vector<Step> steps;
     for (int64_t i = 0; i < count; ++i) {
@@ -161,12 +189,12 @@ public:
         for (size_t k = 0; k < run.buffers.size(); ++k)
           if (Layout &layout = layoutOf(run.step.call, k); run.buffers[k])
             layout.offset +=
-                (scratchBytes + packing.offsets[*run.buffers[k]]) / sizeOf(layout.type);
-        run.step.scratchOffset = scratchBytes + packing.offsets[count + i];
+                (scratchBytes + slots[*run.buffers[k]].offset) / sizeOf(layout.type);
+        run.step.scratchOffset = scratchBytes + slots[count + i].offset;
         steps.push_back(std::move(run.step));
       }
     }
-    scratchBytes += packing.bytes;
+    scratchBytes += bytes;
     return steps;
   }
 
@@ -194,14 +222,6 @@ private:
 
   static Layout &layoutOf(Call &call, size_t operand) {
     return operand < call.inputs.size() ? call.inputs[operand] : call.outputs[0];
-  }
-
-  static int64_t scratchFor(const Call &call, const Target &target) {
-    auto chosen = selectImplementation(target, call);
-    if (chosen->repacking)
-      throw NeedsRepacking(
-          text("a band of '{}' needs its weight packed in another way", call.kernel));
-    return alignUp(chosen->scratchBytes);
   }
 
   void followReaders(size_t stage) {
@@ -323,7 +343,7 @@ private:
 
 } // namespace
 
-Schedule::Schedule(const Group &group, const Target &target) {
+Schedule::Schedule(const Group &group, const Target &target, const Packer &pack) {
   std::vector<Stage> stages = stagesOf(group);
   int64_t rows = stages.back().rows(), each = ceilDiv(rows, group.lanes);
   // Whole patches suit Winograd's method, where they cost little balance.
@@ -333,7 +353,7 @@ Schedule::Schedule(const Group &group, const Target &target) {
   require(group.lanes <= target.workers, "a group cannot have more lanes than workers");
   const Target ofLane = each < rows ? target.withWorkers(1) : target;
   forEachPart({0, rows}, each, [&](Range share) {
-    lanes.push_back(Lane(stages, group.rows, share).finish(ofLane, scratchBytes));
+    lanes.push_back(Lane(stages, group.rows, share).finish(ofLane, pack, scratchBytes));
   });
 }
 
