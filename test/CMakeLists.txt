@@ -6,7 +6,7 @@ cmake_path(GET FILECHECK PARENT_PATH llvm_utilities)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(nncc-unit-tests ${unit_sources})
-target_link_libraries(nncc-unit-tests PRIVATE nncc_api nncc_bands GTest::gtest_main)
+target_link_libraries(nncc-unit-tests PRIVATE nncc_api nncc_bands nncc_dialects GTest::gtest_main)
 set_source_files_properties(unit/SharedPlanTest.cpp PROPERTIES
   COMPILE_DEFINITIONS NNCC_FROZEN_PLANS="${CMAKE_CURRENT_SOURCE_DIR}/compatibility/format-1")
 

@@ -20,10 +20,21 @@ static SmallVector<Value> coordinatesOf(Builder &b, Value indices, int64_t batch
   return coordinates;
 }
 
+/// Drops the axes after `axis` if the indices are only expanded along them, to address whole rows.
+static Value withoutRepeats(Builder &b, Value data, Value indices, int64_t axis) {
+  auto expanded = indices.getDefiningOp<nn::BroadcastOp>();
+  const Sizes shape = sizesOf(indices);
+  if (!expanded || rankOf(expanded.getInput()) != rankOf(indices) ||
+      sizesOf(expanded.getInput()).from(axis + 1).product() != 1 || shape.from(axis + 1) != sizesOf(data).from(axis + 1))
+    return indices;
+  return b.broadcast(b.reshape(expanded.getInput(), sizesOf(expanded.getInput()).part(0, axis + 1)), shape.part(0, axis + 1));
+}
+
 static SmallVector<Value> elementCoordinates(Node &node, Builder &b) {
   require(rankOf(node.input(0)) == rankOf(node.input(1)),
           "the data and the indices must have one rank");
-  return compose::elementIndices(b, node.input(1), node.integer("axis", 0));
+  const int64_t axis = nn::resolveAxis(node.integer("axis", 0), rankOf(node.input()));
+  return compose::elementIndices(b, withoutRepeats(b, node.input(0), node.input(1), axis), axis);
 }
 
 static Value scatter(Node &node, Builder &b, ValueRange coordinates) {

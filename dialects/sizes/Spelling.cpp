@@ -12,7 +12,7 @@ using llvm::StringRef;
 
 static std::string spell(const Atom &atom, bool withRanges) {
   auto operand = [&](const Size &size) {
-    const bool isSimple = size.isFixed() || size.asSymbol();
+    const bool isSimple = (size.isFixed() && size.offset >= 0) || size.asSymbol();
     return text("{}{}{}", isSimple ? "" : "(", size.str(withRanges), isSimple ? "" : ")");
   };
   switch (atom.kind) {

@@ -59,10 +59,8 @@ def test_says_what_is_missing(monkeypatch):
 
 
 def test_refuses_an_operator_with_no_kernel():
-    m = Model()
-    boxes = m.input("data", 1, 5, 6)
-    m.returning(m.op("_contrib_box_nms", "suppress", [boxes], None)).save()
-    refuse(*COMPILE, *CUDA, saying=["'suppress'", "no cuda kernel", "--output"])
+    onnx_harness.save("(float[3, 3] x) => (float y) { [volume] y = Det(x) }")
+    refuse(*onnx_harness.COMPILE, *CUDA, saying=["'volume'", "no cuda kernel", "--output"])
 
 
 def test_refuses_a_precision_that_does_not_apply():

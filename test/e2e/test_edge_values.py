@@ -28,11 +28,11 @@ def save_with_batch_size(body):
 
 
 @pytest.mark.parametrize("kind", READING_THE_BATCH_SIZE)
-def test_graph_that_reads_its_batch_size_takes_no_smaller_one(kind):
+def test_graph_that_reads_its_batch_size_reads_a_smaller_one_too(kind):
     model, inputs = save_with_batch_size(READING_THE_BATCH_SIZE[kind]), {"x": noise(5, 6)}
     check(inputs, evaluate(model, inputs), "--shape=x=5x6")
-    np.savez("fewer.npz", x=noise(3, 6))
-    refuse("nncc-run", "model.plan", "--input=fewer.npz", saying=["3x6", "5x6"])
+    fewer = {"x": noise(3, 6)}
+    assert_close(run_plan(fewer), evaluate(model, fewer))
 
 
 def test_graph_that_only_reshapes_by_its_batch_size_takes_a_smaller_one():

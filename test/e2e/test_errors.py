@@ -192,7 +192,7 @@ def test_output_never_replaces_a_source(model, source):
         ("nncc model.json", "-o PLAN"),
         ("nncc model.json -o p --wobble", "--wobble"),
         ("nncc model.json -o p --shape 1x3x16x16", "NAME="),
-        ("nncc model.json -o p --shape data=1x-3x16x16", "positive sizes"),
+        ("nncc model.json -o p --shape data=1x-3x16x16", "expected sizes"),
         ("nncc model.json -o p --target abacus", "reference"),
         ("nncc model.json -o p --isa z80", "avx2"),
         ("nncc model.json -o p --threads 0", "--threads"),

@@ -79,7 +79,7 @@ def test_a_recurrence_too_long_to_unroll():
     onnx_harness.save(
         "(float[100000000, 1, 1] x) => (float[] y) { y = RNN <hidden_size = 1> (x, w, w) }", w=one
     )
-    refuse_quickly(*onnx_harness.COMPILE, saying="more than 300000 operations")
+    refuse_quickly(*onnx_harness.COMPILE, "--train", saying="more than 300000 operations")
 
 
 def test_a_constant_too_large_to_compute():

@@ -7,8 +7,11 @@ import struct
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import COMPILE, NETWORKS, Model, execute, inspect, refuse, residual_network, succeed
+from onnx_harness import noise
+from sizes_harness import compile_everything_that_varies
 
 ROUNDS = 40
 NUMBERS = [0, 1, 2, 3, -1, 7, 64, 2**31 - 1, 2**31, 2**32, 2**48, 2**63 - 1, -(2**63)]
@@ -78,7 +81,17 @@ def test_a_newer_format_is_refused_by_version():
 
 @each_network
 def test_plans_with_a_repaired_checksum(network):
-    plan, chance = plan_of(network), random.Random(1)
+    damage_repeatedly(plan_of(network), RUN)
+
+
+def test_plans_whose_sizes_vary_with_a_repaired_checksum():
+    compile_everything_that_varies()
+    np.savez("smaller.npz", x=noise(1, 3, 120, 9))
+    damage_repeatedly(Path("model.plan").read_bytes(), (*RUN, "--input=smaller.npz"))
+
+
+def damage_repeatedly(plan, command):
+    chance = random.Random(1)
     assert with_checksum(plan) == plan
     # Small 64-bit numbers are mostly sizes, strides and offsets, which only the step checks guard.
     (header,) = struct.unpack_from("<I", plan)
@@ -94,7 +107,7 @@ def test_plans_with_a_repaired_checksum(network):
         else:
             damaged[place := chance.randrange(header)] = value = chance.randrange(256)
         Path("model.plan").write_bytes(with_checksum(bytes(damaged)))
-        outcomes.add(survives(RUN, f"{value} at byte {place}"))
+        outcomes.add(survives(command, f"{value} at byte {place}"))
     assert outcomes == {False, True}
 
 

@@ -131,3 +131,69 @@ def test_impossible_budget_names_one_that_works():
     least = int(message.partition("reached is ")[2].split()[0])
     succeed(*COMPILE, "--memory-budget", least)
     assert inspect()["arena_bytes"] <= least
+
+
+ENLARGING = {
+    "nearest": 'u = Resize(d, "", twice)',
+    "linear": 'u = Resize <mode = "linear"> (d, "", twice)',
+    "aligned corners": 'u = Resize <mode = "linear", coordinate_transformation_mode = "align_corners"> (d, "", twice)',
+    "transposed 2x2": "u = ConvTranspose <strides = [2, 2]> (d, two)",
+    "transposed 4x4": "u = ConvTranspose <strides = [2, 2], pads = [1, 1, 1, 1]> (d, four)",
+}
+
+
+def save_u_net(enlarging):
+    text = f"""(float[1, 3, h, w] x) => (float[] y) {{
+        a = Conv <pads = [1, 1, 1, 1]> (x, first)
+        skip = Relu(a)
+        d = Conv <pads = [1, 1, 1, 1], strides = [2, 2]> (skip, down)
+        {ENLARGING[enlarging]}
+        joined = Concat <axis = 1> (skip, u)
+        y = Conv <pads = [1, 1, 1, 1]> (joined, last)
+    }}"""
+    sizes = {"first": (16, 3, 3), "down": (16, 16, 3), "two": (16, 16, 2), "four": (16, 16, 4), "last": (2, 32, 3)}
+    weights = {name: noise(*size, size[-1]) / 8 for name, size in sizes.items()}
+    save(text, twice=np.float32([1, 1, 2, 2]), **weights)
+
+
+def whole_results(*shape):
+    inputs = {"x": noise(*shape)}
+    succeed(*COMPILE, "--target=reference", *WHOLE, "--disable-pass=nn-lighten-pooling", f"--shape=x={shape}")
+    return inputs, run_plan(inputs)
+
+
+@pytest.mark.parametrize("enlarging", ENLARGING)
+def test_bands_cross_what_enlarges(enlarging):
+    save_u_net(enlarging)
+    inputs, expected = whole_results(1, 3, 402, 64)
+    for _ in ways_to_tile("--shape=x=1x3x402x64"):
+        assert_close(run_plan(inputs), expected)
+    succeed(*COMPILE, "--shape=x=1x3x402x64", "--prefer=memory", "--threads=1")
+    # Not even the smallest of its images exists whole.
+    assert inspect()["arena_bytes"] < 4 * 16 * 201 * 32
+
+
+@pytest.mark.parametrize("enlarging", ["nearest", "transposed 4x4"])
+def test_bands_cross_what_enlarges_at_any_size(enlarging):
+    save_u_net(enlarging)
+    cases = [whole_results(1, 3, *size) for size in [(402, 64), (2, 2), (250, 38), (36, 64)]]
+    succeed(*COMPILE, "--shape=x=1x3x2..402x2..64", "--prefer=memory", "--threads=1")
+    assert inspect()["arena_bytes"] < 4 * 16 * 201 * 32
+    for inputs, expected in cases:
+        assert_close(run_plan(inputs), expected)
+
+
+@pytest.mark.parametrize("activation", ["Identity", "Relu"])
+def test_a_large_image_need_not_exist_whole_to_be_pooled(activation):
+    text = f"""(float[1, 3, h, w] x) => (float[] y) {{
+        a = Conv(x, widen)
+        b = {activation}(a)
+        mean = GlobalAveragePool(b)
+        gate = Sigmoid(mean)
+        c = Mul(b, gate)
+        y = Conv(c, last)
+    }}"""
+    save(text, widen=noise(32, 3, 1, 1), last=noise(2, 32, 1, 1))
+    inputs, expected = whole_results(1, 3, 400, 200)
+    succeed(*COMPILE, "--shape=x=1x3x400x200", "--memory-budget=1MB")
+    assert_close(run_plan(inputs), expected)

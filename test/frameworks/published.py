@@ -48,7 +48,7 @@ class Published:
         file = self.file
         if self.export:
             exporter = Worker("pytorch.whole_models", PYTORCH)
-            file = str(exporter.produce_one(self.name, self.export).folder / "model.onnx")
+            file = str(exporter.produce_one(self.export.get("detector", self.name), self.export).folder / "model.onnx")
         job = {"file": file, "repository": self.repository, "outputs": self.cut_at, "requests": self.requests}
         folder = Worker("onnx.requests", PUBLISHED_MODELS).produce_one(self.name, job).folder
         return [
@@ -123,6 +123,8 @@ MODELS = [
         ["--shape=x=1x3x32..2560x32..2560", "--memory-budget=120MB"],
         [page(1, 32, 64), page(1, 736, 736), page(1, 1280, 960), page(1, 2560, 2560)],
         OCR_FILE.format("det"),
+        # On the largest page, ONNX Runtime's own settings move the result by 1.5e-3.
+        tolerance=5e-3,
     ),
     Published(
         "ocr-recognition",

@@ -35,6 +35,7 @@ if(SANITIZER STREQUAL thread)
 endif()
 
 file(GLOB unit_sources CONFIGURE_DEPENDS ${root}/test/unit/*.cpp)
+list(FILTER unit_sources EXCLUDE REGEX SizeTest) # It needs the dialects.
 add_executable(nncc-unit-tests ${unit_sources})
 target_link_libraries(nncc-unit-tests PRIVATE nncc_api nncc_bands GTest::gtest_main)
 

@@ -6,6 +6,7 @@
 #include "test/fuzz/Fuzzer.h"
 
 #include <cstring>
+#include <future>
 #include <random>
 
 using namespace nncc;
@@ -35,6 +36,25 @@ static bool isQuick(const Plan &plan) {
   return effort < most && plan.backend != Backend::Cuda;
 }
 
+namespace {
+/// Cancels a run that goes on for long, as one with a damaged jump may for ever.
+class Deadline {
+public:
+  Deadline(Instance &instance, bool isNeeded) {
+    if (isNeeded)
+      watcher = std::async(std::launch::async, [&instance, hasEnded = end.get_future()] {
+        while (hasEnded.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout)
+          instance.cancel();
+      });
+  }
+  ~Deadline() { end.set_value(); }
+
+private:
+  std::promise<void> end;
+  std::future<void> watcher;
+};
+} // namespace
+
 void nncc::fuzz(Bytes input) {
   AlignedBuffer copy(input.size());
   std::span file(copy.data(), input.size());
@@ -45,19 +65,31 @@ void nncc::fuzz(Bytes input) {
     return;
   Executable executable(plan);
   Instance instance(executable, /*threads=*/0);
-  auto run = [&](size_t entry) {
+  auto run = [&](size_t entry, int64_t shrinking = 1) {
+    const Entry &described = plan.entries[entry];
+    GivenShapes shapes;
+    for (const TensorInfo &tensor : described.inputs)
+      for (size_t axis = 0; axis < tensor.sizes.size(); ++axis) {
+        const AxisInfo range(described, tensor, axis);
+        shapes[tensor.name].push_back(range.least + (range.most - range.least) / shrinking);
+      }
+    instance.setShapes(entry, shapes);
+    RunSizes sizes(described, shapes);
     std::vector<std::vector<std::byte>> buffers;
-    for (size_t i = 0; const TensorInfo &tensor : plan.entries[entry].inputs)
-      instance.bindInput(entry, i++, buffers.emplace_back(tensor.bytes()));
-    for (size_t i = 0; const TensorInfo &tensor : plan.entries[entry].outputs)
-      instance.bindOutput(entry, i++, buffers.emplace_back(tensor.bytes()));
+    for (size_t i = 0; const TensorInfo &tensor : described.inputs)
+      instance.bindInput(entry, i++, buffers.emplace_back(sizes.bytesOf(tensor)));
+    for (size_t i = 0; const TensorInfo &tensor : described.outputs)
+      instance.bindOutput(entry, i++, buffers.emplace_back(sizes.bytesOf(tensor)));
     instance.checkBindings(entry);
+    Deadline deadline(instance, described.varies());
     instance.run(entry);
   };
   if (std::optional<size_t> init = plan.findEntry(initEntryName))
     run(*init);
   for (size_t entry = 0; entry < plan.entries.size(); ++entry)
-    mayRefuse([&] { run(entry); });
+    for (int64_t shrinking : {1, 3})
+      if (shrinking == 1 || plan.entries[entry].varies())
+        mayRefuse([&] { run(entry, shrinking); });
 }
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);

@@ -12,7 +12,10 @@ fuzz() {
   case $1 in
   numpy) seeds=("$digits"/*.npy "$frozen"/{float-expected,operators-inputs}.npz) ;;
   params) seeds=("$frozen"/*.params) ;;
-  plan) seeds=("$frozen"/*.plan) ;;
+  plan)
+    (cd "$build" && PYTHONPATH=$here/../e2e python -c 'import sizes_harness as s; s.compile_everything_that_varies()')
+    seeds=("$frozen"/*.plan "$build/model.plan")
+    ;;
   ranges) seeds=("$frozen"/*.csv) ;;
   symbol) seeds=("$frozen"/*.json) ;;
   esac

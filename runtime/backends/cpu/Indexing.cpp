@@ -39,8 +39,8 @@ Selection selectScatter(const Call &call) {
   const Layout &updates = call.inputs[2], &output = call.outputs[0];
   std::optional<AxisSplit> split =
       splitAlongAxis({call.kernel, {output}, {updates}, call.attributes});
-  if (!split || output.type != ElementType::F32 ||
-      functionAt(call.integer("combiner")) != Function::Add)
+  const Function combiner = functionAt(call.integer("combiner"));
+  if (!split || output.type != ElementType::F32 || (combiner != Function::Add && combiner != Function::Identity))
     return nullptr;
   auto [outer, length, inner] = *split;
   int64_t count = call.inputs[1].shape[0];
@@ -49,13 +49,18 @@ Selection selectScatter(const Call &call) {
     checkIndices(call, buffers, length);
     if (buffers.inputs[0] != buffers.outputs[0])
       copy->run(buffers);
-    // Each row belongs to one team, so repeated indices add up in order.
+    // Each row belongs to one team, so repeated indices take effect in order.
     runTeams(teams, [&](int team) {
       for (int64_t update = 0; update < outer * count; ++update) {
         int64_t row = update / count * length + indexAt(call, buffers, update % count, length);
         float *out = buffers.output() + row * inner;
-        if (row % teams == team)
-          simd::apply(Function::Add, out, out, buffers.input(2) + update * inner, nullptr, inner);
+        if (row % teams != team)
+          continue;
+        const float *given = buffers.input(2) + update * inner;
+        if (combiner == Function::Add)
+          simd::apply(Function::Add, out, out, given, nullptr, inner);
+        else
+          std::copy_n(given, inner, out);
       }
     });
   };

@@ -20,7 +20,9 @@ _MINILM = next(model for model in MODELS if model.name == "minilm")
 _LEAST_SPEEDS = {"minilm": 1.1, "ocr-detection": 1, "piper": 1, "ssdlite": 1, "faster-rcnn": 1, "mask-rcnn": 1}
 
 
-def _with_mixed_requests(model: Published) -> Published:
+def _with_requests_to_time(model: Published) -> Published:
+    if model.name == "mask-rcnn":  # Each takes seconds.
+        return replace(model, name="mask-rcnn-single", requests=model.requests[:1])
     if model is not _MINILM:
         return model
     chance = random.Random(0)
@@ -68,10 +70,10 @@ def run(settings: Settings, only: re.Pattern[str]) -> Report:
     verdicts = dict(_beside_fixed_plans(settings)) if _MINILM in models else {}
     rows, figures = [], {}
     for model in models:
-        mixed = _with_mixed_requests(model)
-        ours, theirs, arena_bytes = _beside_peer(mixed, settings)
+        timed = _with_requests_to_time(model)
+        ours, theirs, arena_bytes = _beside_peer(timed, settings)
         speed, memory = ratio(theirs, ours), (arena_bytes, ours.added_bytes, theirs.added_bytes)
-        rows.append([model.name, str(len(mixed.requests)), three_digits(ours.median_ms), f"{speed:.2f}", *(three_digits(size / 1e6) for size in memory)])
+        rows.append([model.name, str(len(timed.requests)), three_digits(ours.median_ms), f"{speed:.2f}", *(three_digits(size / 1e6) for size in memory)])
         figures[model.name] = {"nncc": asdict(ours), "onnxruntime": asdict(theirs), "arena_bytes": arena_bytes}
         if least := _LEAST_SPEEDS.get(model.name):
             verdicts[f"{model.name} is {speed:.2f} times as fast as ONNX Runtime, at least {least}"] = speed >= least
