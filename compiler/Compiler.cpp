@@ -49,7 +49,8 @@ static SmallVector<Module> lowerInEachOrder(Pipeline &pipeline, Module module) {
   const CompileOptions &options = pipeline.options;
   SmallVector<Module> lowerings;
   // A second import would lack the ranges that calibration has found.
- const bool poolsLargeImages = !options.int8 && llvm::any_of(module->getOps<FuncOp>(), hasPoolingToLighten);
+  const bool poolsLargeImages =
+      !options.int8 && llvm::any_of(module->getOps<FuncOp>(), hasPoolingToLighten);
   pipeline.lower(*module, options.target, fastestImageOrder(options));
   lowerings.push_back(std::move(module));
   if (!mayNeedBands(options))

@@ -8,7 +8,9 @@ namespace nncc {
 
 using schema::Action;
 
-static ValueRange resultsOf(FuncOp routine) { return routine.front().getTerminator()->getOperands(); }
+static ValueRange resultsOf(FuncOp routine) {
+  return routine.front().getTerminator()->getOperands();
+}
 
 schema::ControlT &StepWriter::addControl(const std::string &name, Action action, uint32_t value,
                                          uint32_t other) {
@@ -69,8 +71,8 @@ void StepWriter::addCopy(const std::string &name, Value like, const Location &fr
                          const Location &to) {
   const SizedLayout &layout = plan::sizedLayoutOf(like),
                     flat = SizedLayout::rowMajor(layout.type, {layout.shape.product()});
-  schema::StepT &step =
-      addStep({"concat", {flat.planned()}, {flat.planned()}, {{"axis", {{0}, {}}}}}, name, plan.threads);
+  schema::StepT &step = addStep(
+      {"concat", {flat.planned()}, {flat.planned()}, {{"axis", {{0}, {}}}}}, name, plan.threads);
   step.inputs.push_back(describe(flat, from));
   step.outputs.push_back(describe(flat, to));
 }
@@ -114,7 +116,8 @@ void StepWriter::addLoop(plan::CallOp op, const Frame &frame) {
   const Size trip = op.getSizes("counters")[0], begun = op.getSizes("counters")[1];
   FuncOp body = op.getRoutines()[0];
 
-  // The body reads a carried value from the loop's result, and writes the next one beside its arena.
+  // The body reads a carried value from the loop's result, and writes the next one beside its
+  // arena.
   const Frame outer = frameFor(op, frame);
   Frame inner = outer;
   const Shape offsets = carriedOffsetsOf(op);
@@ -137,7 +140,8 @@ void StepWriter::addLoop(plan::CallOp op, const Frame &frame) {
 
   assign(name, begun, 0);
   carry(op.getInputs(), outer.inputs, op.getInputs());
-  schema::ControlT &unlessStarts = addControl(name, Action::Jump, sizes.numberOf(op.getSize("starts")));
+  schema::ControlT &unlessStarts =
+      addControl(name, Action::Jump, sizes.numberOf(op.getSize("starts")));
   schema::ControlT top;
   land(top);
   schema::ControlT &unlessLeft =

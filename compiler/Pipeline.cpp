@@ -22,10 +22,10 @@ std::vector<std::string> optionalPasses() {
   for (const auto &pass :
        listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
               createFoldAffinePass(), createFuseEpiloguesPass(), createLowerInt8Pass(),
-              createFuseDequantizeConvPass(), createFuseElementwisePass(), createLightenPoolingPass(), createReadInPiecesPass(),
-              createAssignLayoutsPass(), createChooseAlgorithmsPass(), createSplitBatchPass(),
-              createOrderPass(), createTileBandsPass(), createRematerializePass(),
-              createShareStoragePass()))
+              createFuseDequantizeConvPass(), createFuseElementwisePass(),
+              createLightenPoolingPass(), createReadInPiecesPass(), createAssignLayoutsPass(),
+              createChooseAlgorithmsPass(), createSplitBatchPass(), createOrderPass(),
+              createTileBandsPass(), createRematerializePass(), createShareStoragePass()))
     names.push_back(pass->getArgument().str());
   return names;
 }
@@ -77,9 +77,11 @@ void Pipeline::quantize(mlir::ModuleOp module) {
       module);
 }
 
-void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder images, bool recomputes) {
+void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder images,
+                     bool recomputes) {
   run(listOf(createExpandQuantizationPass(), createFoldConstantsPass(),
-             createFuseElementwisePass({target.backend, target.precision})), module);
+             createFuseElementwisePass({target.backend, target.precision})),
+      module);
   if (!options.training)
     run(listOf(createLightenPoolingPass({.recomputes = recomputes})), module);
   run(listOf(createReadInPiecesPass(), noteSaving("int8 and elementwise fusion", Saving::Total),

@@ -22,8 +22,10 @@ public:
   void simplify(mlir::ModuleOp module);
   /// Lowers what is quantized, or has ranges, to int8.
   void quantize(mlir::ModuleOp module);
-  /// Goes on to calls. If it `recomputes`, what is pooled whole is computed again for later readers.
-  void lower(mlir::ModuleOp module, const Target &target, ImageOrder images = ImageOrder::ForCpu, bool recomputes = false);
+  /// Goes on to calls. If it `recomputes`, what is pooled whole is computed again for later
+  /// readers.
+  void lower(mlir::ModuleOp module, const Target &target, ImageOrder images = ImageOrder::ForCpu,
+             bool recomputes = false);
 
   /// How an inference plan trades time for memory.
   struct Tradeoff {

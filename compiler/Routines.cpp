@@ -10,7 +10,8 @@ Shape carriedOffsetsOf(plan::CallOp loop) {
   Shape offsets = {plan::arenaBytes(body)};
   for (int64_t number = 0; number < loop.getSize("carried").fixed(); ++number) {
     int64_t bytes = 0;
-    for (Value buffer : {body.front().getTerminator()->getOperand(number), Value(loop.getResult(number))}) {
+    for (Value buffer :
+         {body.front().getTerminator()->getOperand(number), Value(loop.getResult(number))}) {
       const SizedLayout &layout = plan::sizedLayoutOf(buffer);
       bytes = std::max(bytes, elementCount(layout.shape.most()) * sizeOf(layout.type));
     }

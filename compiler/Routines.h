@@ -5,7 +5,8 @@
 namespace nncc {
 
 /// Moves each routine of a lowered module into a module of its own within it, which passes on the
-/// outer one do not enter, and has `place` finish it. Each control call gets its scratch and its cost.
+/// outer one do not enter, and has `place` finish it. Each control call gets its scratch and its
+/// cost.
 void placeRoutines(mlir::ModuleOp module, const Target &target,
                    llvm::function_ref<void(mlir::ModuleOp)> place);
 

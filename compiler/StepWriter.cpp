@@ -43,7 +43,8 @@ std::unique_ptr<schema::OperandT> StepWriter::describe(const Layout &layout, sch
   return operand;
 }
 
-std::unique_ptr<schema::OperandT> StepWriter::describe(SizedLayout layout, const Location &location) {
+std::unique_ptr<schema::OperandT> StepWriter::describe(SizedLayout layout,
+                                                       const Location &location) {
   layout.offset += location.offset;
   auto operand = describe(layout.planned(), location.space, location.index);
   operand->sizes = sizes.numbersOf(layout.numbers());
@@ -166,7 +167,8 @@ void StepWriter::addGroup(plan::CallOp group, const Frame &frame) {
     layers.try_emplace(result, layers.size());
     addWhole(layer, group.getWorkersAmong(plan.threads), [&](Value buffer) {
       Value root = plan::rootOf(buffer);
-      const bool isInside = root == result ? !llvm::is_contained(exported, root) : layers.contains(root);
+      const bool isInside =
+          root == result ? !llvm::is_contained(exported, root) : layers.contains(root);
       return isInside ? Location{Group, layers[root]} : locate(group.getOuterBuffer(buffer), frame);
     }).recomputes = group.getRecomputes();
   }

@@ -6,7 +6,8 @@
 
 namespace nncc {
 
-/// Writes the steps of one entry point. A routine's are written in place of its call, between jumps.
+/// Writes the steps of one entry point. A routine's are written in place of its call, between
+/// jumps.
 class StepWriter {
 public:
   /// Gives the segment that holds a weight in some arrangement.

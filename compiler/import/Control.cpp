@@ -14,7 +14,8 @@ using nn::Builder;
 Routine::Routine(Builder &b, SizeReader &sizes, mlir::TypeRange types,
                  llvm::function_ref<SmallVector<Value>(ValueRange)> build) {
   auto *dialect = b.ops.getContext()->getLoadedDialect<nn::NNDialect>();
-  function = FuncOp::create(b.location, dialect->nextRoutineName(), b.ops.getFunctionType(types, {}));
+  function =
+      FuncOp::create(b.location, dialect->nextRoutineName(), b.ops.getFunctionType(types, {}));
   function.get()->setAttr(nn::NNDialect::routineAttribute, b.ops.getUnitAttr());
   const mlir::OpBuilder::InsertionGuard guard(b.ops);
   const llvm::SaveAndRestore knowledge(sizes.known);
@@ -59,8 +60,9 @@ static SmallVector<Value> close(Builder &b, ArrayRef<Routine *> routines) {
   for (Routine *routine : routines) {
     mlir::Block &body = routine->function->front();
     for (Value value : captured)
-      value.replaceUsesWithIf(body.addArgument(value.getType(), value.getLoc()),
-                              [&](mlir::OpOperand &use) { return use.getOwner()->getBlock() == &body; });
+      value.replaceUsesWithIf(
+          body.addArgument(value.getType(), value.getLoc()),
+          [&](mlir::OpOperand &use) { return use.getOwner()->getBlock() == &body; });
     routine->function->setType(
         b.ops.getFunctionType(body.getArgumentTypes(), body.getTerminator()->getOperandTypes()));
   }
@@ -141,7 +143,8 @@ public:
   }
 
   bool changesIn(const Size &size) const {
-    return llvm::any_of(axes, [&](const Axis &axis) { return axis.symbol && size.mentions(*axis.symbol); });
+    return llvm::any_of(
+        axes, [&](const Axis &axis) { return axis.symbol && size.mentions(*axis.symbol); });
   }
 
 private:
@@ -154,11 +157,17 @@ private:
 
   bool admit(Axis &axis, Size &size, const Size &given) {
     const double growth = (given - size).bounds().most;
-    if (given == size || (axis.symbol && (growth <= axis.growth || given.most() <= axis.symbol->most)))
+    if (given == size ||
+        (axis.symbol && (growth <= axis.growth || given.most() <= axis.symbol->most)))
       return true;
     axis.growth = axis.symbol ? INFINITY : std::max(growth, 0.0);
     size = sizes.addSymbol(
-        {0, axis.initial.bounds().most + std::max(axis.growth == 0 ? 0 : axis.growth * (loop.trips.most() < maxElements ? loop.trips.most() : INFINITY), 1.0)});
+        {0, axis.initial.bounds().most +
+                std::max(axis.growth == 0
+                             ? 0
+                             : axis.growth *
+                                   (loop.trips.most() < maxElements ? loop.trips.most() : INFINITY),
+                         1.0)});
     axis.symbol = *size.asSymbol();
     return false;
   }
@@ -189,7 +198,8 @@ static SmallVector<Value> loopUpTo(int64_t most, Builder &b, SizeReader &sizes, 
   // Only a loop that keeps something of each trip needs a bound on their number.
   if (most == maxElements && !trip.stacked.empty()) {
     body.reset();
-    return loopUpTo(std::min(sizes.addSymbol({0, INFINITY}).most(), maxElements - 1), b, sizes, loop);
+    return loopUpTo(std::min(sizes.addSymbol({0, INFINITY}).most(), maxElements - 1), b, sizes,
+                    loop);
   }
   const Size begun = sizes.addSymbol({0, 1.0 * most});
   const bool runsAll = isAtMost(1, loop.starts) && isAtMost(1, trip.continues) &&

@@ -16,7 +16,8 @@ using Finder = llvm::function_ref<Quantities(Value)>;
 /// Whether each of its elements is followed on its own.
 bool isSmall(Value tensor) {
   constexpr int64_t mostElements = 64;
-  return !varies(tensor) && plannedElementsOf(tensor) > 0 && plannedElementsOf(tensor) <= mostElements;
+  return !varies(tensor) && plannedElementsOf(tensor) > 0 &&
+         plannedElementsOf(tensor) <= mostElements;
 }
 
 Quantity anyAmong(const Quantities &all) {
@@ -25,7 +26,8 @@ Quantity anyAmong(const Quantities &all) {
 
 Quantities rearrange(const Quantities &all, const Layout &view) {
   Quantities result;
-  forEachIndex(view.shape, [&](Dims index) { result.push_back(all[view.offset + view.offsetOf(index)]); });
+  forEachIndex(view.shape,
+               [&](Dims index) { result.push_back(all[view.offset + view.offsetOf(index)]); });
   return result;
 }
 
@@ -58,7 +60,8 @@ Quantities ofView(nn::ViewOp op, Finder find) {
   if (!isSmall(input) || !isSmall(op->getResult(0)))
     return {anyAmong(find(input))};
   const SizedLayout view = *op.getView(sizedLayoutOf(input));
-  return view.isFixed() ? rearrange(find(input), view.planned()) : Quantities{anyAmong(find(input))};
+  return view.isFixed() ? rearrange(find(input), view.planned())
+                        : Quantities{anyAmong(find(input))};
 }
 
 Quantities ofMap(nn::MapOp op, Finder find) {
@@ -66,9 +69,10 @@ Quantities ofMap(nn::MapOp op, Finder find) {
   const Function function = op.getProgram().getValue().instructions.at(0).function;
   std::vector<Quantities> operands;
   for (Value operand : op->getOperands())
-    operands.push_back(isSmall(op) && isSmall(operand)
-                           ? rearrange(find(operand), rowMajorLayout(operand).broadcastTo(shapeOf(op)))
-                           : Quantities{anyAmong(find(operand))});
+    operands.push_back(
+        isSmall(op) && isSmall(operand)
+            ? rearrange(find(operand), rowMajorLayout(operand).broadcastTo(shapeOf(op)))
+            : Quantities{anyAmong(find(operand))});
   Quantities all;
   for (int64_t i = 0; i < (isSmall(op) ? plannedElementsOf(op) : 1); ++i) {
     Quantities own;
@@ -138,7 +142,8 @@ Quantities ofReduction(nn::ReduceOp op, Finder find) {
 } // namespace
 
 Quantities SizeReader::deduce(Value tensor, int depth) {
-  if (nn::dependsOnlyOnConstants(tensor) && (isSmall(tensor) || tensor.getDefiningOp<nn::ConstantOp>()))
+  if (nn::dependsOnlyOnConstants(tensor) &&
+      (isSmall(tensor) || tensor.getDefiningOp<nn::ConstantOp>()))
     return ofConstant(tensor);
   constexpr int deepest = 64;
   if (depth > deepest || !tensor.getDefiningOp())
@@ -174,7 +179,8 @@ Quantities SizeReader::contentsOf(Value tensor, int depth) {
     auto endOf = [](double end) -> int64_t {
       return std::clamp<double>(end, -Symbol::unbounded, Symbol::unbounded);
     };
-    const Symbol unknown{text("?{}", unknownCount++), endOf(each.range.least), endOf(each.range.most)};
+    const Symbol unknown{text("?{}", unknownCount++), endOf(each.range.least),
+                         endOf(each.range.most)};
     known.unknowns[unknown] = {tensor, static_cast<int64_t>(position)};
     each = Quantity::of(Size::of(unknown));
   }

@@ -60,8 +60,7 @@ Term contract(Builder &b, const Term &x, const Term &y, StringRef wanted) {
   std::string columns = filter(y.letters, [&](char c) { return !x.has(c) && wanted.contains(c); });
   auto asMatrices = [&](const Term &term, const std::string &first, const std::string &second) {
     Sizes shape = term.sizesOf(batch);
-    shape.insert(shape.end(),
-                 {term.sizesOf(first).product(), term.sizesOf(second).product()});
+    shape.insert(shape.end(), {term.sizesOf(first).product(), term.sizesOf(second).product()});
     return b.reshape(arrange(b, term, batch + first + second), shape);
   };
   Value lhs = asMatrices(x, rows, inner), product = matmul(b, lhs, asMatrices(y, inner, columns));
@@ -92,7 +91,7 @@ void requireMatchingSizes(ArrayRef<Term> terms) {
   for (const Term &term : terms)
     for (char letter : term.letters)
       if (term.sizeOf(letter).isFixed() && term.sizeOf(letter) != 1) {
- const int64_t size = term.sizeOf(letter).fixed();
+        const int64_t size = term.sizeOf(letter).fixed();
         int64_t earlier = sizes.emplace(letter, size).first->second;
         require(earlier == size, "'{}' has the sizes {} and {}",
                 llvm::isAlpha(letter) ? std::string{letter} : "...", earlier, size);

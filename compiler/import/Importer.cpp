@@ -16,7 +16,8 @@ namespace nncc {
 Network::Network(mlir::MLIRContext &context, const ImportOptions &options, Mode mode)
     : ops(&context),
       function(FuncOp::create(ops.getUnknownLoc(), "forward", ops.getFunctionType({}, {}))),
-      builder(ops, ops.getUnknownLoc()), sizes(builder, options.bounds, !mode.hasVariables), mode(mode) {
+      builder(ops, ops.getUnknownLoc()), sizes(builder, options.bounds, !mode.hasVariables),
+      mode(mode) {
   ops.setInsertionPointToEnd(function->addEntryBlock());
 }
 
@@ -25,7 +26,7 @@ Location Network::locate(const std::string &name) {
 }
 
 Value Network::addInput(const std::string &name, ElementType type, const Sizes &shape,
- size_t position) {
+                        size_t position) {
   elementCount(shape.most());
   size_t index = llvm::upper_bound(inputPositions, position) - inputPositions.begin();
   inputPositions.insert(inputPositions.begin() + index, position);
@@ -83,7 +84,8 @@ void Network::atNode(const std::string &name, const std::string &kind,
   } catch (const UsageError &) {
     throw;
   } catch (const std::bad_alloc &) {
-    throw NodeError(text("node '{}' ({}): it needs more memory than there is", name, kind), /*isRefusal=*/true);
+    throw NodeError(text("node '{}' ({}): it needs more memory than there is", name, kind),
+                    /*isRefusal=*/true);
   } catch (const Refusal &error) {
     throw NodeError(text("node '{}' ({}): {}", name, kind, error.what()), /*isRefusal=*/true);
   } catch (const Error &error) {
@@ -158,7 +160,8 @@ static void addEvaluation(mlir::ModuleOp module) {
 static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
                                                     const ImportOptions &options) {
   require(options.shapes == ImportOptions().shapes && options.constants.empty() &&
-              options.dimensions.empty() && options.bounds.empty() && options.outputs.empty() && options.params.empty() && !options.randomWeights,
+              options.dimensions.empty() && options.bounds.empty() && options.outputs.empty() &&
+              options.params.empty() && !options.randomWeights,
           "'{}' is MLIR, which fixes its own shapes, weights and outputs; drop those options",
           options.model);
   auto module = mlir::parseSourceFile<mlir::ModuleOp>(options.model, mlir::ParserConfig(&context));
@@ -204,7 +207,8 @@ mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
       allowSmallerBatches(*importer, imported);
     imported.function().setName(name);
     usedBounds.merge(imported.usedBounds);
-    module->getBody()->getOperations().splice(module->end(), imported.module->getBody()->getOperations());
+    module->getBody()->getOperations().splice(module->end(),
+                                              imported.module->getBody()->getOperations());
   };
   for (auto [index, shapes] : llvm::enumerate(options.shapes))
     add(index == 0 ? "forward" : text("forward_{}", index), shapes, options.mode);

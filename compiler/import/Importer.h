@@ -51,7 +51,8 @@ struct Results : SmallVector<Value> {
 /// An error whose message already names its node.
 class NodeError : public Error {
 public:
-  NodeError(const std::string &message, bool isRefusal = false) : Error(message), isRefusal(isRefusal) {}
+  NodeError(const std::string &message, bool isRefusal = false)
+      : Error(message), isRefusal(isRefusal) {}
   /// Whether it began as a `Refusal`.
   bool isRefusal;
 };
@@ -101,8 +102,7 @@ public:
 class Importer {
 public:
   virtual ~Importer() = default;
-  virtual Imported import(mlir::MLIRContext &context,
-                                                       const InputShapes &shapes, Mode mode) = 0;
+  virtual Imported import(mlir::MLIRContext &context, const InputShapes &shapes, Mode mode) = 0;
 };
 
 /// Collects the operators that cannot be imported, so that the user hears of all of them at once.

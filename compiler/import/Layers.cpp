@@ -7,7 +7,8 @@ namespace nncc::compose {
 using enum Function;
 
 static SmallVector<mlir::NamedAttribute> windowAttributes(Builder &b, const Sliding &sliding) {
-  return {b.attribute("strides", sliding.strides), b.attribute("dilations", sliding.dilations),
+  return {b.attribute("strides", sliding.strides),
+          b.attribute("dilations", sliding.dilations),
           {"pads", toAttribute(b.ops.getContext(), sliding.pads)}};
 }
 
@@ -75,7 +76,10 @@ static Value emptyResultOf(Builder &b, Value input, const Pooling &pooling) {
   if (shape.size() != kernel.size() + 2 || !roundsUp)
     return nullptr;
   for (size_t axis = 0; axis < kernel.size(); ++axis)
-    shape[axis + 2] = floorDiv(shape[axis + 2] + pads[axis] + pads[kernel.size() + axis] - Size(kernel[axis] - 1) * sliding.dilations[axis] - 1, sliding.strides[axis]) + 1;
+    shape[axis + 2] = floorDiv(shape[axis + 2] + pads[axis] + pads[kernel.size() + axis] -
+                                   Size(kernel[axis] - 1) * sliding.dilations[axis] - 1,
+                               sliding.strides[axis]) +
+                      1;
   return llvm::is_contained(shape.from(2), 0) ? b.full(shape, 0, typeOf(input)) : nullptr;
 }
 
@@ -145,7 +149,8 @@ Value groupNorm(Builder &b, Value input, int64_t groups, float epsilon) {
   Sizes split = sizesOf(input);
   split[1] = channels / groups;
   split.insert(split.begin() + 1, groups);
-  return b.reshape(b.normalize(b.reshape(input, split), nn::axesFrom(2, split.size()), epsilon), sizesOf(input));
+  return b.reshape(b.normalize(b.reshape(input, split), nn::axesFrom(2, split.size()), epsilon),
+                   sizesOf(input));
 }
 
 Value scaleAndShift(Builder &b, Value input, Value scale, Value bias, int64_t axis) {

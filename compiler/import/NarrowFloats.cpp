@@ -28,13 +28,15 @@ static const llvm::fltSemantics &semanticsOf(StoredType float8) {
   }
 }
 
-static Value roundToFloat8(nn::Builder &b, Value x, const llvm::fltSemantics &format, bool saturates) {
+static Value roundToFloat8(nn::Builder &b, Value x, const llvm::fltSemantics &format,
+                           bool saturates) {
   const double largest = APFloat::getLargest(format).convertToDouble();
   x = b.map(Clip, {x, saturates ? -largest : -2 * largest, saturates ? largest : 2 * largest});
   // The logarithm errs only beside a power of two, where either spacing rounds to that power.
   Value exponent = b.map(Floor, b.mul(b.map(Log, b.map(Abs, x)), std::numbers::log2e));
   exponent = b.map(Max, {exponent, 1.0 * APFloat::semanticsMinExponent(format)});
-  Value spacing = b.map(RoundToBfloat, b.map(Pow, {2.0, b.sub(exponent, APFloat::semanticsPrecision(format) - 1.0)}));
+  Value spacing = b.map(
+      RoundToBfloat, b.map(Pow, {2.0, b.sub(exponent, APFloat::semanticsPrecision(format) - 1.0)}));
   Value rounded = b.mul(b.map(RoundEven, b.div(x, spacing)), spacing);
   if (saturates)
     return rounded;
@@ -59,7 +61,8 @@ Array decodeArray(StoredType stored, Shape shape, std::span<const std::byte> byt
   for (auto [code, meaning] : llvm::enumerate(meanings))
     meaning = APFloat(semanticsOf(stored), llvm::APInt(8, code)).convertToFloat();
   std::vector<float> values;
-  for (uint8_t code : Array::decode({StoredType::Unsigned, 1}, shape, bytes, std::move(owner)).values<uint8_t>())
+  for (uint8_t code :
+       Array::decode({StoredType::Unsigned, 1}, shape, bytes, std::move(owner)).values<uint8_t>())
     values.push_back(meanings[code]);
   return Array::of(ElementType::F32, std::move(shape), values);
 }

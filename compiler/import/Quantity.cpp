@@ -102,7 +102,8 @@ static Interval rangeOf(Function function, Interval a, Interval b, bool onFloats
   case Div:
     if (b.least <= 0 && b.most >= 0)
       return everything;
-    return atCorners(a, b, [&](double x, double y) { return onFloats ? x / y : std::trunc(x / y); });
+    return atCorners(a, b,
+                     [&](double x, double y) { return onFloats ? x / y : std::trunc(x / y); });
   case Min:
     return {std::min(a.least, b.least), std::min(a.most, b.most)};
   case Max:
@@ -174,8 +175,8 @@ static Quantity fraction(Interval range, const Size &dividend, const Size &divis
 }
 
 /// One rounding of a quotient never carries it past a whole number, but two might.
-static Quantity followExactly(Function function, const Quantity &a, const Quantity &b, bool onFloats,
-                              Interval range) {
+static Quantity followExactly(Function function, const Quantity &a, const Quantity &b,
+                              bool onFloats, Interval range) {
   if (function == Identity)
     return a;
   if (function == Floor)

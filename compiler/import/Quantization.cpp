@@ -9,9 +9,10 @@ using nn::dependsOnlyOnConstants;
 
 /// The grids that a quantized type would have, if one can express the scale and the zero point.
 static std::optional<nn::Grids> findGrids(Value tensor, Value scale, Value zero) {
-if (!dependsOnlyOnConstants(scale) || !dependsOnlyOnConstants(zero))
+  if (!dependsOnlyOnConstants(scale) || !dependsOnlyOnConstants(zero))
     return std::nullopt;
-  const Shape shape = broadcastShapes(shapeOf(scale), shapeOf(zero)), whole = sizesOf(tensor).planned();
+  const Shape shape = broadcastShapes(shapeOf(scale), shapeOf(zero)),
+              whole = sizesOf(tensor).planned();
   if (elementCount(shape) == 0 || broadcastShapes(shape, whole) != whole)
     return std::nullopt;
   nn::Grids grids;

@@ -30,6 +30,6 @@ struct RecurrentState {
 /// Runs `layer` over steps x batch x features, advancing `state`. Returns each step's hidden
 /// state. `lengths` may be null; past an item's length its state stays and its results are zeros.
 Value recur(Network &network, const RecurrentLayer &layer, Value input, Value lengths,
-             RecurrentState &state);
+            RecurrentState &state);
 
 } // namespace nncc::compose

@@ -15,8 +15,10 @@ Value enlarge(Builder &b, Value input, int64_t axis, int64_t factor) {
   const Size size = nn::extentAlong(input, axis);
   if (factor == 1)
     return input;
-  Value positions = b.slice(b.integers(repeatedPositions(size.most(), factor)), 0, 0, size * factor);
-  return b.kernel<nn::GatherOp>({input, positions}, {b.attribute("axis", axis), b.attribute("repeats", factor)});
+  Value positions =
+      b.slice(b.integers(repeatedPositions(size.most(), factor)), 0, 0, size * factor);
+  return b.kernel<nn::GatherOp>({input, positions},
+                                {b.attribute("axis", axis), b.attribute("repeats", factor)});
 }
 
 Value resample(Builder &b, Value input, int64_t axis, const Taps &taps) {
@@ -35,10 +37,14 @@ Value resample(Builder &b, Value input, int64_t axis, const Taps &taps) {
   }
   if (llvm::all_of(weights, [](float weight) { return weight == 1; })) {
     const int64_t size = nn::sizeAlong(input, axis), factor = floorDiv(std::ssize(sources), size);
-    return factor > 0 && sources == repeatedPositions(size, factor) ? enlarge(b, input, axis, factor) : gather(b, input, b.integers(sources), axis);
+    return factor > 0 && sources == repeatedPositions(size, factor)
+               ? enlarge(b, input, axis, factor)
+               : gather(b, input, b.integers(sources), axis);
   }
-  return b.kernel<nn::ResampleOp>(b.cast(input, ElementType::F32), {b.attribute("axis", axis), b.attribute("taps", static_cast<int64_t>(width)),
-              b.attribute("sources", sources), b.attribute("weights", weights)});
+  return b.kernel<nn::ResampleOp>(
+      b.cast(input, ElementType::F32),
+      {b.attribute("axis", axis), b.attribute("taps", static_cast<int64_t>(width)),
+       b.attribute("sources", sources), b.attribute("weights", weights)});
 }
 
 static double filter(const Interpolation &method, double distance) {
@@ -81,7 +87,10 @@ SmallVector<Tap> tapsAround(Builder &b, Value coordinates, const Interpolation &
   const double a = method.cubicCoefficient;
   auto near = [&](Value x) { return b.add(b.mul(b.mul(b.sub(b.mul(x, a + 2), a + 3), x), x), 1); };
   auto far = [&](Value x, Value other) { return b.mul(b.mul(b.mul(x, a), other), other); };
-  return {{b.sub(below, 1), far(fraction, rest)}, {below, near(fraction)}, {above, near(rest)}, {b.add(above, 1), far(rest, fraction)}};
+  return {{b.sub(below, 1), far(fraction, rest)},
+          {below, near(fraction)},
+          {above, near(rest)},
+          {b.add(above, 1), far(rest, fraction)}};
 }
 
 } // namespace nncc::compose

@@ -9,7 +9,8 @@ Value positionsOfTrue(nn::Builder &b, SizeReader &sizes, Value vector) {
   if (nn::variableSources(vector, 1).empty())
     return b.slice(op.getPositions(), 0, 0, nn::evaluate(found).values<int64_t>()[0]);
   const Size count = sizes.measure(found, {0, length.bounds().most});
-  return b.slice(op.getPositions(), 0, 0, count.planned() > length.planned() ? min(count, length) : count);
+  return b.slice(op.getPositions(), 0, 0,
+                 count.planned() > length.planned() ? min(count, length) : count);
 }
 
 SmallVector<Value> unravel(nn::Builder &b, Value positions, const Sizes &shape) {

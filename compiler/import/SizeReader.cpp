@@ -46,9 +46,10 @@ Size SizeReader::addSymbol(Interval range, ValueRange cause) {
   const std::optional<int64_t> bound = findBound(/*onlyByName=*/range.most <= maxElements);
   if (!bound && range.most > maxElements) {
     const std::string constants = suggestConstants(cause);
-    throw Refusal(text("a size depends on data, and the graph does not bound it; give the most that "
-                       "it can be with --bound N, or for this node alone with --bound '{}=N'{}{}",
-                       node, constants.empty() ? "" : ", or fix that data with", constants));
+    throw Refusal(
+        text("a size depends on data, and the graph does not bound it; give the most that "
+             "it can be with --bound N, or for this node alone with --bound '{}=N'{}{}",
+             node, constants.empty() ? "" : ", or fix that data with", constants));
   }
   const auto least = static_cast<int64_t>(range.least);
   const auto most = static_cast<int64_t>(std::min<double>(range.most, bound.value_or(maxElements)));
@@ -105,7 +106,8 @@ Value SizeReader::valueOf(const Size::Atom &atom) {
     if (unknown == known.unknowns.end())
       return b.valueOf(Size::of(atom.symbol));
     const auto [tensor, position] = unknown->second;
-    return b.cast(b.reshape(b.slice(compose::ravel(b, tensor), 0, position, 1), {}), ElementType::I64);
+    return b.cast(b.reshape(b.slice(compose::ravel(b, tensor), 0, position, 1), {}),
+                  ElementType::I64);
   }
   const Value first = valueOf(atom.first), second = valueOf(atom.second);
   if (atom.kind == Size::Atom::Quotient)

@@ -157,8 +157,9 @@ bool readsBatchSize(Importer &importer, FuncOp function, int64_t batch) {
     if (!fewer)
       continue;
     // A long recurrent layer is a loop for one sample, and then the other counts must tell.
-    bool agrees = hasFixedSizes(fewer->function()) ? Comparison(function, fewer->function()).agrees()
-                                                   : samples == 1;
+    bool agrees = hasFixedSizes(fewer->function())
+                      ? Comparison(function, fewer->function()).agrees()
+                      : samples == 1;
     releaseConstants(fewer->function());
     if (!agrees)
       return true;

@@ -46,8 +46,8 @@ Value squeeze(Builder &b, Value input, const Shape &axes) {
   Sizes shape = sizesOf(input);
   const Shape sorted = nn::resolveAxes(axes, rankOf(input));
   for (int64_t axis : llvm::reverse(sorted)) {
-    require(!shape[axis].isFixed() || shape[axis] == 1, "cannot drop axis {}, which has size {}", axis,
-            shape[axis].str());
+    require(!shape[axis].isFixed() || shape[axis] == 1, "cannot drop axis {}, which has size {}",
+            axis, shape[axis].str());
     input = b.cut(input, axis, b.agree(shape[axis], 1));
     shape.erase(shape.begin() + axis);
   }
@@ -106,7 +106,8 @@ Value slice(Builder &b, Value input, int64_t axis, const std::optional<Size> &be
   return b.slice(input, axis, first, count, std::clamp(step, -size.most() - 1, size.most() + 1));
 }
 
-Value sliceFrom(Builder &b, Value input, int64_t axis, Value first, const Size &count, int64_t step) {
+Value sliceFrom(Builder &b, Value input, int64_t axis, Value first, const Size &count,
+                int64_t step) {
   return gather(b, input, b.add(b.mul(b.iota(count), b.valueOf(step)), first), axis);
 }
 
@@ -125,7 +126,8 @@ SmallVector<Value> split(Builder &b, Value input, int64_t axis, const Sizes &siz
   }
   const Size whole = extentAlong(input, axis);
   require(start == whole || !(start - whole).isFixed(),
-          "parts with {} elements in all cannot make up an axis of size {}", start.str(), whole.str());
+          "parts with {} elements in all cannot make up an axis of size {}", start.str(),
+          whole.str());
   b.agree(start, whole);
   return parts;
 }
@@ -144,7 +146,8 @@ Value stack(Builder &b, ValueRange inputs, int64_t axis) {
 }
 
 /// Makes `axis` longer by copies of the whole axis, or of each element.
-static Value replicate(Builder &b, Value input, int64_t axis, const Size &copies, bool ofEachElement) {
+static Value replicate(Builder &b, Value input, int64_t axis, const Size &copies,
+                       bool ofEachElement) {
   axis = resolveAxis(axis, rankOf(input));
   Sizes shape = sizesOf(input), spread = shape;
   spread.insert(spread.begin() + axis + ofEachElement, copies);
@@ -173,7 +176,8 @@ static Value foldInto(Builder &b, Value positions, const Size &size, PadMode mod
   return b.select(b.map(Less, {phase, size}), phase, b.sub(period, phase));
 }
 
-Value pad(Builder &b, Value input, int64_t axis, Size before, Size after, PadMode mode, Value filler) {
+Value pad(Builder &b, Value input, int64_t axis, Size before, Size after, PadMode mode,
+          Value filler) {
   axis = resolveAxis(axis, rankOf(input));
   const Size cropBefore = min(before, 0), cropAfter = min(after, 0);
   const Size size = extentAlong(input, axis) + cropBefore + cropAfter;
@@ -294,9 +298,11 @@ Value scatterPoints(Builder &b, Value input, ValueRange indices, Value updates, 
   Value rows = flatten(b, input, indices.size());
   // Sizes that are equal only at run time may differ in the plan.
   const Size width = extentAlong(rows, 1), given = sizesOf(updates).product();
-  updates = b.reshape(updates, {given.exactQuotient(width).value_or(extentAlong(positions, 0)), width});
-  Value result = b.kernel<nn::ScatterOp>(
-      {rows, positions, updates}, {b.attribute("axis", int64_t{0}), b.attribute("combiner", combiner)});
+  updates =
+      b.reshape(updates, {given.exactQuotient(width).value_or(extentAlong(positions, 0)), width});
+  Value result =
+      b.kernel<nn::ScatterOp>({rows, positions, updates},
+                              {b.attribute("axis", int64_t{0}), b.attribute("combiner", combiner)});
   return b.reshape(result, sizesOf(input));
 }
 
@@ -313,7 +319,8 @@ Value oneHot(Builder &b, Value indices, const Size &depth, int64_t axis, Value o
   return b.select(b.map(Equal, {column, positions}), on, off);
 }
 
-std::pair<Value, Value> topK(Builder &b, Value input, int64_t axis, const Size &count, bool smallest) {
+std::pair<Value, Value> topK(Builder &b, Value input, int64_t axis, const Size &count,
+                             bool smallest) {
   auto op = b.kernel<nn::TopKOp>(
       input, {b.attribute("axis", resolveAxis(axis, rankOf(input))), b.attribute("count", count)});
   op.setSmallest(smallest);
@@ -341,7 +348,8 @@ Value matmul(Builder &b, Value lhs, Value rhs) {
   if (right.size() == 2 && nn::dependsOnlyOnConstants(rhs))
     return b.dense(lhs, b.transpose(rhs, {1, 0}));
 
-  const Sizes batch = b.agreeToBroadcast(left.part(0, left.size() - 2), right.part(0, right.size() - 2));
+  const Sizes batch =
+      b.agreeToBroadcast(left.part(0, left.size() - 2), right.part(0, right.size() - 2));
   auto withBatch = [&](Value matrices) {
     Sizes shape = batch;
     shape.insert(shape.end(), {extentAlong(matrices, -2), extentAlong(matrices, -1)});

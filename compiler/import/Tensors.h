@@ -32,7 +32,8 @@ std::pair<Size, Size> resolveSlice(const Size &size, const std::optional<Size> &
 Value slice(Builder &b, Value input, int64_t axis, const std::optional<Size> &begin,
             const std::optional<Size> &end, int64_t step = 1);
 /// `count` elements, from the position that an int64 scalar gives.
-Value sliceFrom(Builder &b, Value input, int64_t axis, Value first, const Size &count, int64_t step = 1);
+Value sliceFrom(Builder &b, Value input, int64_t axis, Value first, const Size &count,
+                int64_t step = 1);
 /// One position along `axis`, without that axis.
 Value item(Builder &b, Value input, int64_t axis, const Size &position);
 Value reverse(Builder &b, Value input, int64_t axis);
@@ -73,7 +74,8 @@ SmallVector<Value> elementIndices(Builder &b, Value indices, int64_t axis);
 Value oneHot(Builder &b, Value indices, const Size &depth, int64_t axis, Value on, Value off);
 
 /// The values and their int64 positions.
-std::pair<Value, Value> topK(Builder &b, Value input, int64_t axis, const Size &count, bool smallest);
+std::pair<Value, Value> topK(Builder &b, Value input, int64_t axis, const Size &count,
+                             bool smallest);
 Value scan(Builder &b, Function combiner, Value input, int64_t axis);
 
 Value matmul(Builder &b, Value lhs, Value rhs);

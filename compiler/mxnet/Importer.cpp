@@ -148,8 +148,7 @@ public:
     }
   }
 
-  Imported import(mlir::MLIRContext &context, const InputShapes &shapes,
-                                   Mode mode) override {
+  Imported import(mlir::MLIRContext &context, const InputShapes &shapes, Mode mode) override {
     Location nowhere = mlir::UnknownLoc::get(&context);
     if (candidates.size() > 1)
       mlir::emitRemark(nowhere,
@@ -164,8 +163,7 @@ public:
       if (symbol.version >= 900 || paramsPath.empty())
         throw;
       try {
-        Imported imported =
-            convert(context, shapes, mode, /*poolingRoundsUp=*/true);
+        Imported imported = convert(context, shapes, mode, /*poolingRoundsUp=*/true);
         mlir::emitWarning(nowhere, "the model fits together only if pooling rounds sizes up, as "
                                    "MXNet's did until July 2016, so it does so here");
         return imported;
@@ -176,8 +174,8 @@ public:
   }
 
 private:
-  Imported convert(mlir::MLIRContext &context, const InputShapes &shapes,
-                                    Mode mode, bool poolingRoundsUp) const {
+  Imported convert(mlir::MLIRContext &context, const InputShapes &shapes, Mode mode,
+                   bool poolingRoundsUp) const {
     std::vector<bool> needed = findNeeded(symbol, heads, mode.usesHeads);
     Network network(context, options, mode);
     Conversion conversion(symbol, network, {symbol, params, paramsPath, options, shapes, network});

@@ -71,7 +71,10 @@ static Value softmaxOutput(Node &node, Builder &b) {
       {"grad_scale", "ignore_label", "use_ignore", "normalization", "out_grad", "smooth_alpha"});
   bool perPosition = node.boolean("multi_output"), onLastAxis = node.boolean("preserve_shape");
   Value input = node.input();
-  Shape axes = nn::resolveAxes(perPosition  ? Shape{1} : onLastAxis ? Shape{-1} : nn::axesFrom(1, rankOf(input)), rankOf(input));
+  Shape axes = nn::resolveAxes(perPosition  ? Shape{1}
+                               : onLastAxis ? Shape{-1}
+                                            : nn::axesFrom(1, rankOf(input)),
+                               rankOf(input));
   Value prediction = b.softmax(input, axes);
   if (!node.mode.usesHeads)
     return prediction;

@@ -27,7 +27,7 @@ const OperatorTable &OperatorTable::get() {
   static const OperatorTable table = [] {
     OperatorTable all;
     addDetectionOperators(all);
-addElementwiseOperators(all);
+    addElementwiseOperators(all);
     addFusedOperators(all);
     addIndexOperators(all);
     addLayerOperators(all);

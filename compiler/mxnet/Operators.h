@@ -12,7 +12,8 @@ using nn::Builder;
 class Node : public Attributes {
 public:
   Node(const Symbol &symbol, const SymbolNode &source, Network &network)
-      : Attributes(source.attributes), symbol(symbol), source(source), network(network), mode(network.mode) {}
+      : Attributes(source.attributes), symbol(symbol), source(source), network(network),
+        mode(network.mode) {}
   virtual ~Node() = default;
 
   size_t inputCount() const { return source.inputs.size(); }

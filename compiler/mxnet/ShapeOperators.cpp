@@ -34,7 +34,8 @@ static Sizes decodeShape(Dims codes, std::span<const Size> input, const ReshapeC
     } else if (code == meaning.merge) {
       shape.push_back(take(input, "axes") * take(input, "axes"));
     } else if (code == meaning.split) {
-      Size whole = take(input, "axes"), outer = take(codes, "values"), inner = take(codes, "values");
+      Size whole = take(input, "axes"), outer = take(codes, "values"),
+           inner = take(codes, "values");
       outer = outer == -1 ? floorDiv(whole, inner) : outer;
       inner = inner == -1 ? floorDiv(whole, outer) : inner;
       require(outer.planned() > 0 && (outer * inner).planned() == whole.planned(),
@@ -49,14 +50,15 @@ static Sizes decodeShape(Dims codes, std::span<const Size> input, const ReshapeC
   return shape;
 }
 
-static Value reshapeByCodes(Node &node, Builder &b, const Shape &codes, const ReshapeCodes &meaning) {
+static Value reshapeByCodes(Node &node, Builder &b, const Shape &codes,
+                            const ReshapeCodes &meaning) {
   Sizes input = sizesOf(node.input());
   bool isReversed = node.boolean("reverse");
   auto orient = [&]<typename List>(const List &sizes) {
     return isReversed ? List(sizes.rbegin(), sizes.rend()) : sizes;
   };
-  return compose::reshapeInferring(
-      b, node.input(), orient(decodeShape(orient(codes), orient(input), meaning)));
+  return compose::reshapeInferring(b, node.input(),
+                                   orient(decodeShape(orient(codes), orient(input), meaning)));
 }
 
 static Value reshape(Node &node, Builder &b) {

@@ -11,8 +11,8 @@ Variables::Variables(const Symbol &symbol, const Params &params, const std::stri
     if (node.isVariable())
       names.push_back(node.name);
   requireKnownInputs(options, shapes, names);
-  require(options.dimensions.empty(),
-          "--dim: an MXNet model has no names for its sizes; give ranges as in --shape data=1..8x3x224x224");
+  require(options.dimensions.empty(), "--dim: an MXNet model has no names for its sizes; give "
+                                      "ranges as in --shape data=1..8x3x224x224");
 }
 
 Value Variables::addInput(size_t node, const Sizes &shape) {
@@ -48,10 +48,12 @@ Value Variables::findGiven(size_t node) {
     Sizes shape;
     // MXNet names no sizes. Inputs whose first have one range are taken to share a batch.
     for (auto [least, most] : shapes.at(name)) {
-      const bool isBatch = shape.empty() && shapes.at(name)[0] == firstRange.value_or(shapes.at(name)[0]);
+      const bool isBatch =
+          shape.empty() && shapes.at(name)[0] == firstRange.value_or(shapes.at(name)[0]);
       if (isBatch && least != most)
         firstRange = {least, most};
-      shape.push_back(network.sizes.declare({isBatch ? "batch" : nameOfAxis(name, shape.size()), least, most}));
+      shape.push_back(
+          network.sizes.declare({isBatch ? "batch" : nameOfAxis(name, shape.size()), least, most}));
     }
     return addInput(node, shape);
   }

@@ -24,7 +24,8 @@ static Value upSampling(Node &node, Builder &b) {
   SmallVector<Value> images = node.inputs();
   Value sum;
   for (Value &image : images) {
-    const int64_t factor = floorDiv(nn::extentAlong(node.input(), 2) * scale, nn::extentAlong(image, 2)).fixed();
+    const int64_t factor =
+        floorDiv(nn::extentAlong(node.input(), 2) * scale, nn::extentAlong(image, 2)).fixed();
     image = compose::enlarge(b, compose::enlarge(b, image, 3, factor), 2, factor);
     sum = sums && sum ? b.add(sum, image) : image;
   }

@@ -74,7 +74,7 @@ Value biasFor(Node &node, Builder &b, Value scores) {
 /// Each head of `shared` serves several consecutive ones of `x`, whose rows it multiplies at once.
 Value multiplyByGroups(Builder &b, Value x, Value shared) {
   Sizes shape = sizesOf(x);
- const int64_t heads = sizeAlong(x, 1), groups = sizeAlong(shared, 1);
+  const int64_t heads = sizeAlong(x, 1), groups = sizeAlong(shared, 1);
   require(groups > 0 && heads % groups == 0, "{} heads cannot share {} heads of keys", heads,
           groups);
   Value rows = b.reshape(x, {shape[0], groups, heads / groups * shape[2], shape[3]});
@@ -95,8 +95,9 @@ Data attention(Node &node, Builder &b) {
   Value scores = multiplyByGroups(b, b.mul(query, scale), compose::swapAxes(b, key, 2, 3));
   Value capped = cap > 0 ? b.mul(b.map(Tanh, b.div(scores, cap)), cap) : scores;
   Value bias = biasFor(node, b, scores), biased = bias ? b.add(capped, bias) : capped;
-  require(plannedElementsOf(biased) <= plannedElementsOf(scores) && rankOf(biased) == 4, "a {} mask does not suit {} scores",
-          sizesOf(bias ? bias : scores).str(), sizesOf(scores).str());
+  require(plannedElementsOf(biased) <= plannedElementsOf(scores) && rankOf(biased) == 4,
+          "a {} mask does not suit {} scores", sizesOf(bias ? bias : scores).str(),
+          sizesOf(scores).str());
   Value weights = b.softmax(biased, {3});
   if (node.optionalInput(Mask) || node.optionalInput(Lengths))
     weights = b.select(b.map(Equal, {b.reduce(Max, bias, {-1}), -INFINITY}), 0.0, weights);

@@ -13,7 +13,8 @@ namespace {
 bool isConstant(const Datum &datum) {
   auto isFixed = [](Value value) { return nn::variableSources(value, 1).empty(); };
   return !datum.stackedItems && !datum.hasHiddenItems &&
-         (datum.sequence ? llvm::all_of(*datum.sequence, isFixed) : !datum.tensor || isFixed(datum.tensor));
+         (datum.sequence ? llvm::all_of(*datum.sequence, isFixed)
+                         : !datum.tensor || isFixed(datum.tensor));
 }
 
 /// 1 or 0, or a formula that may have unknowns.
@@ -65,7 +66,8 @@ struct Side {
   }
 
   int64_t totalRank() const {
-    return std::transform_reduce(routine->results.begin(), routine->results.end(), int64_t{0}, std::plus(), rankOf);
+    return std::transform_reduce(routine->results.begin(), routine->results.end(), int64_t{0},
+                                 std::plus(), rankOf);
   }
 
   const char *name;
@@ -85,14 +87,17 @@ Data branch(Node &node, Builder &b) {
   if (!first.routine && !second.routine)
     throw NodeError(first.problem);
   if (first.routine && second.routine && compose::canJoin(*first.routine, *second.routine))
-    return replaceTensors(first.results, compose::branch(b, node.sizes, condition, std::move(*first.routine),
-                                                         std::move(*second.routine)));
+    return replaceTensors(first.results,
+                          compose::branch(b, node.sizes, condition, std::move(*first.routine),
+                                          std::move(*second.routine)));
   // Ranks differ where an exporter has guarded a squeeze, which the model means to take place.
-  const bool keepsFirst = !second.routine || (first.routine && first.totalRank() <= second.totalRank());
+  const bool keepsFirst =
+      !second.routine || (first.routine && first.totalRank() <= second.totalRank());
   const Side &kept = keepsFirst ? first : second, &lost = keepsFirst ? second : first;
-  mlir::emitWarning(b.location, text("a run that takes its {} will fail, since {}", lost.name,
-                                     lost.routine ? "that gives another rank or type than the other"
-                                                  : "that does not work at these sizes: " + lost.problem));
+  mlir::emitWarning(b.location,
+                    text("a run that takes its {} will fail, since {}", lost.name,
+                         lost.routine ? "that gives another rank or type than the other"
+                                      : "that does not work at these sizes: " + lost.problem));
   b.agree(condition, keepsFirst);
   return node.convertGraph(kept.name, {});
 }
@@ -122,10 +127,12 @@ struct Iteration {
   /// Exporters compute some shapes and indices in loops, which later nodes need to know.
   bool shouldUnroll() const {
     constexpr int64_t few = 16, mostOnConstants = 1000;
-    const bool hasSequence = llvm::any_of(carried, [](const Datum &each) { return each.sequence.has_value(); });
+    const bool hasSequence =
+        llvm::any_of(carried, [](const Datum &each) { return each.sequence.has_value(); });
     return trips.fixed() <= few || node.mode.hasVariables ||
            (done < mostOnConstants && llvm::all_of(carried, isConstant) &&
-            llvm::all_of(scanned, [](const auto &entry) { return isConstant(entry.second.back()); })) ||
+            llvm::all_of(
+                scanned, [](const auto &entry) { return isConstant(entry.second.back()); })) ||
            (hasSequence && trips.fixed() <= mostOnConstants);
   }
 
@@ -135,16 +142,17 @@ struct Iteration {
   }
 
   SmallVector<Value> scannedIn(const Data &results) const {
-    return llvm::map_to_vector(llvm::drop_begin(results, 1 + carried.size()), [](const Datum &datum) {
-      require(static_cast<bool>(datum.tensor), "a scan output must be a tensor");
-      return datum.tensor;
-    });
+    return llvm::map_to_vector(
+        llvm::drop_begin(results, 1 + carried.size()), [](const Datum &datum) {
+          require(static_cast<bool>(datum.tensor), "a scan output must be a tensor");
+          return datum.tensor;
+        });
   }
 
   /// A sequence is not carried: the one item that each trip adds to it is stacked.
   compose::Trip runTrip(Body body, const Size &number, ValueRange tensors) const {
     Data state = carried;
-    for (auto next = tensors.begin(); Datum & datum : state) {
+    for (auto next = tensors.begin(); Datum &datum : state) {
       datum.hasHiddenItems = datum.sequence.has_value();
       datum.stackedItems = nullptr;
       if (datum.sequence)
@@ -156,8 +164,10 @@ struct Iteration {
     compose::Trip trip{{}, scannedIn(results), node.sizes.settle(conditionIn(results))};
     for (auto [before, after] : llvm::zip(state, llvm::drop_begin(results))) {
       if (before.tensor ? !after.tensor : !after.hasHiddenItems || after.sequence->size() != 1)
-        throw Refusal("a loop can carry only tensors, and sequences that each trip adds one item to");
-      (before.tensor ? trip.carried : trip.stacked).push_back(before.tensor ? after.tensor : after.sequence->front());
+        throw Refusal(
+            "a loop can carry only tensors, and sequences that each trip adds one item to");
+      (before.tensor ? trip.carried : trip.stacked)
+          .push_back(before.tensor ? after.tensor : after.sequence->front());
     }
     return trip;
   }
@@ -167,9 +177,12 @@ struct Iteration {
     for (const Datum &datum : carried)
       if (datum.tensor)
         tensors.push_back(datum.tensor);
-    auto trip = [&](const Size &number, ValueRange arguments) { return runTrip(body, number, arguments); };
-    const SmallVector<Value> results =
-        compose::loop(b, node.sizes, {trips == maxElements ? trips : trips - done, node.sizes.settle(goesOn), tensors, trip});
+    auto trip = [&](const Size &number, ValueRange arguments) {
+      return runTrip(body, number, arguments);
+    };
+    const SmallVector<Value> results = compose::loop(
+        b, node.sizes,
+        {trips == maxElements ? trips : trips - done, node.sizes.settle(goesOn), tensors, trip});
 
     const ArrayRef<Value> stacked = ArrayRef(results).drop_front(tensors.size());
     const size_t sequences = carried.size() - tensors.size();
@@ -200,9 +213,14 @@ struct Iteration {
 Data loop(Node &node, Builder &b) {
   require(node.arguments.size() >= 2, "expected a trip count and a condition");
   const bool hasCondition = static_cast<bool>(node.optionalInput(1));
-  Iteration iteration{node, b,
-                      node.optionalInput(0) ? node.sizes.settleCount(node.sizes.readOne(node.input(0))) : maxElements,
-                      hasCondition ? truthOf(node, b, node.input(1)) : 1, hasCondition, {}};
+  Iteration iteration{node,
+                      b,
+                      node.optionalInput(0)
+                          ? node.sizes.settleCount(node.sizes.readOne(node.input(0)))
+                          : maxElements,
+                      hasCondition ? truthOf(node, b, node.input(1)) : 1,
+                      hasCondition,
+                      {}};
   iteration.carried.assign(node.arguments.begin() + 2, node.arguments.end());
   return iteration.run([&](const Size &number, Data arguments) {
     arguments.insert(arguments.begin(), {b.valueOf(number), b.scalar(1, ElementType::Bool)});
@@ -212,8 +230,10 @@ Data loop(Node &node, Builder &b) {
 
 Data scan(Node &node, Builder &b) {
   require(node.opset >= 9, "it needs opset 9 or later");
-  const int64_t count = node.integer("num_scan_inputs"), states = std::ssize(node.arguments) - count;
-  require(count > 0 && states >= 0, "it cannot scan {} of its {} inputs", count, node.arguments.size());
+  const int64_t count = node.integer("num_scan_inputs"),
+                states = std::ssize(node.arguments) - count;
+  require(count > 0 && states >= 0, "it cannot scan {} of its {} inputs", count,
+          node.arguments.size());
   auto listed = [&](const char *name, size_t index) {
     return index < node.integers(name).size() ? node.integers(name)[index] : 0;
   };
@@ -225,7 +245,8 @@ Data scan(Node &node, Builder &b) {
       const int64_t axis = listed("scan_input_axes", index);
       Value all = node.input(states + index);
       b.agree(trips, nn::extentAlong(all, axis));
-      arguments.emplace_back(compose::item(b, all, axis, listed("scan_input_directions", index) ? trips - 1 - number : number));
+      arguments.emplace_back(compose::item(
+          b, all, axis, listed("scan_input_directions", index) ? trips - 1 - number : number));
     }
     Data given = node.convertGraph("body", arguments);
     given.emplace(given.begin());

@@ -95,8 +95,7 @@ public:
       readParams();
   }
 
-  Imported import(mlir::MLIRContext &context, const InputShapes &shapes,
-                                   Mode mode) override {
+  Imported import(mlir::MLIRContext &context, const InputShapes &shapes, Mode mode) override {
     if (mode.trains)
       warnOfFolding(context, model);
     if (!notGiven.empty())
@@ -168,10 +167,11 @@ private:
   std::map<std::string, Datum> addInputs(Network &network, const InputShapes &shapes) const {
     std::vector<std::string> names;
     std::vector<const ::onnx::ValueInfoProto *> declared;
- for (const auto &input : model.graph().input()) {
+    for (const auto &input : model.graph().input()) {
       names.push_back(input.name());
- if (!options.constants.contains(input.name())) declared.push_back(&input);
-}
+      if (!options.constants.contains(input.name()))
+        declared.push_back(&input);
+    }
     requireKnownInputs(options, shapes, names);
 
     InputSizes sizes(declared, shapes, options.dimensions, network.sizes);
@@ -187,7 +187,8 @@ private:
         require(input.type().has_tensor_type(), "an input must be a tensor");
         StoredType stored = storedTypeOf(input.type().tensor_type().elem_type());
         ElementType type = computedType(network.builder.ops.getContext(), stored);
-        Value value = isFixed ? network.builder.constant(withDeclaredShape(input, options.constants.at(name)).as(type))
+        Value value = isFixed ? network.builder.constant(
+                                    withDeclaredShape(input, options.constants.at(name)).as(type))
                               : network.addInput(name, type, sizes.sizesOf(input), inputs.size());
         inputs[name] = Datum::storedAs(stored, value);
       });

@@ -25,9 +25,11 @@ static Value withoutRepeats(Builder &b, Value data, Value indices, int64_t axis)
   auto expanded = indices.getDefiningOp<nn::BroadcastOp>();
   const Sizes shape = sizesOf(indices);
   if (!expanded || rankOf(expanded.getInput()) != rankOf(indices) ||
-      sizesOf(expanded.getInput()).from(axis + 1).product() != 1 || shape.from(axis + 1) != sizesOf(data).from(axis + 1))
+      sizesOf(expanded.getInput()).from(axis + 1).product() != 1 ||
+      shape.from(axis + 1) != sizesOf(data).from(axis + 1))
     return indices;
-  return b.broadcast(b.reshape(expanded.getInput(), sizesOf(expanded.getInput()).part(0, axis + 1)), shape.part(0, axis + 1));
+  return b.broadcast(b.reshape(expanded.getInput(), sizesOf(expanded.getInput()).part(0, axis + 1)),
+                     shape.part(0, axis + 1));
 }
 
 static SmallVector<Value> elementCoordinates(Node &node, Builder &b) {
@@ -47,7 +49,8 @@ static Value scatter(Node &node, Builder &b, ValueRange coordinates) {
 static Value scatterIntoCache(Node &node, Builder &b) {
   const Value cache = node.input(0), update = node.input(1);
   const int64_t axis = nn::resolveAxis(node.integer("axis", -2), rankOf(cache));
-  require(axis > 0 && rankOf(update) == rankOf(cache), "expected two tensors of one rank, and an axis after the batch");
+  require(axis > 0 && rankOf(update) == rankOf(cache),
+          "expected two tensors of one rank, and an axis after the batch");
   SmallVector<Value> coordinates;
   for (int64_t each = 0; each <= axis; ++each) {
     Value positions = b.iota(nn::extentAlong(update, each));
@@ -68,7 +71,8 @@ static Value reverseSequences(Node &node, Builder &b) {
   for (int64_t axis : {0, 1})
     coordinates.push_back(b.alongAxis(b.iota(nn::extentAlong(node.input(), axis)), axis, 2));
   const Value steps = coordinates[timeAxis], lengths = b.alongAxis(node.input(1), batchAxis, 2);
-  coordinates[timeAxis] = b.select(b.map(Less, {steps, lengths}), b.sub(b.sub(lengths, 1), steps), steps);
+  coordinates[timeAxis] =
+      b.select(b.map(Less, {steps, lengths}), b.sub(b.sub(lengths, 1), steps), steps);
   return compose::gatherPoints(b, node.input(), coordinates);
 }
 
@@ -76,8 +80,7 @@ static Value oneHot(Node &node, Builder &b) {
   const Size depth = node.sizes.settle(node.sizes.readOne(node.input(1)));
   Value indices = b.cast(node.input(0), ElementType::I64), values = node.input(2);
   if (node.opset >= 11)
-    indices =
-        b.select(b.map(Less, {indices, 0}), b.add(indices, depth), indices);
+    indices = b.select(b.map(Less, {indices, 0}), b.add(indices, depth), indices);
   return compose::oneHot(b, indices, depth, node.integer("axis", -1), b.slice(values, 0, 1, 1),
                          b.slice(values, 0, 0, 1));
 }

@@ -46,19 +46,20 @@ InputSizes::InputSizes(ArrayRef<const Input *> inputs, const InputShapes &given,
 }
 
 void InputSizes::takeShape(const Input &input, ArrayRef<SizeRange> ranges) {
-  require(!input.type().tensor_type().has_shape() || std::cmp_equal(axesOf(input).size(), ranges.size()),
+  require(!input.type().tensor_type().has_shape() ||
+              std::cmp_equal(axesOf(input).size(), ranges.size()),
           "--shape: the input '{}' has {} axes, but its shape is given {}", input.name(),
           axesOf(input).size(), ranges.size());
   Sizes &shape = shapes[input.name()];
   for (auto [axis, range] : llvm::enumerate(ranges)) {
     const std::string name = symbolAt(input, axis);
     Size size = Size::of({name, range.least, range.most});
-    const std::optional<Size> earlier = dimensions.contains(name) || symbols.contains(name)
-                                            ? find(name)
-                                            : std::nullopt;
+    const std::optional<Size> earlier =
+        dimensions.contains(name) || symbols.contains(name) ? find(name) : std::nullopt;
     // A symbol that is given another range, or twice in one shape, stands for several sizes.
     const bool isApart = earlier && (*earlier != size || llvm::is_contained(shape, size));
-    shape.push_back(reader.declare({isApart ? nameOfAxis(input.name(), axis) : name, range.least, range.most}));
+    shape.push_back(
+        reader.declare({isApart ? nameOfAxis(input.name(), axis) : name, range.least, range.most}));
     symbols.emplace(name, shape.back());
   }
 }
@@ -74,11 +75,12 @@ std::optional<Size> InputSizes::find(const std::string &symbol) {
   const auto done = llvm::make_scope_exit([&] { pending.erase(symbol); });
   // The model's own name may be a formula too.
   try {
-    return symbols[symbol] = parseSize(given ? std::get<std::string>(*given) : symbol, [&](const std::string &name) {
-      const std::optional<Size> size = find(name);
-      require(size.has_value(), "'{}' has no value", name);
-      return *size;
-    });
+    return symbols[symbol] = parseSize(given ? std::get<std::string>(*given) : symbol,
+                                       [&](const std::string &name) {
+                                         const std::optional<Size> size = find(name);
+                                         require(size.has_value(), "'{}' has no value", name);
+                                         return *size;
+                                       });
   } catch (const Error &error) {
     require(!given, "--dim '{}': {}", symbol, error.what());
     return std::nullopt;
@@ -94,14 +96,17 @@ void InputSizes::askFor(const Input &input) {
   for (int axis = 0; axis < axesOf(input).size(); ++axis) {
     const std::optional<Size> size = sizeAt(input, axis);
     const std::string &own = axesOf(input)[axis].dim_param();
-    spelled.push_back(size && size->isFixed() ? size->str() : text("<{}>", own.empty() ? "size" : own));
+    spelled.push_back(size && size->isFixed() ? size->str()
+                                              : text("<{}>", own.empty() ? "size" : own));
   }
   for (const Input *each : inputs)
     for (int axis = 0; axis < axesOf(*each).size() && !shapes.contains(each->name()); ++axis) {
       const std::string name = symbolAt(*each, axis);
-      const bool isPlain = llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.'; });
+      const bool isPlain =
+          llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.'; });
       const std::string option = text(" --dim {0}{1}=MIN..MAX{0}", isPlain ? "" : "'", name);
-      if (!sizeAt(*each, axis) && !StringRef(name).contains('+') && !llvm::is_contained(options, option))
+      if (!sizeAt(*each, axis) && !StringRef(name).contains('+') &&
+          !llvm::is_contained(options, option))
         options.push_back(option);
     }
   throw NodeError(text("the input '{0}' has no fixed shape; pass one with --shape {0}={1}{2}{3}",

@@ -50,7 +50,8 @@ compose::Sliding readSliding(Node &node, Value input, const Shape &kernel) {
   for (size_t axis = 0; axis < kernel.size() && mode.starts_with("SAME"); ++axis) {
     const Size size = nn::extentAlong(input, axis + 2);
     const int64_t stride = sliding.strides[axis];
-    const Size total = (ceilDiv(size, stride) - 1) * stride + extentOf(sliding, kernel, axis) - size;
+    const Size total =
+        (ceilDiv(size, stride) - 1) * stride + extentOf(sliding, kernel, axis) - size;
     splitPadding(sliding, axis, max(total, 0), mode == "SAME_UPPER");
   }
   return sliding;
@@ -82,7 +83,8 @@ static Value transposedConvolution(Node &node, Builder &b) {
   for (size_t axis = 0; axis < rank && (!target.empty() || mode.starts_with("SAME")); ++axis) {
     const Size size = nn::extentAlong(input, axis + 2), stride = sliding.strides[axis];
     const Size wanted = target.empty() ? size * stride : target[target.size() - rank + axis];
-    const int64_t total = (stride * (size - 1) + extra[axis] + extentOf(sliding, kernel, axis) - wanted).fixed();
+    const int64_t total =
+        (stride * (size - 1) + extra[axis] + extentOf(sliding, kernel, axis) - wanted).fixed();
     // A larger result than the kernel reaches is extended at the far edge.
     extra[axis] -= std::min<int64_t>(total, 0);
     splitPadding(sliding, axis, std::max<int64_t>(total, 0), mode == "SAME_UPPER");
@@ -99,8 +101,8 @@ static compose::Pooling readPooling(Node &node) {
     const auto &[strides, dilations, pads] = pooling.sliding;
     const Size reach = pads[axis] + nn::extentAlong(node.input(), axis + 2);
     const Size room = reach + pads[kernel.size() + axis] - extentOf(pooling.sliding, kernel, axis);
-    require(room.planned() > -2 * strides[axis], "a {} window does not fit in the {} input", formatShape(kernel),
-            sizesOf(node.input()).str());
+    require(room.planned() > -2 * strides[axis], "a {} window does not fit in the {} input",
+            formatShape(kernel), sizesOf(node.input()).str());
     const Size lastStart = ceilDiv(room, Size(strides[axis])) * strides[axis];
     // A window that would start in the padding at the end is left out.
     pooling.overhang[axis] = indicateLess(lastStart, reach) * (lastStart - room);
@@ -113,14 +115,13 @@ static Value lpNorm(Builder &b, Value input, double order, llvm::function_ref<Va
 }
 
 static void addPooling(OperatorTable &table) {
-  table.add(
-      "MaxPool",
-      [](Node &node, Builder &b) {
-        const bool isColumnMajor = node.flag("storage_order");
-        const compose::Pooling pooling = readPooling(node);
-        return SmallVector{compose::maxPool(b, node.input(), pooling),
-                           node.outputCount > 1 ? placesOfMaxima(b, node.input(), pooling, isColumnMajor) : Value()};
-      });
+  table.add("MaxPool", [](Node &node, Builder &b) {
+    const bool isColumnMajor = node.flag("storage_order");
+    const compose::Pooling pooling = readPooling(node);
+    return SmallVector{
+        compose::maxPool(b, node.input(), pooling),
+        node.outputCount > 1 ? placesOfMaxima(b, node.input(), pooling, isColumnMajor) : Value()};
+  });
   table.add("AveragePool", [](Node &node, Builder &b) {
     return compose::averagePool(b, node.input(), readPooling(node), node.flag("count_include_pad"));
   });
@@ -197,7 +198,8 @@ static Data batchNorm(Node &node, Builder &b) {
       statistic = compose::ravel(b, statistic);
   }
   return b.reshape(
-      compose::batchNorm(b, inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], 1, epsilon), sizesOf(node.input()));
+      compose::batchNorm(b, inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], 1, epsilon),
+      sizesOf(node.input()));
 }
 
 static Data layerNorm(Node &node, Builder &b) {
@@ -273,6 +275,6 @@ void addLayerOperators(OperatorTable &table) {
   });
   table.add("Dropout", dropout,
             "In training mode it has no mask output, and without --train drops nothing");
-  }
+}
 
 } // namespace nncc::onnx

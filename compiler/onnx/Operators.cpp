@@ -10,20 +10,20 @@ const OperatorTable &OperatorTable::get() {
     OperatorTable all;
     addAttentionOperator(all);
     addControlOperators(all);
-addDetectionOperators(all);
-addElementwiseOperators(all);
+    addDetectionOperators(all);
+    addElementwiseOperators(all);
     addIndexOperators(all);
     addLayerOperators(all);
     addQuantizedOperators(all);
-addRandomOperators(all);
-addRecurrentOperators(all);
+    addRandomOperators(all);
+    addRecurrentOperators(all);
     addReductionOperators(all);
     addResizeOperators(all);
-addSamplingOperators(all);
-addSelectionOperators(all);
-addSequenceOperators(all);
-addShapeOperators(all);
-addSignalOperators(all);
+    addSamplingOperators(all);
+    addSelectionOperators(all);
+    addSequenceOperators(all);
+    addShapeOperators(all);
+    addSignalOperators(all);
     return all;
   }();
   return table;
@@ -34,16 +34,18 @@ Array requireConstant(Value value, const std::string &role) {
   std::string options;
   for (Value source : nn::variableSources(value)) {
     if (!isa<mlir::BlockArgument>(source))
-      throw Refusal(text("{} must be known when compiling, but depends on a size or a branch that "
-                         "each run chooses at '{}'; give the sizes one value each with --dim or --shape",
-                         role, nodeLabel(source.getLoc())));
+      throw Refusal(
+          text("{} must be known when compiling, but depends on a size or a branch that "
+               "each run chooses at '{}'; give the sizes one value each with --dim or --shape",
+               role, nodeLabel(source.getLoc())));
     if (names.insert(nodeLabel(source.getLoc())).second)
       options += text(" --constant {}=FILE.npy", nodeLabel(source.getLoc()));
   }
   if (!names.empty())
-    throw Refusal(text("{} must be known when compiling, but depends on the data in '{}'; cut the "
-                       "graph before this node with --output NAME or, if that data never changes, fix it with{}",
-                       role, llvm::join(names, "', '"), options));
+    throw Refusal(text(
+        "{} must be known when compiling, but depends on the data in '{}'; cut the "
+        "graph before this node with --output NAME or, if that data never changes, fix it with{}",
+        role, llvm::join(names, "', '"), options));
   return nn::evaluate(value);
 }
 
@@ -79,8 +81,7 @@ std::optional<Shape> Node::listFrom(size_t index, const std::string &name) {
     return integers(name);
   if (!optionalInput(index))
     return std::nullopt;
-  return sizesOf(input(index)).product() == 0 ? Shape()
-                                                  : constantInput(index).values<int64_t>();
+  return sizesOf(input(index)).product() == 0 ? Shape() : constantInput(index).values<int64_t>();
 }
 
 std::optional<Sizes> Node::formulasFrom(size_t index, const std::string &name) {

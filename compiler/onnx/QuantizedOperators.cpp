@@ -71,8 +71,7 @@ static Value asIntegerSums(Builder &b, Value sums) {
 
 static Value matmulInteger(Node &node, Builder &b) {
   Value rhs = centred(node, b, 1, -1), zero = node.optionalInput(2);
-  if (!zero || nn::dependsOnlyOnConstants(zero) || sizesOf(zero).product() != 1 ||
-      rankOf(rhs) != 2)
+  if (!zero || nn::dependsOnlyOnConstants(zero) || sizesOf(zero).product() != 1 || rankOf(rhs) != 2)
     return asIntegerSums(b, compose::matmul(b, centred(node, b, 0, -2), rhs));
   // A zero point that is measured at run time comes off afterwards, so that the product is in int8.
   Value lhs = compose::dequantize(b, node.input(0), b.scalar(1), b.scalar(0, typeOf(zero)));
@@ -120,13 +119,15 @@ static Datum quantizeLinear(Node &node, Builder &b) {
   node.ignore({"precision"});
   const bool saturates = node.flag("saturate", true);
   const int64_t axis = node.integer("axis", 1), block = node.integer("block_size", 0);
-  StoredType type = node.flag("output_dtype") ? storedTypeOf(node.integer("output_dtype")) : StoredType::of(U8);
+  StoredType type =
+      node.flag("output_dtype") ? storedTypeOf(node.integer("output_dtype")) : StoredType::of(U8);
   if (node.optionalInput(2))
     type = node.arguments[2].floatType.value_or(type);
   if (!type.isFloat8())
     return rounded(node, b, node.input(), 1, type.computedAs(), axis, block);
   // The zero point of a float type must be 0.
-  Value scaled = b.div(b.cast(node.input(), F32), spread(b, node.input(1), node.input(), axis, block));
+  Value scaled =
+      b.div(b.cast(node.input(), F32), spread(b, node.input(1), node.input(), axis, block));
   return Datum::storedAs(type, castAs(b, scaled, type, saturates));
 }
 

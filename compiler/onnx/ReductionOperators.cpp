@@ -108,7 +108,8 @@ void addReductionOperators(OperatorTable &table) {
     const Size size = extentAlong(node.input(), axis);
     Size count = node.has("k") ? node.integer("k") : node.sizes.readOne(node.input(1));
     count = node.sizes.settle(count, 0, size.planned());
-    auto [values, indices] = compose::topK(b, node.input(), axis, count, !node.flag("largest", true));
+    auto [values, indices] =
+        compose::topK(b, node.input(), axis, count, !node.flag("largest", true));
     return SmallVector{values, indices};
   });
   table.add("CumSum", [](Node &node, Builder &b) { return cumulative(node, b, Add); });
@@ -123,14 +124,12 @@ void addReductionOperators(OperatorTable &table) {
   table.add("Det", [](Node &node, Builder &b) {
     return compose::squeeze(b, b.kernel<nn::DeterminantOp>(node.input()).getResult(), {-2, -1});
   });
-  table.add(
-      "MatMul",
-      [](Node &node, Builder &b) { return compose::matmul(b, node.input(0), node.input(1)); });
-  table.add(
-      "Einsum",
-      [](Node &node, Builder &b) {
-        return compose::einsum(b, node.string("equation"), node.inputs());
-      });
+  table.add("MatMul", [](Node &node, Builder &b) {
+    return compose::matmul(b, node.input(0), node.input(1));
+  });
+  table.add("Einsum", [](Node &node, Builder &b) {
+    return compose::einsum(b, node.string("equation"), node.inputs());
+  });
 }
 
 } // namespace nncc::onnx

@@ -42,20 +42,24 @@ struct Real {
 };
 
 /// `value`, or `fallback` if `count` is 1.
-double unlessSingle(double count, double value, double fallback) { return count == 1 ? fallback : value; }
+double unlessSingle(double count, double value, double fallback) {
+  return count == 1 ? fallback : value;
+}
 Real unlessSingle(Real count, Real value, double fallback) {
   return {count.b, count.b.select(count.b.map(Equal, {count.value, 1}), fallback, value.value)};
 }
 
 template <typename T>
-T sourceCoordinate(const AxisResize &resize, const std::string &transform, T x, T from, T to, T scale) {
+T sourceCoordinate(const AxisResize &resize, const std::string &transform, T x, T from, T to,
+                   T scale) {
   const T length = resize.scale || resize.measuredScale ? scale * from : to, last = from - 1;
   if (transform == "asymmetric")
     return x / scale;
   if (transform == "align_corners")
     return unlessSingle(length, x * last / (length - 1), 0);
   if (transform == "tf_crop_and_resize")
-    return last * resize.start + last * (resize.end - resize.start) * unlessSingle(length, x / (length - 1), 0.5);
+    return last * resize.start +
+           last * (resize.end - resize.start) * unlessSingle(length, x / (length - 1), 0.5);
   if (transform == "tf_half_pixel_for_nn")
     return (x + 0.5) / scale;
   const T centred = (x + 0.5) / scale - 0.5;
@@ -77,10 +81,12 @@ double roundToElement(double coordinate, const std::string &rounding) {
 
 Value roundToElement(Builder &b, Value coordinates, const std::string &rounding) {
   Value nearestHalf = b.mul(b.map(RoundEven, b.mul(coordinates, 2)), 0.5);
-  Value isNear = b.map(LessEqual, {b.map(Abs, b.sub(coordinates, nearestHalf)), b.mul(b.map(Abs, coordinates), 2e-7)});
+  Value isNear = b.map(LessEqual, {b.map(Abs, b.sub(coordinates, nearestHalf)),
+                                   b.mul(b.map(Abs, coordinates), 2e-7)});
   coordinates = b.select(isNear, nearestHalf, coordinates);
   if (rounding.starts_with("round"))
-    return rounding == "round_prefer_floor" ? b.map(Ceil, b.sub(coordinates, 0.5)) : b.map(Floor, b.add(coordinates, 0.5));
+    return rounding == "round_prefer_floor" ? b.map(Ceil, b.sub(coordinates, 0.5))
+                                            : b.map(Floor, b.add(coordinates, 0.5));
   return b.map(rounding == "floor" ? Floor : Ceil, coordinates);
 }
 
@@ -91,9 +97,11 @@ Value resizeByTable(Builder &b, Value input, const AxisResize &resize, Method me
   std::vector<uint8_t> isOutside;
   for (auto [index, coordinate] : llvm::enumerate(coordinates)) {
     coordinate = sourceCoordinate<double>(resize, method.transform, index, from, to, scale);
-    isOutside.push_back(method.transform == "tf_crop_and_resize" && (coordinate < 0 || coordinate > from - 1));
+    isOutside.push_back(method.transform == "tf_crop_and_resize" &&
+                        (coordinate < 0 || coordinate > from - 1));
     if (method.mode == "nearest")
-      coordinate = std::clamp<double>(roundToElement(coordinate, method.rounding), 0, std::max<int64_t>(from - 1, 0));
+      coordinate = std::clamp<double>(roundToElement(coordinate, method.rounding), 0,
+                                      std::max<int64_t>(from - 1, 0));
   }
   if (method.antialiases && method.mode != "nearest")
     method.interpolation.stretch = std::max(1 / scale, 1.0);
@@ -107,10 +115,14 @@ Value resizeByTable(Builder &b, Value input, const AxisResize &resize, Method me
 /// The factor by which it repeats each element, if that is all that it does at any size.
 std::optional<int64_t> repeatsOf(const AxisResize &resize, const Method &method) {
   const std::optional<Size> factor = resize.to.exactQuotient(resize.from);
-  const bool keepsPlaces = method.transform == "asymmetric" ? method.rounding == "floor"
-                           : llvm::is_contained({"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"}, method.transform) &&
-                                 method.rounding.starts_with("round");
-  if (method.mode != "nearest" || !keepsPlaces || !factor || !factor->isFixed() || resize.measuredScale)
+  const bool keepsPlaces =
+      method.transform == "asymmetric"
+          ? method.rounding == "floor"
+          : llvm::is_contained({"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"},
+                               method.transform) &&
+                method.rounding.starts_with("round");
+  if (method.mode != "nearest" || !keepsPlaces || !factor || !factor->isFixed() ||
+      resize.measuredScale)
     return std::nullopt;
   return factor->fixed();
 }
@@ -119,11 +131,15 @@ Value resizeAtRunTime(Builder &b, Value input, const AxisResize &resize, const M
   if (std::optional<int64_t> repeats = repeatsOf(resize, method))
     return compose::enlarge(b, input, resize.axis, *repeats);
   if (method.antialiases || method.transform == "tf_crop_and_resize")
-    throw Refusal("antialias and tf_crop_and_resize need fixed sizes; give those with --dim or --shape");
+    throw Refusal(
+        "antialias and tf_crop_and_resize need fixed sizes; give those with --dim or --shape");
   auto real = [&](Value x) { return Real{b, b.cast(x, ElementType::F32)}; };
   const Real from = real(b.valueOf(resize.from)), to = real(b.valueOf(resize.to));
-  const Real scale = resize.measuredScale ? real(resize.measuredScale) : resize.scale ? real(b.scalar(*resize.scale)) : to / from;
-  Value coordinates = sourceCoordinate(resize, method.transform, real(b.iota(resize.to)), from, to, scale).value;
+  const Real scale = resize.measuredScale ? real(resize.measuredScale)
+                     : resize.scale       ? real(b.scalar(*resize.scale))
+                                          : to / from;
+  Value coordinates =
+      sourceCoordinate(resize, method.transform, real(b.iota(resize.to)), from, to, scale).value;
   auto inside = [&](Value positions) { return b.map(Clip, {positions, 0, resize.from - 1}); };
   auto pick = [&](Value positions) {
     return compose::gather(b, input, b.cast(inside(positions), ElementType::I64), resize.axis);
@@ -140,7 +156,8 @@ Value resizeAtRunTime(Builder &b, Value input, const AxisResize &resize, const M
     total = total ? b.add(total, weight) : weight;
   }
   for (auto [position, weight] : taps) {
-    Value term = b.mul(pick(position), b.alongAxis(b.div(weight, total), resize.axis, rankOf(input)));
+    Value term =
+        b.mul(pick(position), b.alongAxis(b.div(weight, total), resize.axis, rankOf(input)));
     sum = sum ? b.add(sum, term) : term;
   }
   return sum;
@@ -151,7 +168,8 @@ Value resizeAxis(Builder &b, Value input, AxisResize resize, const Method &metho
     resize.scale.reset();
     resize.measuredScale = nullptr;
   }
-  if (resize.scale.value_or(1) == 1 && !resize.measuredScale && resize.from == resize.to && resize.start == 0 && resize.end == 1)
+  if (resize.scale.value_or(1) == 1 && !resize.measuredScale && resize.from == resize.to &&
+      resize.start == 0 && resize.end == 1)
     return input;
   return resize.from.isFixed() && resize.to.isFixed() && !resize.measuredScale
              ? resizeByTable(b, input, resize, method)
@@ -168,7 +186,8 @@ Value resizeAxes(Builder &b, Value input, std::vector<AxisResize> resizes, const
 }
 
 std::vector<AxisResize> byScales(Node &node, Builder &b, const Shape &axes, Value scales) {
-  require(sizesOf(scales) == Sizes{std::ssize(axes)}, "expected {} scales, got {}", axes.size(), sizesOf(scales).str());
+  require(sizesOf(scales) == Sizes{std::ssize(axes)}, "expected {} scales, got {}", axes.size(),
+          sizesOf(scales).str());
   std::vector<AxisResize> resizes;
   for (auto [index, axis] : llvm::enumerate(axes)) {
     const Size from = nn::extentAlong(node.input(), axis);
@@ -179,7 +198,8 @@ std::vector<AxisResize> byScales(Node &node, Builder &b, const Shape &axes, Valu
       resize.scale = range.least;
     else
       resize.measuredScale = scale;
-    require(resize.scale.value_or(1) > 0, "a scale must be positive, got {}", resize.scale.value_or(1));
+    require(resize.scale.value_or(1) > 0, "a scale must be positive, got {}",
+            resize.scale.value_or(1));
   }
   return resizes;
 }
@@ -194,7 +214,8 @@ std::vector<AxisResize> bySizes(Value input, const Shape &axes, const Sizes &siz
   if (policy == "stretch")
     return resizes;
   for (AxisResize &resize : resizes)
-    resize.scale = resize.from == resize.to ? 1 : static_cast<double>(resize.to.fixed()) / resize.from.fixed();
+    resize.scale =
+        resize.from == resize.to ? 1 : static_cast<double>(resize.to.fixed()) / resize.from.fixed();
   auto [lowest, highest] = std::ranges::minmax(resizes, {}, &AxisResize::scale);
   for (AxisResize &resize : resizes) {
     resize.scale = policy == "not_larger" ? lowest.scale : highest.scale;
@@ -206,7 +227,9 @@ std::vector<AxisResize> bySizes(Value input, const Shape &axes, const Sizes &siz
 /// Upsample, and Resize in opset 10.
 Value upsample(Node &node, Builder &b) {
   const std::vector<float> listed = node.reals("scales");
-  Value scales = node.has("scales") ? b.constant(Array::of(ElementType::F32, {std::ssize(listed)}, listed)) : node.input(1);
+  Value scales = node.has("scales")
+                     ? b.constant(Array::of(ElementType::F32, {std::ssize(listed)}, listed))
+                     : node.input(1);
   Method method{node.choice("mode", {"nearest", "linear", "bilinear"})};
   Value result = node.input();
   const std::vector<AxisResize> resizes = byScales(node, b, rowMajorOrder(rankOf(result)), scales);
@@ -242,8 +265,7 @@ Value resize(Node &node, Builder &b) {
       node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   Sizes sizes = node.sizesFrom(3, "", /*least=*/1).value_or(Sizes());
   std::vector<AxisResize> resizes =
-      sizes.empty() ? byScales(node, b, axes, node.input(2))
-                    : bySizes(input, axes, sizes, policy);
+      sizes.empty() ? byScales(node, b, axes, node.input(2)) : bySizes(input, axes, sizes, policy);
   if (method.transform == "tf_crop_and_resize") {
     std::vector<double> region = node.constantInput(1).values<double>();
     require(region.size() == 2 * axes.size(), "expected {} values in roi, got {}", 2 * axes.size(),

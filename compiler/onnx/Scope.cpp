@@ -208,7 +208,8 @@ static std::optional<StoredType> floatTypeOf(const NodeProto &node, const Data &
   }
   for (const Datum &argument : arguments)
     // What is computed from 8-bit floats has the type of their scale.
-    if (argument.floatType && (argument.floatType->bytes > 1 || node.op_type() != "DequantizeLinear"))
+    if (argument.floatType &&
+        (argument.floatType->bytes > 1 || node.op_type() != "DequantizeLinear"))
       return argument.floatType;
   return std::nullopt;
 }
@@ -217,7 +218,8 @@ Data Scope::apply(const NodeProto &stored, const Data &arguments) {
   if (const FunctionProto *function = localFunction(shared.model, stored))
     return expand(*function, stored, arguments);
   if (!isSupported(shared.model, stored, opsets))
-    throw Refusal(text("{} is not supported; cut the graph before it with --output NAME", kindOf(stored)));
+    throw Refusal(
+        text("{} is not supported; cut the graph before it with --output NAME", kindOf(stored)));
 
   const auto &operators = OperatorTable::get().operators;
   auto entry = operators.find(kindOf(stored));
@@ -232,8 +234,12 @@ Data Scope::apply(const NodeProto &stored, const Data &arguments) {
   }
 
   Builder &builder = shared.network.builder;
-  Node node{.op = stored.op_type(), .opset = opsets[""], .producer = shared.model.producer_name(),
-            .network = shared.network, .arguments = arguments, .outputCount = static_cast<size_t>(stored.output_size())};
+  Node node{.op = stored.op_type(),
+            .opset = opsets[""],
+            .producer = shared.model.producer_name(),
+            .network = shared.network,
+            .arguments = arguments,
+            .outputCount = static_cast<size_t>(stored.output_size())};
   while (node.outputCount > 0 && stored.output(node.outputCount - 1).empty())
     --node.outputCount;
   for (const AttributeProto &attribute : stored.attribute())

@@ -34,10 +34,12 @@ static Value sortingOrder(Builder &b, Value vector) {
 static Value orderOfRows(Builder &b, Value rows) {
   constexpr int64_t mostColumns = 1024;
   const int64_t columns = nn::sizeAlong(rows, 1);
-  require(columns <= mostColumns, "it compares slices of at most {} elements, got {}", mostColumns, columns);
+  require(columns <= mostColumns, "it compares slices of at most {} elements, got {}", mostColumns,
+          columns);
   Value order = b.iota(extentAlong(rows, 0));
   for (int64_t column = columns; column-- > 0;)
-    order = gather(b, order, sortingOrder(b, gather(b, compose::item(b, rows, 1, column), order, 0)), 0);
+    order = gather(b, order,
+                   sortingOrder(b, gather(b, compose::item(b, rows, 1, column), order, 0)), 0);
   return order;
 }
 
@@ -48,7 +50,8 @@ static Data unique(Node &node, Builder &b) {
   const Size total = extentAlong(rows, 0);
   Value order = orderOfRows(b, rows), places = b.iota(total);
   Value previous = gather(b, order, b.map(Max, {b.sub(places, 1), 0}), 0);
-  Value differs = b.reduce(Max, b.map(NotEqual, {gather(b, rows, order, 0), gather(b, rows, previous, 0)}), {1});
+  Value differs = b.reduce(
+      Max, b.map(NotEqual, {gather(b, rows, order, 0), gather(b, rows, previous, 0)}), {1});
   Value startsRun = b.map(Max, {ravel(b, differs), b.map(Equal, {places, 0})});
 
   Value runs = b.sub(compose::scan(b, Add, b.cast(startsRun, ElementType::I64), 0), 1);

@@ -82,7 +82,8 @@ static Value concatenate(Node &node, Builder &b) {
   const int64_t given = node.integer("axis");
   const bool addsAxis = node.flag("new_axis");
   if (!node.sequence().stackedItems)
-    return addsAxis ? compose::stack(b, itemsOf(node.sequence()), given) : b.concat(itemsOf(node.sequence()), given);
+    return addsAxis ? compose::stack(b, itemsOf(node.sequence()), given)
+                    : b.concat(itemsOf(node.sequence()), given);
   Value all = stackAll(b, node.sequence());
   const int64_t axis = nn::resolveAxis(given, rankOf(all) - !addsAxis);
   all = compose::moveAxis(b, all, 0, axis);
@@ -112,7 +113,8 @@ void addSequenceOperators(OperatorTable &table) {
     SmallVector<Value> items = itemsOf(node.sequence());
     const int64_t length = std::ssize(items);
     require(length > 0, "the sequence is empty");
-    items.erase(items.begin() + (node.optionalInput(1) ? positionIn(node, 1, length, length) : length - 1));
+    items.erase(items.begin() +
+                (node.optionalInput(1) ? positionIn(node, 1, length, length) : length - 1));
     return Datum::sequenceOf(items);
   });
   table.add("SequenceAt", itemAt);

@@ -61,12 +61,12 @@ static void addCreationOperators(OperatorTable &table) {
   table.add("Range", range);
   table.add("Shape", [](Node &node, Builder &b) {
     const int64_t rank = rankOf(node.input());
-    const auto [first, count] = compose::resolveSlice(rank, node.integer("start", 0), node.integer("end", rank), 1);
+    const auto [first, count] =
+        compose::resolveSlice(rank, node.integer("start", 0), node.integer("end", rank), 1);
     return compose::vectorOf(b, sizesOf(node.input()).part(first.fixed(), (first + count).fixed()));
   });
-  table.add("Size", [](Node &node, Builder &b) {
-    return b.valueOf(sizesOf(node.input()).product());
-  });
+  table.add("Size",
+            [](Node &node, Builder &b) { return b.valueOf(sizesOf(node.input()).product()); });
 }
 
 static Value reshape(Node &node, Builder &b) {
@@ -79,7 +79,8 @@ static Value reshape(Node &node, Builder &b) {
 }
 
 static Data split(Node &node, Builder &b) {
-  const int64_t axis = node.integer("axis", 0), count = node.integer("num_outputs", node.outputCount);
+  const int64_t axis = node.integer("axis", 0),
+                count = node.integer("num_outputs", node.outputCount);
   require(count > 0 && count <= 1 << 20, "cannot split into {} parts", count);
   const Size total = extentAlong(node.input(), axis);
   Sizes sizes = node.formulasFrom(1, "split").value_or(Sizes());
@@ -101,12 +102,14 @@ static Data split(Node &node, Builder &b) {
   return parts;
 }
 
-static Value sliceAxis(Node &node, Builder &b, Value input, int64_t axis, Size start, const Size &end,
-                       int64_t step) {
+static Value sliceAxis(Node &node, Builder &b, Value input, int64_t axis, Size start,
+                       const Size &end, int64_t step) {
   const Size size = extentAlong(input, axis);
   // Unlike Python, ONNX starts at the first element if `start` lies before it.
   if (step < 0)
-    start = max(start.isFixed() ? Size(std::clamp(start.fixed(), -maxElements, maxElements)) : start, -size);
+    start =
+        max(start.isFixed() ? Size(std::clamp(start.fixed(), -maxElements, maxElements)) : start,
+            -size);
   if (node.sizes.isSettled(start) && node.sizes.isSettled(end))
     return compose::slice(b, input, axis, start, end, step);
   const auto [first, formula] = compose::resolveSlice(size, start, end, step);
@@ -178,7 +181,8 @@ void addShapeOperators(OperatorTable &table) {
   table.add("Slice", slice);
   table.add("Pad", pad);
   table.add("Expand", [](Node &node, Builder &b) {
-    return b.broadcast(node.input(), b.agreeToBroadcast(sizesOf(node.input()), node.sizesFrom(1).value_or(Sizes())));
+    return b.broadcast(node.input(), b.agreeToBroadcast(sizesOf(node.input()),
+                                                        node.sizesFrom(1).value_or(Sizes())));
   });
   table.add("Tile", [](Node &node, Builder &b) {
     Sizes repeats = node.sizesFrom(1).value_or(Sizes());

@@ -14,13 +14,14 @@ namespace nncc::onnx {
 namespace fs = std::filesystem;
 using enum StoredType::Kind;
 static constexpr std::pair<int, StoredType> types[] = {
-    {TensorProto::FLOAT, {Float, 4}},   {TensorProto::DOUBLE, {Float, 8}},
-    {TensorProto::FLOAT16, {Float, 2}}, {TensorProto::BFLOAT16, {BFloat, 2}},
-    {TensorProto::INT8, {Signed, 1}},   {TensorProto::UINT8, {Unsigned, 1}},
-    {TensorProto::INT16, {Signed, 2}},  {TensorProto::UINT16, {Unsigned, 2}},
-    {TensorProto::INT32, {Signed, 4}},  {TensorProto::UINT32, {Unsigned, 4}},
-    {TensorProto::INT64, {Signed, 8}},  {TensorProto::BOOL, {Bool, 1}},
-{TensorProto::FLOAT8E4M3FN, {E4M3, 1}}, {TensorProto::FLOAT8E4M3FNUZ, {E4M3UZ, 1}}, {TensorProto::FLOAT8E5M2, {E5M2, 1}}, {TensorProto::FLOAT8E5M2FNUZ, {E5M2UZ, 1}},
+    {TensorProto::FLOAT, {Float, 4}},       {TensorProto::DOUBLE, {Float, 8}},
+    {TensorProto::FLOAT16, {Float, 2}},     {TensorProto::BFLOAT16, {BFloat, 2}},
+    {TensorProto::INT8, {Signed, 1}},       {TensorProto::UINT8, {Unsigned, 1}},
+    {TensorProto::INT16, {Signed, 2}},      {TensorProto::UINT16, {Unsigned, 2}},
+    {TensorProto::INT32, {Signed, 4}},      {TensorProto::UINT32, {Unsigned, 4}},
+    {TensorProto::INT64, {Signed, 8}},      {TensorProto::BOOL, {Bool, 1}},
+    {TensorProto::FLOAT8E4M3FN, {E4M3, 1}}, {TensorProto::FLOAT8E4M3FNUZ, {E4M3UZ, 1}},
+    {TensorProto::FLOAT8E5M2, {E5M2, 1}},   {TensorProto::FLOAT8E5M2FNUZ, {E5M2UZ, 1}},
 };
 
 StoredType storedTypeOf(int64_t dataType) {
@@ -55,7 +56,7 @@ Array TensorReader::read(const TensorProto &tensor) {
     return readExternal(tensor);
   if (tensor.has_raw_data())
     return decodeArray(type, dimensionsOf(tensor), std::as_bytes(std::span(tensor.raw_data())),
-                         nullptr);
+                       nullptr);
   std::vector<std::byte> bytes;
   appendLowBytes(tensor.float_data(), type.bytes, bytes);
   appendLowBytes(tensor.double_data(), type.bytes, bytes);

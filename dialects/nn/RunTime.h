@@ -23,7 +23,9 @@ bool mayOccur(const Size::Replacement &sizes, ArrayRef<Requirement> requirements
 /// Does nothing if it has one on the same sizes.
 void addRequirement(Operation *function, const Requirement &requirement);
 
-inline bool isRoutine(Operation *function) { return function->hasAttr(NNDialect::routineAttribute); }
+inline bool isRoutine(Operation *function) {
+  return function->hasAttr(NNDialect::routineAttribute);
+}
 /// The function of that name in the module around `op`, or in a module within that. Throws if there
 /// is none.
 mlir::func::FuncOp findRoutine(Operation *op, StringRef name);

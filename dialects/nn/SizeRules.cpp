@@ -59,9 +59,11 @@ Sizes sizesOfConcat(SizeQuery &query) {
   return sizes;
 }
 
-/// `resize` is given a spatial axis, its size, its stride, and the window's extent less the padding.
-static Sizes slideOver(SizeQuery &query, const Shape &kernel,
-                       llvm::function_ref<Size(size_t, const Size &, int64_t, const Size &)> resize) {
+/// `resize` is given a spatial axis, its size, its stride, and the window's extent less the
+/// padding.
+static Sizes
+slideOver(SizeQuery &query, const Shape &kernel,
+          llvm::function_ref<Size(size_t, const Size &, int64_t, const Size &)> resize) {
   Sizes sizes = sizesOfInput(query);
   const Sizes strides = query.attribute("strides"), dilations = query.attribute("dilations"),
               pads = query.attribute("pads");
@@ -70,7 +72,8 @@ static Sizes slideOver(SizeQuery &query, const Shape &kernel,
                            pads.size() / 2 + 2}),
           "a {} window does not suit a {} input", formatShape(kernel), sizes.str());
   for (size_t axis = 0; axis < rank; ++axis) {
-    const Size uncovered = dilations[axis] * (kernel[axis] - 1) + 1 - pads[axis] - pads[rank + axis];
+    const Size uncovered =
+        dilations[axis] * (kernel[axis] - 1) + 1 - pads[axis] - pads[rank + axis];
     sizes[axis + 2] = resize(axis, sizes[axis + 2], strides[axis].fixed(), uncovered);
   }
   return sizes;
@@ -105,10 +108,11 @@ Sizes sizesOfConvolution(SizeQuery &query) {
 
 Sizes sizesOfTransposedConvolution(SizeQuery &query) {
   const Sizes extra = query.attribute("output_padding");
-  Sizes sizes = slideOver(query, kernelOf(query),
-                          [&](size_t axis, const Size &size, int64_t stride, const Size &uncovered) {
-                            return (size - 1) * stride + uncovered + extra[axis];
-                          });
+  Sizes sizes =
+      slideOver(query, kernelOf(query),
+                [&](size_t axis, const Size &size, int64_t stride, const Size &uncovered) {
+                  return (size - 1) * stride + uncovered + extra[axis];
+                });
   sizes[1] = filtersOf(query);
   return sizes;
 }

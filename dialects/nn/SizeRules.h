@@ -2,8 +2,8 @@
 
 #include "dialects/Bridge.h"
 
-/// The sizes of kernels' results, where their operands' vary. A kernel's `check` knows only numbers:
-/// it still judges the call at the planned sizes, and again at each run's.
+/// The sizes of kernels' results, where their operands' vary. A kernel's `check` knows only
+/// numbers: it still judges the call at the planned sizes, and again at each run's.
 namespace nncc::nn {
 
 class Builder;

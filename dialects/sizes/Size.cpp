@@ -14,7 +14,8 @@ using Factor = std::shared_ptr<const Atom>;
 static std::strong_ordering compareAtoms(const Factor &a, const Factor &b) {
   if (a == b)
     return std::strong_ordering::equal;
-  if (auto order = std::tie(a->depth, a->kind, a->symbol) <=> std::tie(b->depth, b->kind, b->symbol);
+  if (auto order =
+          std::tie(a->depth, a->kind, a->symbol) <=> std::tie(b->depth, b->kind, b->symbol);
       order != 0)
     return order;
   auto order = Size::compare(a->first, b->first);
@@ -137,7 +138,8 @@ static Size sizeOfAtom(Atom atom) {
   return sizeOfTerm({{std::make_shared<Atom>(std::move(atom))}, 1});
 }
 
-static Size combine(Atom::Kind kind, const Size &a, const Size &b, Interval bounds, double planned) {
+static Size combine(Atom::Kind kind, const Size &a, const Size &b, Interval bounds,
+                    double planned) {
   constexpr int deepest = 32;
   const int depth = 1 + std::max(depthOf(a), depthOf(b));
   require(depth <= deepest, "a size is nested more than {} deep", deepest);
@@ -149,14 +151,19 @@ Size Size::of(Symbol symbol) {
     return std::abs(end) >= Symbol::unbounded ? std::copysign(INFINITY, end) : end;
   };
   const Interval bounds{widen(symbol.least), widen(symbol.most)};
-  return sizeOfAtom({Atom::Variable, std::move(symbol), {}, {}, bounds,
-                     std::isfinite(bounds.most) ? bounds.most : 0, 0});
+  return sizeOfAtom({Atom::Variable,
+                     std::move(symbol),
+                     {},
+                     {},
+                     bounds,
+                     std::isfinite(bounds.most) ? bounds.most : 0,
+                     0});
 }
 
 /// The atom that `size` is, but for its offset.
 static const Atom *loneAtomOf(const Size &size) {
-  bool isLone = size.terms.size() == 1 && size.terms[0].coefficient == 1 &&
-                size.terms[0].factors.size() == 1;
+  bool isLone =
+      size.terms.size() == 1 && size.terms[0].coefficient == 1 && size.terms[0].factors.size() == 1;
   return isLone ? size.terms[0].factors[0].get() : nullptr;
 }
 
@@ -227,7 +234,8 @@ Size max(const Size &a, const Size &b) { return extreme(Atom::Max, a, b); }
 
 int64_t Size::fixed() const {
   if (!isFixed())
-    throw Refusal(text("it needs a fixed size, but gets {}; give that one value with --dim or --shape", str()));
+    throw Refusal(text(
+        "it needs a fixed size, but gets {}; give that one value with --dim or --shape", str()));
   return offset;
 }
 
@@ -239,7 +247,9 @@ static int64_t toInteger(double value, const Size &size) {
   return static_cast<int64_t>(value);
 }
 
-int64_t Size::planned() const { return isFixed() ? offset : toInteger(plannedValueOf(*this), *this); }
+int64_t Size::planned() const {
+  return isFixed() ? offset : toInteger(plannedValueOf(*this), *this);
+}
 int64_t Size::most() const { return isFixed() ? offset : toInteger(bounds().most, *this); }
 
 const Symbol *Size::asSymbol() const {

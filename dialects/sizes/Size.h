@@ -106,7 +106,9 @@ Size floorDiv(const Size &a, const Size &b);
 inline Size ceilDiv(const Size &a, const Size &b) { return floorDiv(a + b - 1, b); }
 Size min(const Size &a, const Size &b);
 Size max(const Size &a, const Size &b);
-inline Size clamp(const Size &x, const Size &low, const Size &high) { return min(max(x, low), high); }
+inline Size clamp(const Size &x, const Size &low, const Size &high) {
+  return min(max(x, low), high);
+}
 /// 1 where `a` is less than `b`, and otherwise 0.
 inline Size indicateLess(const Size &a, const Size &b) { return clamp(b - a, 0, 1); }
 /// Whether that can be proved.
@@ -131,7 +133,9 @@ struct Sizes : std::vector<Size> {
   Size product() const;
   Sizes permuted(Dims permutation) const;
   /// Those from `begin` up to `end`.
-  Sizes part(size_t begin, size_t end) const { return {this->begin() + begin, this->begin() + end}; }
+  Sizes part(size_t begin, size_t end) const {
+    return {this->begin() + begin, this->begin() + end};
+  }
   Sizes from(size_t begin) const { return part(begin, size()); }
   Sizes substitute(const Size::Replacement &replace) const;
   void collectSymbols(std::set<Symbol> &symbols) const;

@@ -17,7 +17,9 @@ struct SizedLayout {
 
   size_t rank() const { return shape.size(); }
   bool isFixed() const { return shape.isFixed() && strides.isFixed() && offset.isFixed(); }
-  Layout planned() const { return {type, shape.planned(), strides.planned(), offset.planned(), {}}; }
+  Layout planned() const {
+    return {type, shape.planned(), strides.planned(), offset.planned(), {}};
+  }
   /// The shape, the strides and then the offset.
   Sizes numbers() const;
   SizedLayout substitute(const Size::Replacement &replace) const;

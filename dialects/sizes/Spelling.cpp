@@ -126,7 +126,8 @@ private:
     }
     if (!rest.empty() && llvm::isDigit(rest.front()))
       return integer();
-    StringRef name = rest.take_while([](char c) { return llvm::isAlnum(c) || StringRef("_.[]").contains(c); });
+    StringRef name =
+        rest.take_while([](char c) { return llvm::isAlnum(c) || StringRef("_.[]").contains(c); });
     expect(!name.empty() && lookUp);
     rest = rest.drop_front(name.size());
     return lookUp(name.str());

@@ -13,9 +13,10 @@ static int64_t bytesOf(Value tensor) { return plannedElementsOf(tensor) * sizeOf
 
 /// Whether each pixel of its result is one affine function of that of a smaller input.
 static bool commutesWithMean(nn::ConvOp op) {
-  return op && typeOf(op.getInput()) == ElementType::F32 && !op.getActivation() && !op.getResidual() &&
-         sizesOf(op.getWeight()).from(2).product() == 1 && sizesOf(op.getInput()).from(2) == sizesOf(op).from(2) &&
-         op.appliesWholeWeight() && bytesOf(op.getInput()) < bytesOf(op);
+  return op && typeOf(op.getInput()) == ElementType::F32 && !op.getActivation() &&
+         !op.getResidual() && sizesOf(op.getWeight()).from(2).product() == 1 &&
+         sizesOf(op.getInput()).from(2) == sizesOf(op).from(2) && op.appliesWholeWeight() &&
+         bytesOf(op.getInput()) < bytesOf(op);
 }
 
 static void poolBeforeConvolution(nn::ReduceOp &op) {
@@ -25,7 +26,9 @@ static void poolBeforeConvolution(nn::ReduceOp &op) {
   mlir::OpBuilder ops(op);
   nn::Builder b(ops, op.getLoc());
   Value mean = b.mean(conv.getInput(), op.getAxes());
-  op.replaceAllUsesWith(b.kernel<nn::ConvOp>({mean, conv.getWeight(), conv.getBias()}, nn::kernelAttributes(conv)).getResult());
+  op.replaceAllUsesWith(
+      b.kernel<nn::ConvOp>({mean, conv.getWeight(), conv.getBias()}, nn::kernelAttributes(conv))
+          .getResult());
   std::exchange(op, mean.getDefiningOp<nn::ReduceOp>()).erase();
 }
 
@@ -40,12 +43,14 @@ static SmallVector<Operation *> layersToRepeat(Value image) {
   while (layers.size() < mostLayers) {
     Value largest = *std::ranges::max_element(sources, {}, bytesOf);
     Operation *layer = largest.getDefiningOp();
-    if (!llvm::isa_and_present<nn::ConvOp, nn::ConvTransposeOp, nn::MapOp, nn::GatherOp, nn::ResampleOp, nn::ConcatOp>(layer))
+    if (!llvm::isa_and_present<nn::ConvOp, nn::ConvTransposeOp, nn::MapOp, nn::GatherOp,
+                               nn::ResampleOp, nn::ConcatOp>(layer))
       break;
     layers.push_back(layer);
     sources.remove(largest);
     int64_t bytes = 0;
-    sources.insert_range(llvm::make_filter_range(layer->getOperands(), std::not_fn(nn::dependsOnlyOnConstants)));
+    sources.insert_range(
+        llvm::make_filter_range(layer->getOperands(), std::not_fn(nn::dependsOnlyOnConstants)));
     for (Value source : sources)
       bytes += isa<mlir::BlockArgument>(source) ? 0 : bytesOf(source);
     if (bytes * leastShrinking <= bytesOf(image))
@@ -76,13 +81,15 @@ static void poolRowsFirst(nn::ReduceOp op) {
 /// Splitting the batch comes first, so only one sample counts.
 static bool poolsLargeImage(nn::ReduceOp op, int64_t leastBytes) {
   const Value image = op.getInput();
-  return rankOf(image) >= 4 && typeOf(image) == ElementType::F32 && Shape(op.getAxes()) == nn::axesFrom(2, rankOf(image)) &&
+  return rankOf(image) >= 4 && typeOf(image) == ElementType::F32 &&
+         Shape(op.getAxes()) == nn::axesFrom(2, rankOf(image)) &&
          sizesOf(image).from(1).product().planned() * sizeOf(ElementType::F32) >= leastBytes;
 }
 
 bool hasPoolingToLighten(FuncOp function) {
   return llvm::any_of(function.getOps<nn::ReduceOp>(), [](nn::ReduceOp op) {
-    return poolsLargeImage(op, LightenPoolingPassOptions().leastBytes) && !op.getInput().hasOneUse();
+    return poolsLargeImage(op, LightenPoolingPassOptions().leastBytes) &&
+           !op.getInput().hasOneUse();
   });
 }
 
@@ -92,7 +99,7 @@ struct LightenPoolingPass : impl::LightenPoolingPassBase<LightenPoolingPass> {
 
   void runOnOperation() override {
     for (nn::ReduceOp op : llvm::to_vector(getOperation().getOps<nn::ReduceOp>())) {
-if (!poolsLargeImage(op, leastBytes))
+      if (!poolsLargeImage(op, leastBytes))
         continue;
       poolBeforeConvolution(op);
       if (recomputes && !op.getInput().hasOneUse())

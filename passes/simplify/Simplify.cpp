@@ -73,7 +73,7 @@ static LogicalResult absorbPadding(nn::ConvOp op, PatternRewriter &rewriter) {
   if (image == pieces.end() || !std::all_of(std::next(image), pieces.end(), isZeros))
     return failure();
   auto sizeOf = [&](Value piece) { return nn::extentAlong(piece, concat.getAxis()); };
-    Sizes pads = op.getPads();
+  Sizes pads = op.getPads();
   for (auto piece = pieces.begin(); piece != pieces.end(); ++piece)
     if (piece != image)
       pads[concat.getAxis() - 2 + (piece < image ? 0 : pads.size() / 2)] += sizeOf(*piece);

@@ -45,11 +45,10 @@ private:
           layout.rank() > 0 && layout.shape[0] == size && layout.elements() > 0)
         samples[argument] = Parts::along(layout, 0, size);
     return size > 1 && !samples.empty() &&
-                    llvm::all_of(function.getOps<plan::CallOp>(),
-                                 [&](plan::CallOp call) { return follow(call); }) &&
-                    llvm::all_of(results(), [&](Value result) {
-                      return !hasSamples(result) || axisOf(result) == 0;
-                    });
+           llvm::all_of(function.getOps<plan::CallOp>(),
+                        [&](plan::CallOp call) { return follow(call); }) &&
+           llvm::all_of(results(),
+                        [&](Value result) { return !hasSamples(result) || axisOf(result) == 0; });
   }
 
   void retype(int64_t count) override {
@@ -134,6 +133,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Batch> fixedBatchOf(FuncOp function) { return std::make_unique<FixedBatch>(function); }
+std::unique_ptr<Batch> fixedBatchOf(FuncOp function) {
+  return std::make_unique<FixedBatch>(function);
+}
 
 } // namespace nncc

@@ -205,7 +205,9 @@ plan::CallOp wrapInSizedGroup(ArrayRef<plan::CallOp> calls, const bands::Group &
   const std::vector<Size::Replacement> samples = samplesOf(symbols);
   const std::vector<nn::Requirement> requirements = nn::requirementsOf(calls[0]->getParentOp());
   for (const Size::Replacement &sample : llvm::drop_begin(samples)) {
-    auto ofGroup = [&](const Symbol &symbol) { return symbols.contains(symbol) ? sample(symbol) : Size::of(symbol); };
+    auto ofGroup = [&](const Symbol &symbol) {
+      return symbols.contains(symbol) ? sample(symbol) : Size::of(symbol);
+    };
     if (nn::mayOccur(ofGroup, requirements))
       if (std::optional<bands::Group> other = resized(group, calls, sample))
         room = roomFor(*other, target, room);

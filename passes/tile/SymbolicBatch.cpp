@@ -25,7 +25,8 @@ private:
       const Sizes &shape = plan::sizedLayoutOf(buffer).shape;
       if (!mentionsBatch(shape))
         return !hasSamples(buffer);
-      const std::optional<Size> each = axisOf(shape) == 0 ? shape[0].exactQuotient(batch) : std::nullopt;
+      const std::optional<Size> each =
+          axisOf(shape) == 0 ? shape[0].exactQuotient(batch) : std::nullopt;
       return each && each->isFixed() && (mayBeMultiple || *each == 1);
     };
     for (Value argument : function.getArguments()) {
@@ -35,7 +36,8 @@ private:
         strides[argument] = layout.strides[0];
     }
     return llvm::all_of(nn::requirementsOf(function), isFree) &&
-           llvm::all_of(function.getOps<plan::CallOp>(), [&](plan::CallOp op) { return follow(op); }) &&
+           llvm::all_of(function.getOps<plan::CallOp>(),
+                        [&](plan::CallOp op) { return follow(op); }) &&
            llvm::all_of(results(), [&](Value result) {
              return isCut(result, /*mayBeMultiple=*/true) &&
                     (!hasSamples(result) || passesThroughSamples(result, 0));
@@ -115,7 +117,9 @@ private:
     return true;
   }
 
-  Call callFor(plan::CallOp op, int64_t count) const override { return op.getCallAt(withBatch(count)); }
+  Call callFor(plan::CallOp op, int64_t count) const override {
+    return op.getCallAt(withBatch(count));
+  }
 
   void retype(int64_t count) override {
     auto shrink = [&](ValueRange buffers) {

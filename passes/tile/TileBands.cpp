@@ -17,7 +17,8 @@ namespace {
 class Network {
 public:
   Network(FuncOp function, const Target &target)
-      : calls(llvm::to_vector(function.getOps<plan::CallOp>())), target(target), requirements(nn::requirementsOf(function)) {
+      : calls(llvm::to_vector(function.getOps<plan::CallOp>())), target(target),
+        requirements(nn::requirementsOf(function)) {
     llvm::for_each(calls, [&](plan::CallOp call) { add(call); });
   }
 
@@ -37,7 +38,8 @@ private:
     std::optional<size_t> producer = producerOf(input);
     return producer && nodes[*producer].rows > 0 && reach.axis &&
            nn::areEqual(plan::sizedLayoutOf(input).shape[*reach.axis],
-               plan::sizedLayoutOf(plan::rootOf(input)).shape[axes[*producer]], requirements) &&
+                        plan::sizedLayoutOf(plan::rootOf(input)).shape[axes[*producer]],
+                        requirements) &&
            bands::readsByRows(plan::layoutOf(input), *reach.axis,
                               plan::layoutOf(plan::rootOf(input)), axes[*producer]);
   }
@@ -104,7 +106,7 @@ private:
       describeBands(node, call, *axis);
 
     double scale = 0;
- SmallVector<unsigned> overwritable = overwritableInputs(op);
+    SmallVector<unsigned> overwritable = overwritableInputs(op);
     for (auto [index, input] : llvm::enumerate(op.getInputs())) {
       if (isa<mlir::BlockArgument>(plan::rootOf(input)))
         node.givenBytes += plan::layoutOf(input).distinctBytes();
@@ -117,12 +119,13 @@ private:
       node.inputs.push_back({*producer, isByRows ? std::optional((*reaches)[index]) : std::nullopt,
                              llvm::is_contained(overwritable, index)});
       if (isByRows)
-        scale = std::max(scale, 1.0 * nodes[*producer].scale * (*reaches)[index].stride / (*reaches)[index].repeats);
+        scale = std::max(scale, 1.0 * nodes[*producer].scale * (*reaches)[index].stride /
+                                    (*reaches)[index].repeats);
       nodes[*producer].lastReader = std::max(nodes[*producer].lastReader, nodes.size());
     }
     if (scale > 0)
- node.scale = std::clamp(scale, 1.0, 0x1p40);
- numbers[op] = nodes.size();
+      node.scale = std::clamp(scale, 1.0, 0x1p40);
+    numbers[op] = nodes.size();
     scales.push_back(node.scale);
     nodes.push_back(std::move(node));
     axes.push_back(axis.value_or(0));
@@ -148,8 +151,10 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
         ChooseKernelsPassOptions{backend, precision, workers, sizedFor, instructions, oneDnn});
   }
 
-  /// The calls come in the best order for whole tensors, which may part those that bands would join.
-  std::optional<bands::Cut> reorderIfBetter(FuncOp function, const bands::Goal &goal, const bands::Cut &present) const {
+  /// The calls come in the best order for whole tensors, which may part those that bands would
+  /// join.
+  std::optional<bands::Cut> reorderIfBetter(FuncOp function, const bands::Goal &goal,
+                                            const bands::Cut &present) const {
     const std::vector<int> order = bands::orderForStreaming(CallGraph(function).schedule);
     if (llvm::is_sorted(order))
       return std::nullopt;
@@ -159,7 +164,8 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
     // It must save more than the prediction's own error.
     constexpr double leastSaving = 1.1;
     const bool isOver = present.bytes > goal.limit.value_or(maxElements);
-    if (cut.bytes * leastSaving > present.bytes || (!isOver && cut.time > present.time * (1 + goal.slack)))
+    if (cut.bytes * leastSaving > present.bytes ||
+        (!isOver && cut.time > present.time * (1 + goal.slack)))
       return std::nullopt;
     CallGraph(function).arrange(order);
     return cut;
@@ -167,7 +173,8 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
 
   void tile(FuncOp function) const {
     const int workers = std::min<int>(threads, sizedFor);
-    const bands::Goal goal{workers, limit < 0 ? std::nullopt : std::optional<int64_t>(limit), slack};
+    const bands::Goal goal{workers, limit < 0 ? std::nullopt : std::optional<int64_t>(limit),
+                           slack};
     Network network(function, targetFor(workers));
     bands::Cut cut = bands::chooseGroups(network.nodes, goal);
     if (std::optional<bands::Cut> better = reorderIfBetter(function, goal, cut)) {

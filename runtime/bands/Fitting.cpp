@@ -22,7 +22,8 @@ int64_t packLargestFirst(std::span<Slot> slots) {
   return bytes;
 }
 
-/// One for each layer's result. One that no layer of the group reads lies outside, and has no bytes.
+/// One for each layer's result. One that no layer of the group reads lies outside, and has no
+/// bytes.
 static std::vector<Slot> slotsOfResults(const Group &group) {
   std::vector<Slot> slots;
   for (const Layer &layer : group.layers) {

@@ -33,7 +33,8 @@ constexpr int64_t mostRows = 1 << 24;
 /// A layer as the loop has it. Its result goes either outside or to its readers, never to both.
 struct Stage : Layer {
   Stage(const Layer &layer, size_t origin) : Layer(layer), origin(origin) {
-    require(call.outputs.size() == 1 && axis < result().rank() && result().elements() > 0 && rows() <= mostRows && reachesOf(call, axis),
+    require(call.outputs.size() == 1 && axis < result().rank() && result().elements() > 0 &&
+                rows() <= mostRows && reachesOf(call, axis),
             "'{}' cannot run in bands along axis {}", call.kernel, axis);
     reaches = *reachesOf(call, axis);
   }
@@ -77,7 +78,8 @@ void setPaces(std::vector<Stage> &stages) {
     if (stage.isCopy && i + 1 < stages.size())
       stage.pace = stages[i - 1].pace;
     if (stage.pace == 0)
-      stage.pace = checkedMul(stages.back().pace, std::max<int64_t>(stages.back().scale / stage.scale, 1));
+      stage.pace =
+          checkedMul(stages.back().pace, std::max<int64_t>(stages.back().scale / stage.scale, 1));
     for (size_t input = 0; input < stage.producers.size(); ++input)
       if (std::optional<size_t> producer = stage.producers[input]) {
         const Reach &reach = stage.reaches[input];
@@ -137,7 +139,7 @@ public:
   Lane(const std::vector<Stage> &stages, int64_t bandRows, Range share)
       : stages(stages), states(stages.size()), runs(stages.size()) {
     const int64_t lastRows = stages.back().rows(), lastPace = stages.back().pace;
- int64_t firstTurn = 0;
+    int64_t firstTurn = 0;
     for (size_t i = stages.size(); i-- > 0;) {
       State &state = states[i];
       int64_t pace = stages[i].pace;
@@ -145,8 +147,8 @@ public:
       if (stages[i].isExported) {
         state.due = share.begin * pace / lastPace;
         state.rows =
-            Range{state.due, share.end == lastRows ? stages[i].rows() : share.end * pace / lastPace}.within(
-                {0, stages[i].rows()});
+            Range{state.due, share.end == lastRows ? stages[i].rows() : share.end * pace / lastPace}
+                .within({0, stages[i].rows()});
       } else {
         followReaders(i);
       }
@@ -188,8 +190,7 @@ public:
       for (Run &run : runs[i]) {
         for (size_t k = 0; k < run.buffers.size(); ++k)
           if (Layout &layout = layoutOf(run.step.call, k); run.buffers[k])
-            layout.offset +=
-                (scratchBytes + slots[*run.buffers[k]].offset) / sizeOf(layout.type);
+            layout.offset += (scratchBytes + slots[*run.buffers[k]].offset) / sizeOf(layout.type);
         run.step.scratchOffset = scratchBytes + slots[count + i].offset;
         steps.push_back(std::move(run.step));
       }

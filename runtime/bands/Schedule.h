@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/bands/Geometry.h"
 #include "runtime/backends/Backend.h"
+#include "runtime/bands/Geometry.h"
 
 #include <functional>
 
@@ -12,7 +12,8 @@ struct Layer {
   Call call;
   /// The result's axis of rows.
   size_t axis;
-  /// In proportion to the product of the strides that lead to the result. It paces one that has no reader in the group.
+  /// In proportion to the product of the strides that lead to the result. It paces one that has no
+  /// reader in the group.
   int64_t scale;
   /// For each input, the earlier layer whose result it views, if it is one of the group's.
   std::vector<std::optional<size_t>> producers;

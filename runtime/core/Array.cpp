@@ -32,9 +32,9 @@ std::string StoredType::name() const {
   if (kind == Bool)
     return "bool";
   const char *family = kind == Float || isFloat8() ? "float"
-                       : kind == BFloat ? "bfloat"
-                       : kind == Signed ? "int"
-                                        : "uint";
+                       : kind == BFloat            ? "bfloat"
+                       : kind == Signed            ? "int"
+                                                   : "uint";
   return text("{}{}", family, 8 * bytes);
 }
 

@@ -8,9 +8,18 @@ namespace nncc {
 
 /// The element types that files hold: the runtime's, and some that are converted to those.
 struct StoredType {
-  enum Kind : char { Float = 'f', BFloat = 'B', Signed = 'i', Unsigned = 'u', Bool = 'b',
-/// Floats of one byte, which only the compiler reads. The last two have no negative zero.
-E4M3 = '4', E5M2 = '5', E4M3UZ = '$', E5M2UZ = '%' };
+  enum Kind : char {
+    Float = 'f',
+    BFloat = 'B',
+    Signed = 'i',
+    Unsigned = 'u',
+    Bool = 'b',
+    /// Floats of one byte, which only the compiler reads. The last two have no negative zero.
+    E4M3 = '4',
+    E5M2 = '5',
+    E4M3UZ = '$',
+    E5M2UZ = '%'
+  };
   Kind kind = Float;
   int bytes = 4;
 
@@ -19,7 +28,9 @@ E4M3 = '4', E5M2 = '5', E4M3UZ = '$', E5M2UZ = '%' };
   ElementType computedAs() const;
   bool isFloat8() const { return kind == E4M3 || kind == E5M2 || kind == E4M3UZ || kind == E5M2UZ; }
   /// Whether it is a float type other than float32.
-  bool isConvertedFloat() const { return kind == BFloat || isFloat8() || (kind == Float && bytes != 4); }
+  bool isConvertedFloat() const {
+    return kind == BFloat || isFloat8() || (kind == Float && bytes != 4);
+  }
   std::string name() const;
   bool operator==(const StoredType &) const = default;
 };

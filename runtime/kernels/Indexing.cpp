@@ -62,7 +62,8 @@ static void runScatter(const Call &call, const Buffers &buffers) {
 static Reaches reachGather(const Call &call, size_t axis) {
   if (axis != call.axis())
     return std::vector<Reach>{{axis}, {}};
-  if (call.has("repeats") && call.inputs[1].shape[0] == checkedMul(call.inputs[0].shape[axis], call.sizes("repeats", 1, 2)[0]))
+  if (call.has("repeats") && call.inputs[1].shape[0] == checkedMul(call.inputs[0].shape[axis],
+                                                                   call.sizes("repeats", 1, 2)[0]))
     return std::vector<Reach>{{.axis = axis, .repeats = call.integer("repeats")}, {}};
   return std::vector<Reach>{{}, {0}};
 }
@@ -90,7 +91,7 @@ constexpr Kernel kernels::gather = {
     .check = checkGather,
     .reference = runGather,
     .reach = reachGather,
-.narrowAttributes = narrowGather,
+    .narrowAttributes = narrowGather,
 };
 constexpr Kernel kernels::scatter = {
     .name = "scatter",

@@ -198,8 +198,8 @@ static Reaches reachLinear(const Call &call, size_t axis) {
   if (layer.kind == LinearLayer::Convolution)
     data = layer.window.reachAlong(axis);
   else if (layer.kind == LinearLayer::Transposed)
- data = layer.window.transposedReachAlong(axis);
- else if (axis + 1 < call.outputs[0].rank())
+    data = layer.window.transposedReachAlong(axis);
+  else if (axis + 1 < call.outputs[0].rank())
     data = {axis};
   if (!data)
     return std::nullopt;
@@ -217,7 +217,8 @@ static void narrowTransposed(Call &call, size_t imageAxis, Range results, Range 
   sources = sources.within({0, call.inputs[LinearLayer::Data].shape[imageAxis]});
   Shape &pads = call.attributes.at("pads").integers;
   pads[axis] = results.begin - window.source(axis, sources.begin, 0);
-  pads[window.rank() + axis] = window.source(axis, sources.end - 1, 0) + window.extent(axis) - results.end;
+  pads[window.rank() + axis] =
+      window.source(axis, sources.end - 1, 0) + window.extent(axis) - results.end;
   call.attributes.at("output_padding").integers[axis] = 0;
 }
 

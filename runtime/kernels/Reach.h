@@ -11,14 +11,16 @@ struct Reach {
   /// The input's axis that they move along. Without one, they read all of it.
   std::optional<size_t> axis = {};
   int64_t stride = 1, extent = 1, padBefore = 0;
-  /// Those count in an input that has each of its positions this many times, as upsampling makes it.
+  /// Those count in an input that has each of its positions this many times, as upsampling makes
+  /// it.
   int64_t repeats = 1;
 
   bool isOneToOne() const { return stride == 1 && extent == 1 && repeats == 1; }
 
   /// It may extend into the padding.
   Range sourcesOf(Range results) const {
-    return {floorDiv(results.begin * stride - padBefore, repeats), floorDiv((results.end - 1) * stride - padBefore + extent - 1, repeats) + 1};
+    return {floorDiv(results.begin * stride - padBefore, repeats),
+            floorDiv((results.end - 1) * stride - padBefore + extent - 1, repeats) + 1};
   }
 };
 

@@ -75,7 +75,7 @@ constexpr Kernel kernels::resample = {
     .check = checkResample,
     .reference = runResample,
     .reach = reachResample,
-.narrowAttributes = narrowResample,
+    .narrowAttributes = narrowResample,
 };
 
 } // namespace nncc

@@ -7,9 +7,9 @@ namespace nncc {
 using schema::Action;
 
 static void requireSizes(const Entry &entry, std::span<const uint32_t> sizes, size_t count) {
-  require(sizes.size() == count && std::ranges::all_of(sizes, [&](uint32_t size) {
-            return size < entry.table.sizes.size();
-          }),
+  require(sizes.size() == count &&
+              std::ranges::all_of(sizes,
+                                  [&](uint32_t size) { return size < entry.table.sizes.size(); }),
           "a list of sizes is malformed");
 }
 
@@ -34,8 +34,8 @@ static bool isSound(const schema::ControlT &control, const Plan &plan, const Ent
   case Action::Read:
     return control.offset >= 0 && control.offset <= plan.arenaBytes - sizeOf(ElementType::I64);
   case Action::Jump:
-    return control.value < sizes && control.other <= entry.controls.size() &&
-           control.offset >= 0 && control.offset <= std::ssize(entry.steps);
+    return control.value < sizes && control.other <= entry.controls.size() && control.offset >= 0 &&
+           control.offset <= std::ssize(entry.steps);
   }
   return false;
 }

@@ -129,7 +129,8 @@ static int alignmentOf(const Entry &entry, Place place, const Layout &layout) {
     const TensorInfo &tensor =
         (place.space == schema::Space::Input ? entry.inputs : entry.outputs)[place.index];
     if (tensor.hasSamples)
-      bytes = std::gcd(bytes, tensor.sizes.empty() ? entry.bytesOf(tensor, 1) : sizeOf(tensor.type));
+      bytes =
+          std::gcd(bytes, tensor.sizes.empty() ? entry.bytesOf(tensor, 1) : sizeOf(tensor.type));
   }
   return std::gcd(bytes, cuda::widestAccess);
 }

@@ -34,10 +34,10 @@ Instance::Instance(Executable &executable, int threads, std::span<std::byte> giv
       arena(borrowOrAllocate(givenArena, executable.plan.arenaBytes, ownArena, "arena")),
       extra(borrowOrAllocate(givenExtra, executable.extraBytes, ownExtra, "extra buffer")) {
   for (const Entry &entry : executable.plan.entries) {
-    bindings.push_back({std::vector<Bytes>(entry.inputs.size()),
-                        std::vector<Bytes>(entry.outputs.size()),
-                        Shape(entry.inputs.size() + entry.outputs.size()), RunSizes(entry),
-                        Tasks(executable, bindings.size(), offload ? offload->device.get() : nullptr)});
+    bindings.push_back(
+        {std::vector<Bytes>(entry.inputs.size()), std::vector<Bytes>(entry.outputs.size()),
+         Shape(entry.inputs.size() + entry.outputs.size()), RunSizes(entry),
+         Tasks(executable, bindings.size(), offload ? offload->device.get() : nullptr)});
     for (const schema::GroupT &group : entry.groups)
       lanes.resize(std::max<size_t>(lanes.size(), group.lanes));
     for (const Step &step : entry.steps) {

@@ -106,7 +106,8 @@ private:
   void runBands(const Pass &pass, Tasks::Bands bands);
   void upload(const Pass &pass, const Step &step);
   void runTask(const Pass &pass, const Task &task, int64_t turn);
-  void requireInCallersBuffer(const Pass &pass, Place place, const Layout &layout, int64_t turn) const;
+  void requireInCallersBuffer(const Pass &pass, Place place, const Layout &layout,
+                              int64_t turn) const;
   const std::byte *callersBuffer(const Pass &pass, Place place) const;
   const std::byte *baseOf(const Pass &pass, Place place) const;
   std::byte *addressOf(const Pass &pass, Place place, const Layout &layout, int64_t turn) const;

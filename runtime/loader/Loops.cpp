@@ -75,9 +75,8 @@ static void readGroup(const Plan &plan, Entry &entry, const schema::GroupT &grou
       return place.space != schema::Space::Group || place.index < layer;
     };
     require(!step.loop && !step.group && step.outputs.size() == 1 &&
-                step.samples == entry.steps[group.first_step].samples &&
-                group.scales[layer] >= 1 && group.scales[layer] <= maxTurns &&
-                std::ranges::all_of(step.inputs, isReady),
+                step.samples == entry.steps[group.first_step].samples && group.scales[layer] >= 1 &&
+                group.scales[layer] <= maxTurns && std::ranges::all_of(step.inputs, isReady),
             "a group's layer is malformed");
     step.group = entry.groups.size();
   }

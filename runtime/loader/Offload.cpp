@@ -69,8 +69,7 @@ void Offload::run(size_t entry, RunSizes &sizes, const std::function<void()> &en
   const Bound &bound = entries[entry];
   auto copyStaged = [&](size_t tensor, const std::byte *to, const std::byte *from) {
     if (to != from && sizes.bytesOf(tensorAt(described, tensor)) > 0)
-      device->copy(const_cast<std::byte *>(to), from,
-                   sizes.bytesOf(tensorAt(described, tensor)));
+      device->copy(const_cast<std::byte *>(to), from, sizes.bytesOf(tensorAt(described, tensor)));
   };
   for (size_t tensor = 0; tensor < described.inputs.size(); ++tensor)
     copyStaged(tensor, bound.onDevice[tensor], bound.given[tensor].data());

@@ -82,8 +82,8 @@ readTensors(const std::vector<std::unique_ptr<schema::TensorT>> &stored) {
   std::vector<TensorInfo> tensors;
   for (const auto &tensor : stored) {
     elementCount(tensor->shape);
-    tensors.push_back(
-        {tensor->name, readPublicType(tensor->type), tensor->shape, tensor->has_samples, tensor->sizes});
+    tensors.push_back({tensor->name, readPublicType(tensor->type), tensor->shape,
+                       tensor->has_samples, tensor->sizes});
   }
   return tensors;
 }

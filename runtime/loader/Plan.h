@@ -85,7 +85,8 @@ struct Entry {
   bool varies() const { return !table.sizes.empty(); }
   /// Without any, the buffers that are bound say how many samples a run has.
   bool hasVaryingInputs() const {
-    return std::ranges::any_of(inputs, [](const TensorInfo &input) { return !input.sizes.empty(); });
+    return std::ranges::any_of(inputs,
+                               [](const TensorInfo &input) { return !input.sizes.empty(); });
   }
 
   /// How many steps may run at the same time as `step`, itself included.

@@ -71,8 +71,8 @@ void RunSizes::takeSymbols(const TensorInfo &input, const Shape &shape, std::spa
     if (shape[axis] < symbol.least || shape[axis] > symbol.most)
       fail("the input '{}' has size {} along axis {}, but the plan takes '{}' from {} to {}; "
            "compile it with --dim '{}={}..{}', or with that range in --shape",
-           input.name, shape[axis], axis, symbol.name, symbol.least, symbol.most, symbol.name, std::min(symbol.least, shape[axis]),
-           std::max(symbol.most, shape[axis]));
+           input.name, shape[axis], axis, symbol.name, symbol.least, symbol.most, symbol.name,
+           std::min(symbol.least, shape[axis]), std::max(symbol.most, shape[axis]));
     sources[*number] = {&input, axis};
     values.set(*number, shape[axis]);
   }
@@ -152,12 +152,13 @@ void RunSizes::check(const schema::ControlT &requirement) {
 void RunSizes::assign(const schema::ControlT &control, int64_t value) {
   const schema::SymbolT &symbol = entry->table.symbols[control.other];
   const std::string &name = symbol.name;
-  require(value >= symbol.least, "node '{}': the size '{}' is {}, but must be at least {}", control.name,
-          name, value, symbol.least);
+  require(value >= symbol.least, "node '{}': the size '{}' is {}, but must be at least {}",
+          control.name, name, value, symbol.least);
   require(value <= symbol.most,
           "node '{}': the size '{}' has reached {}, which is over its bound of {}; compile with a "
           "larger --bound '{}=N'",
-          control.name, name, value, symbol.most, std::string_view(name).substr(0, name.rfind('#')));
+          control.name, name, value, symbol.most,
+          std::string_view(name).substr(0, name.rfind('#')));
   values.set(control.other, value);
 }
 

@@ -13,7 +13,8 @@ void requireKnownInput(const std::string &name, std::span<const TensorInfo> inpu
 /// The sizes of one run of an entry point. They start at their largest.
 class RunSizes {
 public:
-  explicit RunSizes(const Entry &entry) : values(entry.table), samples(entry.batch), entry(&entry) {}
+  explicit RunSizes(const Entry &entry)
+      : values(entry.table), samples(entry.batch), entry(&entry) {}
   /// An input that is not given follows the others where it can, and is otherwise at its largest.
   /// Throws unless the entry point takes these shapes.
   RunSizes(const Entry &entry, const GivenShapes &given);

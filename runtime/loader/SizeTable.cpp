@@ -64,7 +64,8 @@ static void spell(const SizeTable &table, const schema::Size &size, Arithmetic c
     spell(table, table.sizes[size.second()], inner, out);
     out += close;
   };
-  const bool isBracketed = context != Arithmetic::Sum && (own != context || own > Arithmetic::Product);
+  const bool isBracketed =
+      context != Arithmetic::Sum && (own != context || own > Arithmetic::Product);
   switch (own) {
   case Arithmetic::Constant:
     out += std::to_string(size.first());

@@ -160,8 +160,11 @@ void Tasks::schedule(const schema::GroupT &group, Scheduled &scheduled) const {
   const auto layers = std::span(planned).subspan(group.first_step, group.axes.size());
   Target target = layers[0].implementation->target;
   target.workers = std::max<int>(target.workers, group.lanes);
-  auto usesOneDnn = [](const Executable::Choice &layer) { return layer.implementation->usesOneDnn; };
-  target.oneDnn = std::ranges::any_of(layers, usesOneDnn) ? OneDnnUse::WhereFaster : OneDnnUse::Never;
+  auto usesOneDnn = [](const Executable::Choice &layer) {
+    return layer.implementation->usesOneDnn;
+  };
+  target.oneDnn =
+      std::ranges::any_of(layers, usesOneDnn) ? OneDnnUse::WhereFaster : OneDnnUse::Never;
 
   const bands::Group described = describe(group);
   if (device)

@@ -44,7 +44,8 @@ def compile_everything_that_varies():
         top = ReduceMax <keepdims = 0> (c, sides)
         is_high = Greater(top, limit)
         where = NonZero(is_high)
-        y = Loop(trips, "", top) <body = step (int64 i, bool going, float[] old) => (bool goes, float[] new) {
+        y = Loop(trips, "", top) <
+          body = step (int64 i, bool going, float[] old) => (bool goes, float[] new) {
             goes = Identity(going)
             total = ReduceSum <keepdims = 0> (old)
             flag = Greater(total, limit)
@@ -53,5 +54,7 @@ def compile_everything_that_varies():
         }>
     }"""
     floats = {"twice": np.float32([1, 1, 2, 2]), "limit": np.float32(1)}
-    save(text, widen=noise(8, 3, 3, 3), narrow=noise(1, 8, 1, 1), sides=[0, 1, 3], trips=20, **floats)
+    save(
+        text, widen=noise(8, 3, 3, 3), narrow=noise(1, 8, 1, 1), sides=[0, 1, 3], trips=20, **floats
+    )
     succeed(*COMPILE, "--shape=x=1x3x8..200x8..40", "--prefer=memory", "--threads=2")

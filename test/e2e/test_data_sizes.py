@@ -10,7 +10,8 @@ MATRICES = [np.round(noise(6, 4)), np.zeros((6, 4), "f"), np.ones((6, 4), "f"), 
 BOUNDED_BY_THE_GRAPH = {
     "NonZero": "y = NonZero(x)",
     "rows by a mask": "m = Greater(x, zero) i = NonZero(m) t = Transpose(i) y = GatherND(x, t)",
-    "Compress": "s = ReduceSum <keepdims = 0> (x, one) m = Greater(s, zero) y = Compress <axis = 0> (x, m)",
+    "Compress": """s = ReduceSum <keepdims = 0> (x, one) m = Greater(s, zero)
+        y = Compress <axis = 0> (x, m)""",
     "Unique": "y = Unique(x)",
     "Unique's counts": "a, b, c, y = Unique <axis = 0> (x)",
     "TopK": "a = ArgMax(x) k = ReduceMax <keepdims = 0> (a, one) y, i = TopK <axis = 0> (x, k)",
@@ -40,7 +41,9 @@ def test_on_a_gpu(name, stand_in):
 
 @pytest.mark.parametrize("option", ["--bound=16", "--bound=count=16"])
 def test_a_bound_is_asked_for_and_then_enforced(option):
-    save("(int64 n) => (int64[] y) { [count] r = Range(zero, n, one) y = Mul(r, r) }", zero=0, one=1)
+    save(
+        "(int64 n) => (int64[] y) { [count] r = Range(zero, n, one) y = Mul(r, r) }", zero=0, one=1
+    )
     refuse(*COMPILE, saying=["node 'count'", "--bound N", "--constant n="])
     check_each([{"n": np.array(n)} for n in (5, 0, 16, -3)], option)
     instance = nncc.load("model.plan").instance()
@@ -66,7 +69,10 @@ def test_a_window_of_fixed_length_at_any_offset():
 
 def boxes_and_scores(count, seed):
     corners = np.abs(noise(2, count, 2, seed=seed))
-    return {"boxes": np.concatenate([corners, corners + 1], 2), "scores": noise(2, 3, count, seed=seed)}
+    return {
+        "boxes": np.concatenate([corners, corners + 1], 2),
+        "scores": noise(2, 3, count, seed=seed),
+    }
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
@@ -78,7 +84,8 @@ def test_suppression_and_alignment_of_any_number_of_boxes(target, request):
         where = Gather <axis = 1> (kept, ends)
         chosen = GatherND(boxes, where)
         image = Gather <axis = 1> (kept, zero)
-        crops = RoiAlign <output_height = 2, output_width = 2, sampling_ratio = 2> (images, chosen, image)
+        crops = RoiAlign <output_height = 2, output_width = 2, sampling_ratio = 2>
+            (images, chosen, image)
     }"""
     limits = {"most": [4], "overlap": np.float32([0.4]), "least": np.float32([0.1])}
     model = save(text, ends=[0, 2], zero=0, images=noise(2, 3, 6, 6), **limits)
@@ -89,7 +96,10 @@ def test_suppression_and_alignment_of_any_number_of_boxes(target, request):
 
 @pytest.mark.parametrize(
     ("operator", "mean", "deviation"),
-    [("RandomNormalLike <mean = 1.0, scale = 2.0", 1, 2), ("RandomUniformLike <high = 6.0", 3, 3**0.5)],
+    [
+        ("RandomNormalLike <mean = 1.0, scale = 2.0", 1, 2),
+        ("RandomUniformLike <high = 6.0", 3, 3**0.5),
+    ],
 )
 def test_random_numbers_are_seeded(operator, mean, deviation):
     text = f"""(float[n] x) => (float[] y, float[] z) {{

@@ -104,15 +104,22 @@ def test_branches_share_their_bytes_and_may_differ_in_size():
             total = ReduceSum <keepdims = 0> (x)
             flag = Greater(total, zero)
             z = If(flag) <
-                then_branch = yes () => (float[] a) {{ p = MatMul(x, w) q = Softmax <axis = 0> (p) a = ReduceMax(q, one) }},
+                then_branch = yes () => (float[] a) {{
+                    p = MatMul(x, w) q = Softmax <axis = 0> (p) a = ReduceMax(q, one) }},
                 else_branch = no () => (float[] b) {{ {other} }}>
             y = Neg(z)
         }}"""
         save(text, zero=np.float32(0), w=noise(64, 640) / 8, one=[1], none=[0])
-        check_each([{"x": sign * np.abs(noise(n, 64))} for n in (3, 50) for sign in (1, -1)], "--dim=n=1..50", "--threads=1")
+        check_each(
+            [{"x": sign * np.abs(noise(n, 64))} for n in (3, 50) for sign in (1, -1)],
+            "--dim=n=1..50",
+            "--threads=1",
+        )
         return inspect()["arena_bytes"]
 
-    heavy = "r = MatMul(x, w) s = Softmax <axis = 0> (r) t = ReduceMax(s, one) b = ReduceMax(t, none)"
+    heavy = (
+        "r = MatMul(x, w) s = Softmax <axis = 0> (r) t = ReduceMax(s, one) b = ReduceMax(t, none)"
+    )
     assert arena(heavy) < 1.2 * arena("b = ReduceMax(x)")
 
 
@@ -174,7 +181,8 @@ def test_a_loop_that_keeps_something_of_every_trip_needs_a_bound():
 
 def test_another_thread_cancels_an_endless_loop():
     text = """(float x) => (float y) {
-        y = Loop("", yes, x) <body = step (int64 i, bool going, float old) => (bool goes, float new) {
+        y = Loop("", yes, x) <
+          body = step (int64 i, bool going, float old) => (bool goes, float new) {
             new = Mul(old, half)
             goes = Greater(new, half)
         }>
@@ -220,7 +228,8 @@ def test_a_loop_fills_a_sequence():
 def test_a_scan_in_both_directions(length):
     text = """(float[3] start, float[n, 3] x) => (float[] last, float[] y) {
         last, y = Scan <num_scan_inputs = 2, scan_input_directions = [0, 1], scan_output_axes = [1],
-            body = step (float[3] old, float[3] ahead, float[3] back) => (float[3] new, float[3] out) {
+            body = step (float[3] old, float[3] ahead, float[3] back)
+              => (float[3] new, float[3] out) {
                 product = Mul(ahead, back)
                 new = Add(old, product)
                 out = Sub(new, ahead)

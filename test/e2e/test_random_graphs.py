@@ -108,13 +108,25 @@ def test_varying_sizes_agree_with_fixed_ones(seed, monkeypatch):
     graph.save(is_open=True)
     batch, channels, height, width = graph.shape
     # Its windows are sure to fit only from its own shape upwards.
-    most = (batch + graph.pick(0, 2), channels, height + graph.pick(1, 9, 60), width + graph.pick(0, 7))
-    between = tuple(int(graph.random.integers(a, b + 1)) for a, b in zip(graph.shape, most, strict=True))
+    most = (
+        batch + graph.pick(0, 2),
+        channels,
+        height + graph.pick(1, 9, 60),
+        width + graph.pick(0, 7),
+    )
+    between = tuple(
+        int(graph.random.integers(a, b + 1)) for a, b in zip(graph.shape, most, strict=True)
+    )
     expected = {}
     for shape in graph.shape, most, between:
         succeed(*COMPILE, *PLAIN, f"--shape=x={shape}")
         expected[shape] = run_plan({"x": noise(*shape)})
-    compile_somehow(graph, f"--dim=n=1..{most[0]}", f"--dim=h={height}..{most[2]}", f"--dim=w={width}..{most[3]}")
+    compile_somehow(
+        graph,
+        f"--dim=n=1..{most[0]}",
+        f"--dim=h={height}..{most[2]}",
+        f"--dim=w={width}..{most[3]}",
+    )
     for shape, outputs in expected.items():
         assert distance(run_plan({"x": noise(*shape)}), outputs) < 3e-5
 

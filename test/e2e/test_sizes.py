@@ -130,12 +130,14 @@ def test_sizes_that_the_model_needs_to_be_equal_are_checked_by_each_run():
 
 
 IMAGE_OPERATORS = {
-    "same padding": 'y = AveragePool <auto_pad = "SAME_UPPER", kernel_shape = [3, 3], strides = [2, 2]> (x)',
+    "same padding": """y = AveragePool
+        <auto_pad = "SAME_UPPER", kernel_shape = [3, 3], strides = [2, 2]> (x)""",
     "ceil mode": "y = MaxPool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1> (x)",
     "transposed": "y = ConvTranspose <strides = [2, 2], pads = [1, 0, 1, 0]> (x, w)",
     "nearest": 'y = Resize(x, "", twice)',
     "linear": 'y = Resize <mode = "linear"> (x, "", uneven)',
-    "cubic to a size": 'y = Resize <mode = "cubic", exclude_outside = 1, axes = [2, 3]> (x, "", "", size)',
+    "cubic to a size": """y = Resize
+        <mode = "cubic", exclude_outside = 1, axes = [2, 3]> (x, "", "", size)""",
     "reflected": 'y = Pad <mode = "reflect"> (x, pads)',
     "cropped": "y = Slice(x, starts, ends, axes)",
     "tiled by its shape": "s = Shape(x) t = Div(s, s) y = Tile(x, t)",

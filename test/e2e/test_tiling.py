@@ -136,7 +136,8 @@ def test_impossible_budget_names_one_that_works():
 ENLARGING = {
     "nearest": 'u = Resize(d, "", twice)',
     "linear": 'u = Resize <mode = "linear"> (d, "", twice)',
-    "aligned corners": 'u = Resize <mode = "linear", coordinate_transformation_mode = "align_corners"> (d, "", twice)',
+    "aligned corners": """u = Resize
+        <mode = "linear", coordinate_transformation_mode = "align_corners"> (d, "", twice)""",
     "transposed 2x2": "u = ConvTranspose <strides = [2, 2]> (d, two)",
     "transposed 4x4": "u = ConvTranspose <strides = [2, 2], pads = [1, 1, 1, 1]> (d, four)",
 }
@@ -151,14 +152,26 @@ def save_u_net(enlarging):
         joined = Concat <axis = 1> (skip, u)
         y = Conv <pads = [1, 1, 1, 1]> (joined, last)
     }}"""
-    sizes = {"first": (16, 3, 3), "down": (16, 16, 3), "two": (16, 16, 2), "four": (16, 16, 4), "last": (2, 32, 3)}
+    sizes = {
+        "first": (16, 3, 3),
+        "down": (16, 16, 3),
+        "two": (16, 16, 2),
+        "four": (16, 16, 4),
+        "last": (2, 32, 3),
+    }
     weights = {name: noise(*size, size[-1]) / 8 for name, size in sizes.items()}
     save(text, twice=np.float32([1, 1, 2, 2]), **weights)
 
 
 def whole_results(*shape):
     inputs = {"x": noise(*shape)}
-    succeed(*COMPILE, "--target=reference", *WHOLE, "--disable-pass=nn-lighten-pooling", f"--shape=x={shape}")
+    succeed(
+        *COMPILE,
+        "--target=reference",
+        *WHOLE,
+        "--disable-pass=nn-lighten-pooling",
+        f"--shape=x={shape}",
+    )
     return inputs, run_plan(inputs)
 
 

@@ -48,21 +48,42 @@ class Published:
         file = self.file
         if self.export:
             exporter = Worker("pytorch.whole_models", PYTORCH)
-            file = str(exporter.produce_one(self.export.get("detector", self.name), self.export).folder / "model.onnx")
-        job = {"file": file, "repository": self.repository, "outputs": self.cut_at, "requests": self.requests}
+            file = str(
+                exporter.produce_one(self.export.get("detector", self.name), self.export).folder
+                / "model.onnx"
+            )
+        job = {
+            "file": file,
+            "repository": self.repository,
+            "outputs": self.cut_at,
+            "requests": self.requests,
+        }
         folder = Worker("onnx.requests", PUBLISHED_MODELS).produce_one(self.name, job).folder
         return [
-            Example(folder / "model.onnx", folder / f"inputs{n}.npz", folder / f"expected{n}.npz", cut_at=self.cut_at, needs_shapes=False)
+            Example(
+                folder / "model.onnx",
+                folder / f"inputs{n}.npz",
+                folder / f"expected{n}.npz",
+                cut_at=self.cut_at,
+                needs_shapes=False,
+            )
             for n in range(len(self.requests))
         ]
 
 
 def sentences(count: int, tokens: int) -> Request:
-    return {"batch_size": count, "sequence_length": tokens, "attention_mask": 1, "token_type_ids": 0}
+    return {
+        "batch_size": count,
+        "sequence_length": tokens,
+        "attention_mask": 1,
+        "token_type_ids": 0,
+    }
 
 
 def page(count: int, height: int, width: int) -> Request:
-    sizes = {f"p2o.DynamicDimension.{axis}": size for axis, size in enumerate((count, height, width))}
+    sizes = {
+        f"p2o.DynamicDimension.{axis}": size for axis, size in enumerate((count, height, width))
+    }
     return {"x": "page", **sizes}
 
 
@@ -170,15 +191,27 @@ MODELS = [
         "distilgpt2",
         ["--dim=batch_size=1", "--dim=sequence_length=1..256", "--dim=past_sequence_length=0..768"],
         [_text(0, 9), _text(9, 1), _text(700, 5)],
-        export={"repository": "distilbert/distilgpt2", "task": "text-generation-with-past", "file": "model.onnx"},
+        export={
+            "repository": "distilbert/distilgpt2",
+            "task": "text-generation-with-past",
+            "file": "model.onnx",
+        },
         is_quick=False,
     ),
     Published(
         "whisper-decoder",
-        ["--dim=batch_size=1", "--dim=decoder_sequence_length=1..8", "--dim=past_decoder_sequence_length=0..440",
-         "--dim=encoder_sequence_length=1500"],
+        [
+            "--dim=batch_size=1",
+            "--dim=decoder_sequence_length=1..8",
+            "--dim=past_decoder_sequence_length=0..440",
+            "--dim=encoder_sequence_length=1500",
+        ],
         [_speech(0, 4), _speech(4, 1), _speech(300, 1)],
-        export={"repository": "openai/whisper-tiny", "task": "automatic-speech-recognition-with-past", "file": "decoder_model_merged.onnx"},
+        export={
+            "repository": "openai/whisper-tiny",
+            "task": "automatic-speech-recognition-with-past",
+            "file": "decoder_model_merged.onnx",
+        },
         is_quick=False,
     ),
 ]

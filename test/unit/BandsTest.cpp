@@ -1,7 +1,7 @@
 // Groups of calls in bands of any height and in any number of lanes, against the same calls whole.
 
-#include "runtime/bands/Schedule.h"
 #include "runtime/backends/Workers.h"
+#include "runtime/bands/Schedule.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/kernels/Kernel.h"
 #include "test/unit/KernelCheck.h"

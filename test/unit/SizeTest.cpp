@@ -20,14 +20,17 @@ struct Formula {
 Formula randomFormula(std::mt19937 &random, int depth) {
   if (depth == 0) {
     const int64_t number = static_cast<int64_t>(random() % 13) - 4;
-    const std::array<Formula, 3> leaves = {{{Size::of(first), [](int64_t x, int64_t) { return x; }},
-                                            {Size::of(second), [](int64_t, int64_t y) { return y; }},
-                                            {number, [=](int64_t, int64_t) { return number; }}}};
+    const std::array<Formula, 3> leaves = {
+        {{Size::of(first), [](int64_t x, int64_t) { return x; }},
+         {Size::of(second), [](int64_t, int64_t y) { return y; }},
+         {number, [=](int64_t, int64_t) { return number; }}}};
     return leaves[random() % leaves.size()];
   }
   const Formula a = randomFormula(random, depth - 1), b = randomFormula(random, random() % depth);
   auto combine = [&](auto function) {
-    return Formula{function(a.size, b.size), [=](int64_t x, int64_t y) { return function(a.valueAt(x, y), b.valueAt(x, y)); }};
+    return Formula{function(a.size, b.size), [=](int64_t x, int64_t y) {
+                     return function(a.valueAt(x, y), b.valueAt(x, y));
+                   }};
   };
   using std::max, std::min;
   switch (random() % 6) {
@@ -57,7 +60,9 @@ TEST(Sizes, SimplifyingKeepsEveryValueWithinTheBounds) {
     for (int64_t x = first.least; x <= first.most; ++x)
       for (int64_t y = second.least; y <= second.most; ++y) {
         const int64_t value = valueAt(x, y);
-        ASSERT_EQ(size.substitute([&](const Symbol &symbol) { return symbol == first ? x : y; }).fixed(), value);
+        ASSERT_EQ(
+            size.substitute([&](const Symbol &symbol) { return symbol == first ? x : y; }).fixed(),
+            value);
         ASSERT_TRUE(bounds.least <= value && value <= bounds.most) << value;
       }
   }

@@ -74,10 +74,10 @@ static std::string countSteps(int64_t count) {
 static int64_t printEntry(const Entry &entry, size_t repeatedInputs = 0) {
   row("entry", text("{}, {}", entry.name, countSteps(entry.steps.size())));
   if (const size_t loops = entry.loops.size() + entry.groups.size(); loops > 0)
-    row("bands",
-        text("{} of them, in {} loop{}",
-             std::ranges::count_if(entry.steps, [](const Step &step) { return step.loop || step.group; }),
-             loops, loops == 1 ? "" : "s"));
+    row("bands", text("{} of them, in {} loop{}",
+                      std::ranges::count_if(
+                          entry.steps, [](const Step &step) { return step.loop || step.group; }),
+                      loops, loops == 1 ? "" : "s"));
   if (entry.batch > 1)
     row("batch", text("any up to {}, {} at a time", entry.batch, entry.portions[0].samples));
   int64_t bytes = 0;
@@ -85,7 +85,8 @@ static int64_t printEntry(const Entry &entry, size_t repeatedInputs = 0) {
        {std::pair("input", std::span(entry.inputs).subspan(repeatedInputs)),
         {"output", entry.outputs}})
     for (const TensorInfo &tensor : tensors) {
-      row(label, text("{}: {} {}", tensor.name, nameOf(tensor.type), describeShapes(entry, tensor)));
+      row(label,
+          text("{}: {} {}", tensor.name, nameOf(tensor.type), describeShapes(entry, tensor)));
       bytes += tensor.bytes();
     }
   return bytes;

@@ -59,7 +59,9 @@ void printEntry(const Plan &plan, const Entry &entry) {
                   .c_str());
   }
   if (entry.varies())
-    std::puts(text("\nThe shapes above are for each symbol at its most.\n{:>12}{:>16}  symbol", "least", "most").c_str());
+    std::puts(text("\nThe shapes above are for each symbol at its most.\n{:>12}{:>16}  symbol",
+                   "least", "most")
+                  .c_str());
   std::set<std::string_view> listed;
   for (const schema::SymbolT &symbol : entry.table.symbols)
     if (listed.insert(symbol.name).second)

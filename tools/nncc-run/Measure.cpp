@@ -24,7 +24,8 @@ struct Profiler final : Instance::Observer {
   }
   void after(const Task &task, const Buffers &buffers) override {
     Timer &timer = timerOf(task);
-    timer.milliseconds += buffers.device ? buffers.device->stopTimer() : timer.stopwatch.milliseconds();
+    timer.milliseconds +=
+        buffers.device ? buffers.device->stopTimer() : timer.stopwatch.milliseconds();
     if (task.step->varies())
       timer.task = task;
   }
@@ -45,8 +46,10 @@ Json describeGpuWork(const cuda::Report &report, int64_t turns) {
   return described;
 }
 
-Json describeStep(const Session &session, size_t entry, size_t index, std::span<const Profiler::Timer> lanes, size_t runs) {
-  Task task{index, &session.plan.entries[entry].steps[index], &session.executable.choices[entry][index]};
+Json describeStep(const Session &session, size_t entry, size_t index,
+                  std::span<const Profiler::Timer> lanes, size_t runs) {
+  Task task{index, &session.plan.entries[entry].steps[index],
+            &session.executable.choices[entry][index]};
   if (lanes[0].task && lanes[0].task->choice->implementation)
     task = *lanes[0].task;
   double milliseconds = 0;
@@ -110,8 +113,7 @@ void measure(const Options &options, Session &session, const std::vector<size_t>
   report["p99_ms"] = times[times.size() * 99 / 100];
   for (size_t entry : entries)
     for (size_t step = 0; const auto &lanes : profilers[entry].timers)
-      report["steps"].push_back(
-          describeStep(session, entry, step++, lanes, times.size()));
+      report["steps"].push_back(describeStep(session, entry, step++, lanes, times.size()));
 }
 
 } // namespace nncc

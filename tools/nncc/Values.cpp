@@ -20,8 +20,8 @@ static std::optional<SizeRange> parseRange(StringRef spelling) {
   auto [low, high] = spelling.split("..");
   SizeRange range{};
   if (low.trim().getAsInteger(10, range.least) ||
-      (spelling.contains("..") ? high : low).trim().getAsInteger(10, range.most) || range.least < 0 ||
-      range.least > range.most || range.most > maxElements)
+      (spelling.contains("..") ? high : low).trim().getAsInteger(10, range.most) ||
+      range.least < 0 || range.least > range.most || range.most > maxElements)
     return std::nullopt;
   return range;
 }
@@ -65,7 +65,8 @@ std::map<std::string, int64_t> parseBounds(const std::vector<std::string> &argum
     const size_t sign = argument.rfind('=');
     const std::string name = sign == std::string::npos ? "" : argument.substr(0, sign);
     int64_t bound = 0;
-    if (StringRef(argument).substr(sign + 1).getAsInteger(10, bound) || bound < 1 || bound > maxElements)
+    if (StringRef(argument).substr(sign + 1).getAsInteger(10, bound) || bound < 1 ||
+        bound > maxElements)
       throw UsageError(text("--bound: expected a positive N or NAME=N, got '{}'", argument));
     if (!bounds.emplace(name, bound).second)
       throw UsageError(text("--bound is given twice{}", name.empty() ? "" : " for '" + name + "'"));
@@ -85,7 +86,8 @@ std::optional<Array> parseLiteral(const std::string &spelling) {
     if (int64_t integer = 0; !item.trim().getAsInteger(10, integer))
       integers.push_back(integer);
   }
-  const Shape shape = reals.size() > 1 || spelling.starts_with('[') ? Shape{std::ssize(reals)} : Shape();
+  const Shape shape =
+      reals.size() > 1 || spelling.starts_with('[') ? Shape{std::ssize(reals)} : Shape();
   return integers.size() == reals.size() ? Array::of(ElementType::I64, shape, integers)
                                          : Array::of(ElementType::F32, shape, reals);
 }

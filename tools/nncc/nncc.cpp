@@ -77,7 +77,8 @@ CommandLine::CommandLine() {
                  "The weights, as .params or .npz; by default the model's own")
       ->type_name("FILE");
   app.add_option("--shape", shapes,
-                 "An input's shape, with a range for any size that is chosen at run time; repeated for one input, it adds an entry point")
+                 "An input's shape, with a range for any size that is chosen at run time; repeated "
+                 "for one input, it adds an entry point")
       ->type_name("NAME=1x3x224x32..960")
       ->allow_extra_args(false);
   app.add_option("--dim", dimensions, "A size or a range, by the model's own symbol; repeatable")
@@ -295,7 +296,8 @@ void CommandLine::resolve() {
   resolveTraining();
   for (const std::string &argument : constants) {
     auto [name, path] = parseAssignment(argument, "--constant NAME=FILE.npy");
-    std::optional<Array> literal = std::filesystem::exists(path) ? std::nullopt : parseLiteral(path);
+    std::optional<Array> literal =
+        std::filesystem::exists(path) ? std::nullopt : parseLiteral(path);
     if (!literal)
       options.import.beforeReading(path);
     options.import.constants[name] = literal ? *literal : io::readNpy(path);

@@ -138,9 +138,10 @@ private:
     for (const Node::Input &input : node.inputs) {
       Reach reach = input.reach.value_or(Reach());
       Range next = reach.sourcesOf({own.lead, own.lead});
-      demands[input.producer].include({own.pace * reach.stride / reach.repeats, next.end, next.begin,
-                                       reach.sourcesOf({own.start, 0}).begin, first,
-                                       input.reach && own.pace * reach.stride % reach.repeats == 0});
+      demands[input.producer].include(
+          {own.pace * reach.stride / reach.repeats, next.end, next.begin,
+           reach.sourcesOf({own.start, 0}).begin, first,
+           input.reach && own.pace * reach.stride % reach.repeats == 0});
       readBytes[input.producer] += nodes[input.producer].bytes;
       outerBytes += nodes[input.producer].bytes;
     }

@@ -23,13 +23,17 @@ std::vector<int> orderForStreaming(const memory::Schedule &schedule) {
   for (int step = 0; step < std::ssize(steps); ++step) {
     auto place = order.end();
     if (shrinks(bytesIn(steps[step].reads), bytesIn(steps[step].writes)))
-      place = std::find_if(order.rbegin(), order.rend(), [&](int other) { return feeds(other, step); }).base();
+      place = std::find_if(order.rbegin(), order.rend(), [&](int other) {
+                return feeds(other, step);
+              }).base();
     order.insert(place, step);
   }
   for (int step = static_cast<int>(steps.size()); step-- > 0;)
     if (shrinks(bytesIn(steps[step].writes), bytesIn(steps[step].reads))) {
       const auto own = std::ranges::find(order, step);
-      std::rotate(own, own + 1, std::find_if(own + 1, order.end(), [&](int other) { return feeds(step, other); }));
+      std::rotate(own, own + 1, std::find_if(own + 1, order.end(), [&](int other) {
+                    return feeds(step, other);
+                  }));
     }
   return order;
 }

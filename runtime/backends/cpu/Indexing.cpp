@@ -40,7 +40,8 @@ Selection selectScatter(const Call &call) {
   std::optional<AxisSplit> split =
       splitAlongAxis({call.kernel, {output}, {updates}, call.attributes});
   const Function combiner = functionAt(call.integer("combiner"));
-  if (!split || output.type != ElementType::F32 || (combiner != Function::Add && combiner != Function::Identity))
+  if (!split || output.type != ElementType::F32 ||
+      (combiner != Function::Add && combiner != Function::Identity))
     return nullptr;
   auto [outer, length, inner] = *split;
   int64_t count = call.inputs[1].shape[0];

@@ -63,7 +63,9 @@ std::unique_ptr<Implementation> select(const Call &call, Precision precision) {
       {&kernels::packMask, planPackMask},   {&kernels::reduce, planReduce},
       {&kernels::resample, planResample},   {&kernels::scan, planScan},
       {&kernels::scatter, planScatter},     {&kernels::softmax, planSoftmax},
-      {&kernels::topK, planTopK}, {&kernels::iota, planIota}, {&kernels::nonZero, planNonZero}, {&kernels::roiAlign, planRoiAlign}, {&kernels::boxNms, planBoxNms},
+      {&kernels::topK, planTopK},           {&kernels::iota, planIota},
+      {&kernels::nonZero, planNonZero},     {&kernels::roiAlign, planRoiAlign},
+      {&kernels::boxNms, planBoxNms},
   };
   const Kernel &kernel = findKernel(call.kernel);
   for (auto [candidate, planner] : planners)

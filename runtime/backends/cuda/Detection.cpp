@@ -10,10 +10,10 @@ void planIota(Recipe &recipe, const Call &call) {
 }
 
 void planNonZero(Recipe &recipe, const Call &call) {
-  recipe.launch(
-      NonZeroWork{{outputOf(call, 0).tensor(), outputOf(call, 1).tensor(), inputOf(call, 0).tensor()},
-                  call.inputs[0].shape[0]},
-      1);
+  recipe.launch(NonZeroWork{{outputOf(call, 0).tensor(), outputOf(call, 1).tensor(),
+                             inputOf(call, 0).tensor()},
+                            call.inputs[0].shape[0]},
+                1);
 }
 
 void planRoiAlign(Recipe &recipe, const Call &call) {

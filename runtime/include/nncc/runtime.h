@@ -220,9 +220,9 @@ NNCC_API nncc_status nncc_instance_set_shapes(nncc_instance *instance, size_t en
                                               const nncc_input_shape *shapes, size_t count,
                                               nncc_error *out_error);
 
-/* Writes an output's sizes, one for each axis. Before a run they say how much room its buffer needs,
- * with any size that depends on data at its most. After a run that succeeded they are the true
- * ones, and the elements lie densely at the start of the buffer. */
+/* Writes an output's sizes, one for each axis. Before a run they say how much room its buffer
+ * needs, with any size that depends on data at its most. After a run that succeeded they are the
+ * true ones, and the elements lie densely at the start of the buffer. */
 NNCC_API nncc_status nncc_instance_output_shape(nncc_instance *instance, size_t entry, size_t index,
                                                 int64_t *out_sizes, nncc_error *out_error);
 

@@ -89,7 +89,8 @@ class Instance:
 
         Dense arrays of the right type are used where they lie. `out` gives buffers for outputs.
         Where sizes vary, each result has its true shape; a buffer may be larger than that, and the
-        result is then a view of its start. On a GPU, `record` makes this run a graph, which later runs on the same buffers replay.
+        result is then a view of its start. On a GPU, `record` makes this run a graph, which later
+        runs on the same buffers replay.
         """
         entry = self._find("evaluate") if self._is_training else 0
         named = self._name(inputs, entry)
@@ -187,7 +188,9 @@ class Instance:
         with self._lock:
             shapes = self._set_shapes(index, inputs, out)
             outputs = {
-                tensor.name: out[tensor.name] if tensor.name in out else np.empty(shape, tensor.dtype)
+                tensor.name: out[tensor.name]
+                if tensor.name in out
+                else np.empty(shape, tensor.dtype)
                 for tensor, shape in zip(entry.outputs, shapes, strict=True)
             }
             buffers = self._bind(index, "input", entry.inputs, inputs)
@@ -211,13 +214,23 @@ class Instance:
             call("instance_set_shapes", self._handle, index, _shapes_of(inputs), len(inputs))
             return self._output_shapes(index)
         samples = _count_samples(entry, inputs)
-        for kind, tensors, values in ("input", entry.inputs, inputs), ("output", entry.outputs, out):
+        for kind, tensors, values in (
+            ("input", entry.inputs, inputs),
+            ("output", entry.outputs, out),
+        ):
             for tensor in tensors:
                 wanted = tensor.shape_for(samples, entry.batch)
-                if tensor.name in values and (shape := _buffers.shape_of(values[tensor.name])) != wanted:
+                if (
+                    tensor.name in values
+                    and (shape := _buffers.shape_of(values[tensor.name])) != wanted
+                ):
                     raise DataError(
                         f"the {kind} '{tensor.name}' has shape {shape}, but must have {wanted}"
-                        + ("; compile with that --shape or a wider --dim" if kind == "input" else "")
+                        + (
+                            "; compile with that --shape or a wider --dim"
+                            if kind == "input"
+                            else ""
+                        )
                     )
         return [tensor.shape_for(samples, entry.batch) for tensor in entry.outputs]
 

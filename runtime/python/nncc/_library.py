@@ -98,7 +98,13 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "instance_record": (_STATUS, c_void_p, c_size_t),
     "instance_wait": (_STATUS, c_void_p),
 }
-_EXCEPTIONS: dict[int, type[Exception]] = {1: DataError, 2: PlanError, 3: DataError, 4: MemoryError, 7: Cancelled}
+_EXCEPTIONS: dict[int, type[Exception]] = {
+    1: DataError,
+    2: PlanError,
+    3: DataError,
+    4: MemoryError,
+    7: Cancelled,
+}
 _MESSAGE_BYTES = 512
 
 

@@ -92,7 +92,9 @@ class Plan:
         def tensor(kind: str, index: int) -> Tensor:
             info = function(f"plan_{kind}")(self._handle, entry, index).contents
             sizes = function(f"plan_{kind}_sizes")(self._handle, entry, index)
-            return Tensor(*_fields_of(info), axes=tuple(_axis_of(sizes[i]) for i in range(info.rank)))
+            return Tensor(
+                *_fields_of(info), axes=tuple(_axis_of(sizes[i]) for i in range(info.rank))
+            )
 
         def tensors(kind: str) -> tuple[Tensor, ...]:
             count = function(f"plan_{kind}_count")(self._handle, entry)

@@ -17,7 +17,14 @@ from frameworks.published import MODELS, Published, sentences
 
 _IN_PYTHON = Peer("timing.requests", ONNX_RUNTIME)
 _MINILM = next(model for model in MODELS if model.name == "minilm")
-_LEAST_SPEEDS = {"minilm": 1.1, "ocr-detection": 1, "piper": 1, "ssdlite": 1, "faster-rcnn": 1, "mask-rcnn": 1}
+_LEAST_SPEEDS = {
+    "minilm": 1.1,
+    "ocr-detection": 1,
+    "piper": 1,
+    "ssdlite": 1,
+    "faster-rcnn": 1,
+    "mask-rcnn": 1,
+}
 
 
 def _with_requests_to_time(model: Published) -> Published:
@@ -33,13 +40,21 @@ def _with_requests_to_time(model: Published) -> Published:
 def _beside_peer(model: Published, settings: Settings) -> tuple[Timing, Timing, int]:
     print(f"Measuring {model.name}", file=sys.stderr)
     examples = model.examples()
-    expected = {f"{n}/{name}": y for n, each in enumerate(examples) for name, y in each.expected().items()}
+    expected = {
+        f"{n}/{name}": y for n, each in enumerate(examples) for name, y in each.expected().items()
+    }
     task = Task(settings, examples[0].inputs_file, expected, model.check)
     requests = [example.inputs_file for example in examples]
     with temporary_plan() as plan:
         plan.compile(examples[0].model, [*model.options, *settings.nncc_options])
         home = Path(shutil.which("nncc") or "").parents[1]
-        ours = task.peer_timer(_IN_PYTHON, requests=requests, plan=plan.path, home=home, package=PROJECT_ROOT / "runtime/python")
+        ours = task.peer_timer(
+            _IN_PYTHON,
+            requests=requests,
+            plan=plan.path,
+            home=home,
+            package=PROJECT_ROOT / "runtime/python",
+        )
         theirs = task.peer_timer(_IN_PYTHON, requests=requests, model=examples[0].model)
         timings = interleave({"nncc": ours, "peer": theirs}, {}, settings.rounds)
         return timings["nncc"], timings["peer"], plan.inspect()["arena_bytes"]
@@ -47,20 +62,30 @@ def _beside_peer(model: Published, settings: Settings) -> tuple[Timing, Timing, 
 
 def _beside_fixed_plans(settings: Settings) -> Iterator[tuple[str, bool]]:
     counts = (8, 64, 300)
-    examples = replace(_MINILM, name="minilm-single", requests=[sentences(1, n) for n in counts]).examples()
+    examples = replace(
+        _MINILM, name="minilm-single", requests=[sentences(1, n) for n in counts]
+    ).examples()
     with temporary_plan() as varying, temporary_plan() as fixed:
         varying.compile(examples[0].model, [*_MINILM.options, *settings.nncc_options])
         largest = ["--dim=batch_size=32", "--dim=sequence_length=512"]
         fixed.compile(examples[0].model, [*largest, *settings.nncc_options])
         growth = varying.inspect()["arena_bytes"] / fixed.inspect()["arena_bytes"]
-        yield f"minilm's arena is {growth:.2f} times the largest shape's, at most 1.1", growth <= 1.1
+        yield (
+            f"minilm's arena is {growth:.2f} times the largest shape's, at most 1.1",
+            growth <= 1.1,
+        )
         for count, example in zip(counts, examples, strict=True):
             shapes = shape_options({name: x.shape for name, x in example.inputs().items()})
             fixed.compile(example.model, [*shapes, *settings.nncc_options])
             task = Task(settings, example.inputs_file, example.expected())
-            timings = interleave({"varying": task.timer(varying), "fixed": task.timer(fixed)}, {}, settings.rounds)
+            timings = interleave(
+                {"varying": task.timer(varying), "fixed": task.timer(fixed)}, {}, settings.rounds
+            )
             time = ratio(timings["varying"], timings["fixed"])
-            yield f"{count} tokens take {time:.2f} times a fixed plan's time, at most 1.15", time <= 1.15
+            yield (
+                f"{count} tokens take {time:.2f} times a fixed plan's time, at most 1.15",
+                time <= 1.15,
+            )
 
 
 def run(settings: Settings, only: re.Pattern[str]) -> Report:
@@ -73,9 +98,34 @@ def run(settings: Settings, only: re.Pattern[str]) -> Report:
         timed = _with_requests_to_time(model)
         ours, theirs, arena_bytes = _beside_peer(timed, settings)
         speed, memory = ratio(theirs, ours), (arena_bytes, ours.added_bytes, theirs.added_bytes)
-        rows.append([model.name, str(len(timed.requests)), three_digits(ours.median_ms), f"{speed:.2f}", *(three_digits(size / 1e6) for size in memory)])
-        figures[model.name] = {"nncc": asdict(ours), "onnxruntime": asdict(theirs), "arena_bytes": arena_bytes}
+        rows.append(
+            [
+                model.name,
+                str(len(timed.requests)),
+                three_digits(ours.median_ms),
+                f"{speed:.2f}",
+                *(three_digits(size / 1e6) for size in memory),
+            ]
+        )
+        figures[model.name] = {
+            "nncc": asdict(ours),
+            "onnxruntime": asdict(theirs),
+            "arena_bytes": arena_bytes,
+        }
         if least := _LEAST_SPEEDS.get(model.name):
-            verdicts[f"{model.name} is {speed:.2f} times as fast as ONNX Runtime, at least {least}"] = speed >= least
-    print_table(["Model", "Requests", "nncc ms", "ONNX Runtime", "Arena MB", "Process MB", "Its process MB"], rows)
+            verdicts[
+                f"{model.name} is {speed:.2f} times as fast as ONNX Runtime, at least {least}"
+            ] = speed >= least
+    print_table(
+        [
+            "Model",
+            "Requests",
+            "nncc ms",
+            "ONNX Runtime",
+            "Arena MB",
+            "Process MB",
+            "Its process MB",
+        ],
+        rows,
+    )
     return Report(figures, verdicts)

@@ -27,4 +27,6 @@ def _check(model: Published, examples: list[Example], options: Options) -> str:
         plan.compile(examples[0].model, [*model.options, *examples[0].compiler_options()])
         worst = max(model.check(plan.run(each.inputs()), each.expected()) for each in examples)
         figure = f"missed {worst:.0%}" if model.is_detector else f"error {worst:.1e}"
-        return f"{figure} at {len(examples)} sizes  arena {plan.inspect()['arena_bytes'] / 1e6:.1f} MB"
+        return (
+            f"{figure} at {len(examples)} sizes  arena {plan.inspect()['arena_bytes'] / 1e6:.1f} MB"
+        )

@@ -61,7 +61,8 @@ struct RoiAlignWork {
     const float position =
         span.start + bin * span.binSize + (sample + 0.5f) * span.binSize / span.samples;
     const bool isInside = position >= -1 && position <= span.size;
-    const int64_t low = isInside ? std::min(static_cast<int64_t>(std::max(position, 0.0f)), span.size - 1) : 0;
+    const int64_t low =
+        isInside ? std::min(static_cast<int64_t>(std::max(position, 0.0f)), span.size - 1) : 0;
     return {low * span.stride, std::min(low + 1, span.size - 1) * span.stride,
             low == span.size - 1 ? 0 : std::max(position - low, 0.0f), isInside};
   }
@@ -82,10 +83,9 @@ struct RoiAlignWork {
           continue;
         ++count;
         for (int corner = 0; corner < 4; ++corner) {
-          const float share = (corner & 2 ? y.beyond : 1 - y.beyond) *
-                              (corner & 1 ? x.beyond : 1 - x.beyond) *
-                              images.real(plane + (corner & 2 ? y.high : y.low) +
-                                          (corner & 1 ? x.high : x.low));
+          const float share =
+              (corner & 2 ? y.beyond : 1 - y.beyond) * (corner & 1 ? x.beyond : 1 - x.beyond) *
+              images.real(plane + (corner & 2 ? y.high : y.low) + (corner & 1 ? x.high : x.low));
           sum += share;
           largest = std::max(largest, share);
         }
@@ -105,8 +105,8 @@ struct RoiAlignWork {
   bool isAligned, takesLargest;
 };
 
-/// See `nncc::BoxNms`. First a thread for each row writes it at its rank, and then a thread for each
-/// item of the batch goes through those.
+/// See `nncc::BoxNms`. First a thread for each row writes it at its rank, and then a thread for
+/// each item of the batch goes through those.
 struct BoxNmsWork {
   struct Box {
     float left, top, right, bottom, area, kind;
@@ -127,7 +127,8 @@ struct BoxNmsWork {
                 c = at(item, row, boxColumn + 2), d = at(item, row, boxColumn + 3),
                 width = isCentred ? c : c - a, height = isCentred ? d : d - b,
                 area = width < 0 || height < 0 ? 0 : width * height,
-                kind = isAcrossClasses || classColumn < 0 ? 0 : std::trunc(at(item, row, classColumn));
+                kind =
+                    isAcrossClasses || classColumn < 0 ? 0 : std::trunc(at(item, row, classColumn));
     return isCentred ? Box{a - c / 2, b - d / 2, a + c / 2, b + d / 2, area, kind}
                      : Box{a, b, c, d, area, kind};
   }
@@ -165,7 +166,8 @@ struct BoxNmsWork {
     }
     for (int64_t row = 0; row < rows; ++row)
       for (int64_t column = 0; column < columns; ++column)
-        output.setReal(item * output.strides[0] + row * output.strides[1] + column * output.strides[2],
+        output.setReal(item * output.strides[0] + row * output.strides[1] +
+                           column * output.strides[2],
                        row < kept ? at(item, order[row], column) : -1);
   }
 

@@ -41,9 +41,13 @@ def answer(job: Job, folder: Path) -> None:
     session = onnxruntime.InferenceSession(_cut(model, job["outputs"]) if job["outputs"] else model)
     names = [output.name for output in session.get_outputs()]
     for number, request in enumerate(job["requests"]):
-        random, inputs = np.random.default_rng(number), {}
+        random = np.random.default_rng(number)
+        inputs: dict[str, np.ndarray] = {}
         for each in session.get_inputs():
-            shape = [request.get(size or f"{each.name}[{axis}]", size) for axis, size in enumerate(each.shape)]
+            shape = [
+                request.get(size or f"{each.name}[{axis}]", size)
+                for axis, size in enumerate(each.shape)
+            ]
             kind = request.get(each.name, "noise" if each.type == "tensor(float)" else "tokens")
             inputs[each.name] = _make(kind, shape, random).astype(_TYPES[each.type], order="C")
         save_arrays(folder / f"inputs{number}.npz", inputs)
