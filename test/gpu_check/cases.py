@@ -16,6 +16,8 @@ Steps = list[dict[str, Any]]
 # gradient by far more than an output, so those limits tell only rounding from garbage.
 _OUTPUT_LIMITS = {"f32": 1e-4, "tf32": 1e-2, "bf16": 5e-2}
 _GRADIENT_LIMITS = {"f32": 1e-2, "tf32": 0.1, "bf16": 0.4}
+# With its convolutions' operands rounded alike, PyTorch's own gradients move by 0.18 and 0.53 here.
+_OWN_GRADIENT_LIMITS = {"densenet3d": _GRADIENT_LIMITS | {"tf32": 0.22, "bf16": 0.65}}
 
 
 def _output_of(*command: object) -> str:
@@ -50,7 +52,7 @@ class Case:
             for precision in precisions:
                 found = distances(_run(self.compile(plan, precision)), expected)
                 result[precision] = found
-                result["passed"] &= are_close(found, precision)
+                result["passed"] &= are_close(found, precision, self.name)
         return result
 
 
@@ -82,8 +84,9 @@ def distances(actual: dict[str, np.ndarray], expected: dict[str, np.ndarray]) ->
     return found
 
 
-def are_close(found: dict[str, float], precision: str) -> bool:
-    limits = {"outputs": _OUTPUT_LIMITS[precision], "gradients": _GRADIENT_LIMITS[precision]}
+def are_close(found: dict[str, float], precision: str, case: str = "") -> bool:
+    gradients = _OWN_GRADIENT_LIMITS.get(case, _GRADIENT_LIMITS)
+    limits = {"outputs": _OUTPUT_LIMITS[precision], "gradients": gradients[precision]}
     return all(distance <= limits[kind] for kind, distance in found.items())
 
 
