@@ -74,9 +74,12 @@ static void readGroup(const Plan &plan, Entry &entry, const schema::GroupT &grou
     auto isReady = [&](Place place) {
       return place.space != schema::Space::Group || place.index < layer;
     };
+    // A scale counts only beside the last layer's.
+    const int64_t scale = group.scales[layer];
     require(!step.loop && !step.group && step.outputs.size() == 1 &&
-                step.samples == entry.steps[group.first_step].samples && group.scales[layer] >= 1 &&
-                group.scales[layer] <= maxTurns && std::ranges::all_of(step.inputs, isReady),
+                step.samples == entry.steps[group.first_step].samples && scale >= 1 &&
+                group.scales.back() / scale <= maxTurns &&
+                std::ranges::all_of(step.inputs, isReady),
             "a group's layer is malformed");
     step.group = entry.groups.size();
   }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from harness import assert_close, inspect, refuse, run_plan, succeed
 from int8_harness import calibrate
-from onnx_harness import COMPILE, noise, save
+from onnx_harness import COMPILE, evaluate, noise, save
 from tiling_harness import RandomNetwork
 
 WHOLE = ("--disable-pass", "plan-tile-bands")
@@ -210,3 +210,12 @@ def test_a_large_image_need_not_exist_whole_to_be_pooled(activation):
     inputs, expected = whole_results(1, 3, 400, 200)
     succeed(*COMPILE, "--shape=x=1x3x400x200", "--memory-budget=1MB")
     assert_close(run_plan(inputs), expected)
+
+
+def test_bands_at_any_size_follow_many_strides():
+    chain = " ".join(f"x{n + 1} = Conv <strides = [2]> (x{n}, w)" for n in range(9))
+    model = save(f"(float[1, 8, t] x0) => (float[] x9) {{ {chain} }}", w=noise(8, 8, 3) / 5)
+    succeed(*COMPILE, "--dim=t=2000..200000", "--prefer=memory")
+    assert inspect()["arena_bytes"] < 4 * 8 * 100000
+    inputs = {"x0": noise(1, 8, 30001)}
+    assert_close(run_plan(inputs), evaluate(model, inputs))
