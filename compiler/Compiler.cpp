@@ -93,7 +93,7 @@ Compilation compile(CompileOptions options) {
     compilation.report = describeTraining(*module);
     pipeline.differentiate(*module);
   }
-  pipeline.simplify(*module);
+  compilation.report += pipeline.simplify(*module);
   std::optional<Calibration> calibration;
   if (options.int8)
     calibration.emplace(pipeline, *module, host.workers);

@@ -3,6 +3,7 @@
 #include "compiler/Routines.h"
 #include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
+#include "passes/quantize/CodedMatrix.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -19,13 +20,13 @@ static std::vector<std::unique_ptr<mlir::Pass>> listOf(Each... passes) {
 
 std::vector<std::string> optionalPasses() {
   std::vector<std::string> names;
-  for (const auto &pass :
-       listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
-              createFoldAffinePass(), createFuseEpiloguesPass(), createLowerInt8Pass(),
-              createFuseDequantizeConvPass(), createFuseElementwisePass(),
-              createLightenPoolingPass(), createReadInPiecesPass(), createAssignLayoutsPass(),
-              createChooseAlgorithmsPass(), createSplitBatchPass(), createOrderPass(),
-              createTileBandsPass(), createRematerializePass(), createShareStoragePass()))
+  for (const auto &pass : listOf(
+           createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
+           createFoldAffinePass(), createFuseEpiloguesPass(), createLowerInt8Pass(),
+           createFuseDequantizeConvPass(), createFuseAttentionPass(), createFuseElementwisePass(),
+           createLightenPoolingPass(), createReadInPiecesPass(), createAssignLayoutsPass(),
+           createChooseAlgorithmsPass(), createSplitBatchPass(), createOrderPass(),
+           createTileBandsPass(), createRematerializePass(), createShareStoragePass()))
     names.push_back(pass->getArgument().str());
   return names;
 }
@@ -61,14 +62,20 @@ void Pipeline::differentiate(mlir::ModuleOp module) {
       module);
 }
 
-void Pipeline::simplify(mlir::ModuleOp module) {
+std::string Pipeline::simplify(mlir::ModuleOp module) {
   // Simplifying first keeps broadcasts from being folded; again, it sees the folded constants.
   run(listOf(noteSaving("naive allocation", Saving::Total), createSimplifyPass(),
-             mlir::createCSEPass(), createFoldConstantsPass(), createSimplifyPass(),
-             createExpandBatchNormPass(), createFoldAffinePass(), createSimplifyPass(),
-             mlir::createCSEPass(), createFoldConstantsPass(), createFuseEpiloguesPass(),
+             mlir::createCSEPass()),
+      module);
+  if (!options.training && !options.int8 && options.target.backend != Backend::Cuda)
+    run(listOf(createNarrowWeightsPass({options.weights})), module);
+  run(listOf(createFoldConstantsPass(), createSimplifyPass(), createExpandBatchNormPass(),
+             createFoldAffinePass(), createSimplifyPass(), mlir::createCSEPass(),
+             createFoldConstantsPass(), createFuseEpiloguesPass(),
              noteSaving("folding and fusing into layers", Saving::Total)),
       module);
+  mlir::Attribute report = module->removeAttr(narrowingAttribute);
+  return report ? cast<mlir::StringAttr>(report).str() : "";
 }
 
 void Pipeline::quantize(mlir::ModuleOp module) {
@@ -79,9 +86,10 @@ void Pipeline::quantize(mlir::ModuleOp module) {
 
 void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder images,
                      bool recomputes) {
-  run(listOf(createExpandQuantizationPass(), createFoldConstantsPass(),
-             createFuseElementwisePass({target.backend, target.precision})),
-      module);
+  run(listOf(createExpandQuantizationPass(), createFoldConstantsPass()), module);
+  if (!options.training && target.backend == Backend::Cpu)
+    run(listOf(createFuseAttentionPass(), noteSaving("fusing attention", Saving::Total)), module);
+  run(listOf(createFuseElementwisePass({target.backend, target.precision})), module);
   if (!options.training)
     run(listOf(createLightenPoolingPass({.recomputes = recomputes})), module);
   run(listOf(createReadInPiecesPass(), noteSaving("int8 and elementwise fusion", Saving::Total),

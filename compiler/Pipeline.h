@@ -18,8 +18,9 @@ public:
   mlir::OwningOpRef<mlir::ModuleOp> import();
   /// Adds the backward pass and the other entry points of training.
   void differentiate(mlir::ModuleOp module);
-  /// Folds and fuses a float graph. Calibration sees its result.
-  void simplify(mlir::ModuleOp module);
+  /// Folds and fuses a float graph. Calibration sees its result. Returns what narrowing the weights
+  /// has cost.
+  std::string simplify(mlir::ModuleOp module);
   /// Lowers what is quantized, or has ranges, to int8.
   void quantize(mlir::ModuleOp module);
   /// Goes on to calls. If it `recomputes`, what is pooled whole is computed again for later

@@ -67,6 +67,15 @@ def FuseEpiloguesPass : FunctionPass<"nn-fuse-epilogues"> {
   let description = "A result with other readers stays: fusing would compute the layer twice.";
 }
 
+def FuseAttentionPass : FunctionPass<"nn-fuse-attention"> {
+  let summary = "Make one op of two products and the softmax between them";
+  let description = [{
+    The maps between the first product and the softmax become its program. So do those that compute a
+    mask with a value for each query and key, where floats hold their integers exactly. Keys and values
+    that were repeated for groups of heads are read where they lie.
+  }];
+}
+
 def FuseElementwisePass : FunctionPass<"nn-fuse-elementwise"> {
   let summary = "Merge chains of float maps into one pass over memory";
   let description = [{
@@ -149,6 +158,15 @@ def AddOptimizerPass : ModulePass<"nn-add-optimizer"> {
 //===----------------------------------------------------------------------===//
 // quantize/
 //===----------------------------------------------------------------------===//
+
+def NarrowWeightsPass : ModulePass<"nn-narrow-weights"> {
+  let summary = "Let dense layers and embeddings read their weights in a narrow coding";
+  let description = [{
+    Expects constants that are not yet folded. With no `kind`, it changes no value: it keeps the
+    coding that the model has, and gives an embedding and a layer that are tied one copy of floats.
+  }];
+  let options = [Option<"kind", "kind", "std::string", "", "f32, f16, bf16, int8 or int4">];
+}
 
 def LowerInt8Pass : FunctionPass<"nn-lower-int8"> {
   let summary = "Run layers on quantized types";

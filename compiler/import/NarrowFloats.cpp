@@ -45,6 +45,7 @@ static Value roundToFloat8(nn::Builder &b, Value x, const llvm::fltSemantics &fo
 }
 
 Value castAs(nn::Builder &b, Value input, StoredType stored, bool saturates) {
+  require(!stored.isInt4(), "a cast to {} is not supported", stored.name());
   Value result = b.cast(input, computedType(b.ops.getContext(), stored));
   if (stored.isFloat8())
     return roundToFloat8(b, result, semanticsOf(stored), saturates);
@@ -53,8 +54,23 @@ Value castAs(nn::Builder &b, Value input, StoredType stored, bool saturates) {
   return b.map(stored.kind == StoredType::BFloat ? RoundToBfloat : RoundToHalf, result);
 }
 
+static Array unpackInt4(StoredType stored, Shape shape, std::span<const std::byte> bytes) {
+  const int64_t count = elementCount(shape);
+  if (std::ssize(bytes) != ceilDiv(count, 2))
+    fail("a {} array of {} takes {} bytes, but there are {}", formatShape(shape), stored.name(),
+         ceilDiv(count, 2), bytes.size());
+  auto [array, data] = Array::allocate(stored.computedAs(), std::move(shape));
+  const int sign = stored.kind == StoredType::Signed4 ? 8 : 0;
+  for (int64_t i = 0; i < count; ++i)
+    static_cast<int8_t *>(data)[i] =
+        ((std::to_integer<int>(bytes[i / 2] >> (i % 2 * 4)) & 0xF) ^ sign) - sign;
+  return array;
+}
+
 Array decodeArray(StoredType stored, Shape shape, std::span<const std::byte> bytes,
                   std::shared_ptr<const void> owner) {
+  if (stored.isInt4())
+    return unpackInt4(stored, std::move(shape), bytes);
   if (!stored.isFloat8())
     return Array::decode(stored, std::move(shape), bytes, std::move(owner));
   std::array<float, 256> meanings{};

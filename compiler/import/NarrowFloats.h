@@ -12,7 +12,7 @@ ElementType computedType(mlir::MLIRContext *context, StoredType stored);
 /// of 8 bits `saturates`.
 Value castAs(nn::Builder &b, Value input, StoredType stored, bool saturates = true);
 
-/// As `Array::decode`, which knows no floats of 8 bits.
+/// As `Array::decode`, which knows no floats of 8 bits and no integers of 4.
 Array decodeArray(StoredType stored, Shape shape, std::span<const std::byte> bytes,
                   std::shared_ptr<const void> owner);
 

@@ -1,6 +1,7 @@
 // The standard's own definition misplaces the causal mask of a cache with valid lengths, and gives
 // NaN for a query that sees no key. This follows its erratum, as ONNX Runtime and PyTorch do.
 
+#include "compiler/import/Attention.h"
 #include "compiler/import/Tensors.h"
 #include "compiler/onnx/Operators.h"
 
@@ -23,11 +24,7 @@ Value splitHeads(Node &node, Builder &b, Input input, const char *countName) {
             "{} differs from the input's {} heads", countName, sizeAlong(x, 1));
     return x;
   }
-  int64_t heads = node.integer(countName), width = sizeAlong(x, 2);
-  require(heads > 0 && width % heads == 0, "{} must divide the width of {}, got {}", countName,
-          width, heads);
-  return b.transpose(b.reshape(x, {extentAlong(x, 0), extentAlong(x, 1), heads, width / heads}),
-                     {0, 2, 1, 3});
+  return compose::splitHeads(b, x, node.integer(countName));
 }
 
 Value withPast(Node &node, Builder &b, Input past, Value present) {
@@ -71,17 +68,6 @@ Value biasFor(Node &node, Builder &b, Value scores) {
   return bias;
 }
 
-/// Each head of `shared` serves several consecutive ones of `x`, whose rows it multiplies at once.
-Value multiplyByGroups(Builder &b, Value x, Value shared) {
-  Sizes shape = sizesOf(x);
-  const int64_t heads = sizeAlong(x, 1), groups = sizeAlong(shared, 1);
-  require(groups > 0 && heads % groups == 0, "{} heads cannot share {} heads of keys", heads,
-          groups);
-  Value rows = b.reshape(x, {shape[0], groups, heads / groups * shape[2], shape[3]});
-  shape[3] = extentAlong(shared, 3);
-  return b.reshape(compose::matmul(b, rows, shared), shape);
-}
-
 Data attention(Node &node, Builder &b) {
   node.ignore({"softmax_precision"});
   require(!node.optionalInput(PastKey) == !node.optionalInput(PastValues),
@@ -91,23 +77,20 @@ Data attention(Node &node, Builder &b) {
   Value values = withPast(node, b, PastValues, splitHeads(node, b, Values, "kv_num_heads"));
 
   float scale = node.real("scale", 1 / std::sqrt(sizeAlong(query, 3)));
-  float cap = node.real("softcap", 0);
-  Value scores = multiplyByGroups(b, b.mul(query, scale), compose::swapAxes(b, key, 2, 3));
-  Value capped = cap > 0 ? b.mul(b.map(Tanh, b.div(scores, cap)), cap) : scores;
+
+  Value scores = compose::scoresOf(b, query, key, scale);
+  Value capped = compose::capSoftly(b, scores, node.real("softcap", 0));
   Value bias = biasFor(node, b, scores), biased = bias ? b.add(capped, bias) : capped;
   require(plannedElementsOf(biased) <= plannedElementsOf(scores) && rankOf(biased) == 4,
           "a {} mask does not suit {} scores", sizesOf(bias ? bias : scores).str(),
           sizesOf(scores).str());
   Value weights = b.softmax(biased, {3});
   if (node.optionalInput(Mask) || node.optionalInput(Lengths))
-    weights = b.select(b.map(Equal, {b.reduce(Max, bias, {-1}), -INFINITY}), 0.0, weights);
+    weights = b.select(b.map(Equal, {b.reduce(Max, biased, {3}), -INFINITY}), 0.0, weights);
 
-  Value result = multiplyByGroups(b, weights, values);
-  if (rankOf(node.input(Query)) == 3) {
-    Sizes shape = sizesOf(result);
-    result =
-        b.reshape(b.transpose(result, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
-  }
+  Value result = compose::multiplyByGroups(b, weights, values);
+  if (rankOf(node.input(Query)) == 3)
+    result = compose::joinHeads(b, result);
   const std::array stages = {scores, capped, biased, weights};
   int64_t stage = node.integer("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage < std::ssize(stages), "there is no qk_matmul_output_mode {}", stage);

@@ -172,7 +172,7 @@ void addElementwiseOperators(OperatorTable &table) {
   table.add("CastLike", [](Node &node, Builder &b) {
     node.ignore({"round_mode"});
     StoredType computed = StoredType::of(typeOf(node.input(1)));
-    return castAs(b, node.input(0), node.arguments[1].floatType.value_or(computed),
+    return castAs(b, node.input(0), node.arguments[1].declaredType.value_or(computed),
                   node.flag("saturate", true));
   });
 }

@@ -5,6 +5,7 @@
 #include "compiler/onnx/InputSizes.h"
 #include "compiler/onnx/LayerOperators.h"
 #include "compiler/onnx/Scope.h"
+#include "passes/quantize/CodedMatrix.h"
 #include "runtime/core/MappedFile.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -212,6 +213,10 @@ private:
               "weights with no axes do not train; give one the shape (1,) if it should");
         weight =
             Datum::storedAs(stored, network.addWeight(name, weights[name], {.isFixed = isScalar}));
+        if (stored.isConvertedFloat() && stored.bytes == 2 && !isScalar)
+          weight.tensor.getDefiningOp()->setAttr(
+              storedAttribute, network.builder.ops.getI64IntegerAttr(
+                                   stored.kind == StoredType::BFloat ? Coding::Bf16 : Coding::F16));
       });
     return weight;
   }

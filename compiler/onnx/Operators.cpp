@@ -3,15 +3,20 @@
 #include "compiler/import/Choice.h"
 #include "compiler/onnx/Tensor.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace nncc::onnx {
 
 const OperatorTable &OperatorTable::get() {
   static const OperatorTable table = [] {
     OperatorTable all;
     addAttentionOperator(all);
+    addBlockWeightOperators(all);
     addControlOperators(all);
     addDetectionOperators(all);
     addElementwiseOperators(all);
+    addFusedAttentionOperators(all);
+    addFusedOperators(all);
     addIndexOperators(all);
     addLayerOperators(all);
     addQuantizedOperators(all);
@@ -170,6 +175,16 @@ Shape Node::perAxis(const std::string &name, size_t count, int64_t fallback) {
     require(value >= std::min<int64_t>(fallback, 1) && value < 1 << 30,
             "the attribute '{}' cannot hold {}", name, value);
   return values;
+}
+
+void Node::refuseInputsFrom(size_t first) const {
+  for (size_t index = first; index < arguments.size(); ++index)
+    require(!optionalInput(index), "input {} is not supported; export the model without it", index);
+}
+
+Data Node::convertAs(const std::string &name, Data inputs) {
+  llvm::SaveAndRestore replaced(arguments, std::move(inputs));
+  return OperatorTable::get().operators.at(name).convert(*this, network.builder);
 }
 
 void Node::ignore(std::initializer_list<const char *> names) {

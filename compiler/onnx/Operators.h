@@ -17,8 +17,8 @@ struct Datum {
 
   static Datum storedAs(StoredType type, Value tensor) {
     Datum datum(tensor);
-    if (type.computedAs() == ElementType::F32)
-      datum.floatType = type;
+    if (type.computedAs() == ElementType::F32 || type.isInt4())
+      datum.declaredType = type;
     return datum;
   }
 
@@ -29,8 +29,9 @@ struct Datum {
   Value stackedItems;
   /// Of a sequence within such a loop, which has only this trip's items.
   bool hasHiddenItems = false;
-  /// Of floats: the type that the model gives them, though all are computed as float32.
-  std::optional<StoredType> floatType;
+  /// Of floats and of 4-bit integers: the type that the model gives them, though they are computed
+  /// as float32 and as bytes.
+  std::optional<StoredType> declaredType;
 };
 
 /// Tensors that hold all items of a sequence along their first axes.
@@ -41,6 +42,7 @@ struct Data : std::vector<Datum> {
   Data() = default;
   Data(Datum datum) : std::vector<Datum>{std::move(datum)} {}
   Data(Value tensor) : Data(Datum(tensor)) {}
+  Data(std::initializer_list<Value> tensors) : std::vector<Datum>(tensors.begin(), tensors.end()) {}
   Data(const SmallVector<Value> &tensors) : std::vector<Datum>(tensors.begin(), tensors.end()) {}
 };
 
@@ -103,6 +105,11 @@ public:
   /// A list with `count` entries.
   Shape perAxis(const std::string &name, size_t count, int64_t fallback);
 
+  /// Throws if the node has any input from `first` on.
+  void refuseInputsFrom(size_t first) const;
+  /// What another operator makes of these inputs and the node's attributes.
+  Data convertAs(const std::string &name, Data inputs);
+
   void ignore(std::initializer_list<const char *> names);
   void requireAllRead() const;
 
@@ -144,9 +151,12 @@ public:
 };
 
 void addAttentionOperator(OperatorTable &table);
+void addBlockWeightOperators(OperatorTable &table);
 void addControlOperators(OperatorTable &table);
 void addDetectionOperators(OperatorTable &table);
 void addElementwiseOperators(OperatorTable &table);
+void addFusedAttentionOperators(OperatorTable &table);
+void addFusedOperators(OperatorTable &table);
 void addIndexOperators(OperatorTable &table);
 void addLayerOperators(OperatorTable &table);
 void addQuantizedOperators(OperatorTable &table);

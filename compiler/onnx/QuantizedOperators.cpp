@@ -2,6 +2,7 @@
 
 #include "compiler/import/Quantization.h"
 #include "compiler/import/Tensors.h"
+#include "compiler/onnx/BlockWeights.h"
 #include "compiler/onnx/LayerOperators.h"
 #include "compiler/onnx/Tensor.h"
 #include "dialects/nn/Quantization.h"
@@ -80,6 +81,75 @@ static Value matmulInteger(Node &node, Builder &b) {
                        b.sub(compose::matmul(b, lhs, rhs), b.mul(columnSums, b.cast(zero, F32))));
 }
 
+/// Inputs as MatMulIntegerToFloat has them.
+static Value scaledProduct(Node &node, Builder &b) {
+  const Data integers = {node.input(0), node.input(1), node.optionalInput(4),
+                         node.optionalInput(5)};
+  Value sums = b.cast(node.convertAs("MatMulInteger", integers)[0].tensor, F32);
+  Value product = b.mul(sums, b.mul(node.input(2), node.input(3)));
+  return node.optionalInput(6) ? b.add(product, node.input(6)) : product;
+}
+
+static Data dynamicQuantizeMatmul(Node &node, Builder &b) {
+  using enum Function;
+  auto extreme = [&](Function which) {
+    Value all = b.reduce(which, node.input(), rowMajorOrder(rankOf(node.input())));
+    return b.map(which, {b.reshape(all, {}), 0});
+  };
+  Value lowest = extreme(Min), span = b.sub(extreme(Max), lowest);
+  Value scale = b.select(span, b.div(span, 255), 1);
+  Value zero = b.cast(b.map(RoundEven, b.div(b.map(Neg, lowest), scale)), U8);
+  return node.convertAs("com.microsoft.MatMulIntegerToFloat",
+                        {compose::quantize(b, node.input(), scale, zero, /*saturates=*/true),
+                         node.input(1), scale, node.input(2), zero, node.optionalInput(3),
+                         node.optionalInput(4)});
+}
+
+static Data dynamicQuantizeLstm(Node &node, Builder &b) {
+  // Each weight is directions x inputs x gates, with a scale for each direction or each gate too.
+  auto weight = [&](size_t index, size_t scale) {
+    auto spreadOut = [&](Value grid) {
+      return b.reshape(b.cast(grid, F32),
+                       {nn::sizeAlong(grid, 0), 1, rankOf(grid) > 1 ? nn::sizeAlong(grid, 1) : 1});
+    };
+    Value centred = b.sub(b.cast(node.input(index), F32), spreadOut(node.input(scale + 1)));
+    return b.transpose(b.mul(centred, spreadOut(node.input(scale))), {0, 2, 1});
+  };
+  Data inputs = {node.input(), weight(1, 8), weight(2, 10)};
+  inputs.insert(inputs.end(), node.arguments.begin() + 3, node.arguments.begin() + 8);
+  return node.convertAs("LSTM", inputs);
+}
+
+static Data quantizedAttention(Node &node, Builder &b) {
+  auto floats = [&](size_t index, size_t scale, size_t zero) {
+    Value integers = node.input(index);
+    return compose::dequantize(b, integers, spread(b, node.input(scale), integers, -1),
+                               spread(b, zeroPoint(node, b, zero, typeOf(integers)), integers, -1));
+  };
+  return node.convertAs("com.microsoft.Attention", {floats(0, 3, 6), floats(1, 4, 7), node.input(2),
+                                                    node.optionalInput(5), node.optionalInput(8)});
+}
+
+static Data quantizedEmbedding(Node &node, Builder &b) {
+  // Each of the three tables and the norm's two vectors has a scale and a zero point.
+  constexpr size_t first = 2, mask = 7, toScale = 6, toZero = 11;
+  Data inputs = node.arguments;
+  inputs.resize(mask + 1);
+  for (size_t index = first; index < mask; ++index) {
+    Value integers = node.optionalInput(index);
+    if (!integers)
+      continue;
+    Value scale = b.reshape(node.input(index + toScale), {}),
+          zero = b.reshape(node.input(index + toZero), {}), table;
+    // As blocks of whole rows, a table stays in bytes.
+    if (rankOf(integers) == 2)
+      table = dequantizeMatrix(b, integers, b.broadcast(scale, {nn::sizeAlong(integers, 0), 1}),
+                               zero, 1, nn::sizeAlong(integers, 1));
+    inputs[index] = table ? table : compose::dequantize(b, integers, scale, zero);
+  }
+  return node.convertAs("com.microsoft.EmbedLayerNormalization", inputs);
+}
+
 /// What ONNX Runtime's quantizer writes when it does not write QDQ.
 static void addContributedOperators(OperatorTable &table) {
   for (auto [name, function] : {std::pair("com.microsoft.QLinearAdd", Function::Add),
@@ -92,9 +162,7 @@ static void addContributedOperators(OperatorTable &table) {
     table.add(text("com.microsoft.QLinear{}", name).c_str(), [name](Node &node, Builder &b) {
       require(!node.flag("channels_last"), "channels_last is not supported");
       node.opset = node.integer("opset", node.opset);
-      Data arguments = std::exchange(node.arguments, real(node, b, 0));
-      Value result = OperatorTable::get().operators.at(name).convert(node, b)[0].tensor;
-      node.arguments = arguments;
+      Value result = node.convertAs(name, real(node, b, 0))[0].tensor;
       return rounded(node, b, result, 3, typeOf(node.input()));
     });
   table.add("com.microsoft.QLinearConcat", [](Node &node, Builder &b) {
@@ -122,7 +190,12 @@ static Datum quantizeLinear(Node &node, Builder &b) {
   StoredType type =
       node.flag("output_dtype") ? storedTypeOf(node.integer("output_dtype")) : StoredType::of(U8);
   if (node.optionalInput(2))
-    type = node.arguments[2].floatType.value_or(type);
+    type = node.arguments[2].declaredType.value_or(type);
+  if (type.isInt4()) {
+    const double lowest = type.kind == StoredType::Signed4 ? -8 : 0;
+    Value bytes = rounded(node, b, node.input(), 1, type.computedAs(), axis, block);
+    return Datum::storedAs(type, b.map(Function::Clip, {bytes, lowest, lowest + 15}));
+  }
   if (!type.isFloat8())
     return rounded(node, b, node.input(), 1, type.computedAs(), axis, block);
   // The zero point of a float type must be 0.
@@ -137,12 +210,14 @@ static Value dequantizeLinear(Node &node, Builder &b) {
   const int64_t axis = node.integer("axis", 1), block = node.integer("block_size", 0);
   if (typeOf(node.input()) == F32)
     return b.mul(node.input(), spread(b, node.input(1), node.input(), axis, block));
-  return real(node, b, 0, axis, block);
+  Value matrix =
+      dequantizeMatrix(b, node.input(), node.input(1), node.optionalInput(2), axis, block);
+  return matrix ? matrix : real(node, b, 0, axis, block);
 }
 
 void addQuantizedOperators(OperatorTable &table) {
   for (const char *domain : {"", "com.microsoft."}) {
-    constexpr const char *types = "No type of fewer than 8 bits";
+    constexpr const char *types = "No floats of fewer than 8 bits, and no integers of fewer than 4";
     table.add(text("{}QuantizeLinear", domain).c_str(), quantizeLinear, types);
     table.add(text("{}DequantizeLinear", domain).c_str(), dequantizeLinear, types);
   }
@@ -164,6 +239,12 @@ void addQuantizedOperators(OperatorTable &table) {
       rounding);
   table.add("MatMulInteger", matmulInteger, rounding);
   addContributedOperators(table);
+  table.add("com.microsoft.MatMulIntegerToFloat", scaledProduct);
+  table.add("com.microsoft.DynamicQuantizeMatMul", dynamicQuantizeMatmul);
+  table.add("com.microsoft.DynamicQuantizeLSTM", dynamicQuantizeLstm,
+            "Computed in float, with no rounding of its inputs");
+  table.add("com.microsoft.QAttention", quantizedAttention);
+  table.add("com.microsoft.QEmbedLayerNormalization", quantizedEmbedding);
 }
 
 } // namespace nncc::onnx

@@ -196,21 +196,26 @@ Data Scope::convertSubgraph(const GraphProto &graph, const Data &arguments) {
   return results;
 }
 
-/// The type that the model gives a node's float results: that of an attribute, or of an input.
-static std::optional<StoredType> floatTypeOf(const NodeProto &node, const Data &arguments) {
+/// The type that the model gives a node's result: that of an attribute, or of an input.
+static std::optional<StoredType> declaredTypeOf(const NodeProto &node, const Data &arguments,
+                                                ElementType computed) {
+  auto ifItSuits = [&](std::optional<StoredType> type) {
+    const bool suits = type && type->computedAs() == computed;
+    return suits ? Datum::storedAs(*type, nullptr).declaredType : std::nullopt;
+  };
   if (node.op_type() == "CastLike")
-    return arguments[1].floatType;
+    return ifItSuits(arguments[1].declaredType);
   for (const AttributeProto &attribute : node.attribute()) {
     if (attribute.has_t())
-      return storedTypeOf(attribute.t().data_type());
+      return ifItSuits(storedTypeOf(attribute.t().data_type()));
     if (llvm::is_contained({"to", "dtype", "output_dtype"}, attribute.name()) && attribute.i() != 0)
-      return storedTypeOf(attribute.i());
+      return ifItSuits(storedTypeOf(attribute.i()));
   }
   for (const Datum &argument : arguments)
     // What is computed from 8-bit floats has the type of their scale.
-    if (argument.floatType &&
-        (argument.floatType->bytes > 1 || node.op_type() != "DequantizeLinear"))
-      return argument.floatType;
+    if (ifItSuits(argument.declaredType) &&
+        (argument.declaredType->bytes > 1 || node.op_type() != "DequantizeLinear"))
+      return argument.declaredType;
   return std::nullopt;
 }
 
@@ -250,8 +255,8 @@ Data Scope::apply(const NodeProto &stored, const Data &arguments) {
     if (!result.tensor)
       continue;
     result.tensor = shared.network.sizes.simplify(result.tensor);
-    if (!result.floatType && typeOf(result.tensor) == ElementType::F32)
-      result.floatType = floatTypeOf(stored, arguments);
+    if (!result.declaredType)
+      result.declaredType = declaredTypeOf(stored, arguments, typeOf(result.tensor));
   }
   return results;
 }

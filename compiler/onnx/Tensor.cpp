@@ -22,6 +22,7 @@ static constexpr std::pair<int, StoredType> types[] = {
     {TensorProto::INT64, {Signed, 8}},      {TensorProto::BOOL, {Bool, 1}},
     {TensorProto::FLOAT8E4M3FN, {E4M3, 1}}, {TensorProto::FLOAT8E4M3FNUZ, {E4M3UZ, 1}},
     {TensorProto::FLOAT8E5M2, {E5M2, 1}},   {TensorProto::FLOAT8E5M2FNUZ, {E5M2UZ, 1}},
+    {TensorProto::INT4, {Signed4, 1}},      {TensorProto::UINT4, {Unsigned4, 1}},
 };
 
 StoredType storedTypeOf(int64_t dataType) {
@@ -105,7 +106,9 @@ Array TensorReader::readExternal(const TensorProto &tensor) {
     options.beforeReading(path);
     file = std::make_shared<MappedFile>(path);
   }
-  uint64_t offset = 0, length = elementCount(shape) * type.bytes, size = file->bytes().size();
+  const uint64_t length = ceilDiv(elementCount(shape) * type.bytes, type.isInt4() ? 2 : 1),
+                 size = file->bytes().size();
+  uint64_t offset = 0;
   require(!StringRef(fields["offset"]).getAsInteger(10, offset) && offset <= size &&
               length <= size - offset,
           "its data file '{}' is truncated; copy or export it again", path);

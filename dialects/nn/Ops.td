@@ -123,12 +123,39 @@ def NN_DenseOp : NN_Linear<"dense", "layout.isRowMajor()", "layout.isRowMajor()"
   }];
 }
 
+def NN_CodedDenseOp : NN_Kernel<"coded_dense", "layout.isRowMajor()", "layout.isRowMajor()"> {
+  let summary = "The products of a dense layer, whose weight is bytes in a narrow coding";
+  let description = "`coding` has its kind, rows, columns, columns in a block, and whether it has zero points.";
+  let sizeRule = "sizesOfCodedDense";
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$coded, DenseI64ArrayAttr:$coding);
+}
+
+def NN_CodedGatherOp : NN_Kernel<"coded_gather", "true", "layout.isRowMajor()"> {
+  let summary = "Some rows of such a weight, as floats";
+  let sizeRule = "sizesOfCodedGather";
+  let arguments = (ins NN_Tensor:$coded, NN_Tensor:$indices, DenseI64ArrayAttr:$coding,
+                       UnitAttr:$from_start);
+}
+
 def NN_MatmulOp : NN_DifferentiableKernel<"matmul", "layout.holdsMatrices()", "layout.holdsRows()",
                                           [NN_ProductOp, NN_Integers<["expandQuantization"]>]> {
   let summary = "Products of the matrices in the last two axes, with equal batch axes before them";
   let description = "Transposes and broadcasts of its operands are views, and so cost nothing.";
   let sizeRule = "sizesOfProduct";
   let arguments = !con((ins NN_Tensor:$lhs, NN_Tensor:$rhs), NN_InputZero, NN_OutputScale);
+}
+
+def NN_AttentionOp : NN_Kernel<"attention", "operand > 2 || layout.isContiguousAlong(layout.rank() - 1)",
+                               "layout.holdsRows()"> {
+  let summary = "`softmax(program(queries x keys transposed, terms...)) x values`, with no matrix of scores";
+  let description = [{
+    The first three are equal batch axes x tokens x width. The terms, such as masks and positions,
+    broadcast to the scores. With `guard` 1, a query that sees no key gives zeros; with 2, so does any
+    other whose softmax is NaN.
+  }];
+  let sizeRule = "sizesOfAttention";
+  let arguments = (ins NN_Tensor:$queries, NN_Tensor:$keys, NN_Tensor:$values,
+                       Variadic<NN_Tensor>:$terms, NN_ProgramAttr:$program, I64Attr:$guard);
 }
 
 def NN_DeterminantOp : NN_DifferentiableKernel<"determinant", "true", "true", [NN_WideResultOp]> {

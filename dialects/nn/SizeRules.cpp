@@ -1,6 +1,7 @@
 #include "dialects/nn/SizeRules.h"
 
 #include "dialects/nn/Builder.h"
+#include "runtime/kernels/Coding.h"
 
 namespace nncc::nn {
 
@@ -127,6 +128,20 @@ Sizes sizesOfDense(SizeQuery &query) {
   return sizes;
 }
 
+static Coding codingOf(const SizeQuery &query) {
+  return Coding::of(query.attribute("coding").fixed());
+}
+
+Sizes sizesOfCodedDense(SizeQuery &query) {
+  Sizes sizes = sizesOfInput(query);
+  sizes.back() = codingOf(query).rows;
+  return sizes;
+}
+
+Sizes sizesOfCodedGather(SizeQuery &query) {
+  return {extentAlong(query.operands[1], 0), codingOf(query).columns};
+}
+
 Sizes sizesOfProduct(SizeQuery &query) {
   Value &lhs = query.operands[0], &rhs = query.operands[1];
   const Size depth = query.builder.agree(extentAlong(lhs, -1), extentAlong(rhs, -2));
@@ -134,6 +149,12 @@ Sizes sizesOfProduct(SizeQuery &query) {
   rhs = query.builder.cut(rhs, -2, depth);
   Sizes sizes = sizesOf(lhs);
   sizes.back() = extentAlong(rhs, -1);
+  return sizes;
+}
+
+Sizes sizesOfAttention(SizeQuery &query) {
+  Sizes sizes = sizesOfInput(query);
+  sizes.back() = extentAlong(query.operands[2], -1);
   return sizes;
 }
 

@@ -23,6 +23,9 @@ Sizes broadcastSizes(const Sizes &a, const Sizes &b);
 // Each gives the first result's sizes. Any other result has the same, or fixed ones. Where the
 // operands are malformed they may give anything, since the kernel's check comes next.
 Sizes requireFixedSizes(SizeQuery &query);
+Sizes sizesOfAttention(SizeQuery &query);
+Sizes sizesOfCodedDense(SizeQuery &query);
+Sizes sizesOfCodedGather(SizeQuery &query);
 Sizes sizesOfConcat(SizeQuery &query);
 Sizes sizesOfConvolution(SizeQuery &query);
 Sizes sizesOfDense(SizeQuery &query);

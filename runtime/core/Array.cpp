@@ -22,6 +22,8 @@ StoredType StoredType::of(ElementType type) {
 ElementType StoredType::computedAs() const {
   if ((kind == Float && (bytes == 2 || bytes == 8)) || (kind == BFloat && bytes == 2) || isFloat8())
     return ElementType::F32;
+  if (isInt4())
+    return kind == Signed4 ? ElementType::I8 : ElementType::U8;
   for (int type = 0; type <= static_cast<int>(lastElementType); ++type)
     if (of(static_cast<ElementType>(type)) == *this)
       return static_cast<ElementType>(type);
@@ -31,6 +33,8 @@ ElementType StoredType::computedAs() const {
 std::string StoredType::name() const {
   if (kind == Bool)
     return "bool";
+  if (isInt4())
+    return kind == Signed4 ? "int4" : "uint4";
   const char *family = kind == Float || isFloat8() ? "float"
                        : kind == BFloat            ? "bfloat"
                        : kind == Signed            ? "int"

@@ -18,7 +18,10 @@ struct StoredType {
     E4M3 = '4',
     E5M2 = '5',
     E4M3UZ = '$',
-    E5M2UZ = '%'
+    E5M2UZ = '%',
+    /// Integers of four bits, which only the compiler reads, into a byte each.
+    Signed4 = 'n',
+    Unsigned4 = 'N'
   };
   Kind kind = Float;
   int bytes = 4;
@@ -27,6 +30,7 @@ struct StoredType {
   /// The type that such values are computed in. Throws if there is none.
   ElementType computedAs() const;
   bool isFloat8() const { return kind == E4M3 || kind == E5M2 || kind == E4M3UZ || kind == E5M2UZ; }
+  bool isInt4() const { return kind == Signed4 || kind == Unsigned4; }
   /// Whether it is a float type other than float32.
   bool isConvertedFloat() const {
     return kind == BFloat || isFloat8() || (kind == Float && bytes != 4);

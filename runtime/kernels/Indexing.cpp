@@ -7,14 +7,18 @@
 
 namespace nncc {
 
-/// The first input's shape with one position along the axis for each index.
-static Shape indexedShape(const Call &call) {
+int64_t indexCount(const Call &call) {
   const Layout &indices = call.inputs[1];
   require(indices.rank() == 1 &&
               (indices.type == ElementType::I64 || indices.type == ElementType::I32),
           "indices must be a vector of int32 or int64, got {}", nameOf(indices.type));
+  return indices.shape[0];
+}
+
+/// The first input's shape with one position along the axis for each index.
+static Shape indexedShape(const Call &call) {
   Shape shape = call.inputs[0].shape;
-  shape[call.axis()] = indices.shape[0];
+  shape[call.axis()] = indexCount(call);
   return shape;
 }
 

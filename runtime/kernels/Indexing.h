@@ -4,6 +4,9 @@
 
 namespace nncc {
 
+/// The length of a call's second input. Throws unless that is a vector of indices.
+int64_t indexCount(const Call &call);
+
 /// Element `position` of a call's second input, as a position along an axis of `size` elements. A
 /// negative index counts from the end, unless the call is `from_start`. Throws if it is out of
 /// range.

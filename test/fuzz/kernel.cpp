@@ -7,6 +7,7 @@
 #include "runtime/core/Copy.h"
 #include "runtime/core/Index.h"
 #include "runtime/core/Program.h"
+#include "runtime/kernels/Coding.h"
 #include "runtime/kernels/Window.h"
 #include "test/fuzz/Effort.h"
 #include "test/fuzz/Fuzzer.h"
@@ -138,7 +139,11 @@ private:
     ElementType type = pick({F32, F32, U8});
     add(type, shape);
     Shape other = shape;
-    if (is("weight_gradient")) {
+    if (is("coded")) {
+      addCodedOperands(shape);
+    } else if (is("attention")) {
+      addAttentionOperands(shape);
+    } else if (is("weight_gradient")) {
       std::ranges::generate(other.begin() + 1, other.end(), [&] { return size(); });
       add(type, other);
     } else if (is("conv") || is("dense")) {
@@ -164,6 +169,32 @@ private:
         add(type, other);
       }
     }
+  }
+
+  void addCodedOperands(const Shape &shape) {
+    const Coding coding{static_cast<Coding::Kind>(upTo(Coding::Int4)), size(), shape.back(),
+                        pick<int64_t>({2, 16, 100}), upTo(3) == 3};
+    call.attributes["coding"].integers = coding.attribute();
+    call.inputs = {Layout::rowMajor(U8, Shape{coding.bytes()})};
+    if (is("gather"))
+      add(pick({I64, I32}), {size()});
+    else
+      call.inputs.insert(call.inputs.begin(), Layout::rowMajor(F32, shape));
+  }
+
+  void addAttentionOperands(Shape shape) {
+    Shape scores = shape;
+    call.inputs = {Layout::rowMajor(F32, shape)};
+    shape.end()[-2] = scores.back() = size();
+    call.inputs.push_back(Layout::rowMajor(F32, shape));
+    shape.back() = size();
+    call.inputs.push_back(Layout::rowMajor(F32, shape));
+    for (int64_t terms = upTo(2); terms > 0; --terms) {
+      add(pick({F32, Bool, I64}), scores);
+      scores[upTo(scores.size() - 1)] = 1;
+    }
+    call.attributes["program"] = program(call.inputs.size() - 2);
+    call.attributes["guard"].integers = {small(0)};
   }
 
   void addLayerOperands(ElementType type, const Shape &shape) {
@@ -323,6 +354,9 @@ bool isNearlyExact(const Call &call, Work work) {
     if (name.ends_with("scale") && attribute.floats != std::vector{1.0f} &&
         call.inputs[0].type == U8)
       return false;
+  // A program magnifies rounding, and a coded weight's bytes may be any floats.
+  if (call.kernel == "attention" || call.has("coding"))
+    return false;
   if (call.has("activation") || call.has("output_zero") || call.has("input_zero"))
     return false;
   return work != Work::Elements || (call.inputs[0].type != F32 && call.outputs[0].type != F32);

@@ -156,9 +156,6 @@ void check(const Case &test, double tolerance, double steps) {
   SCOPED_TRACE(test.kernel + " of " + formatShape(test.inputs[0].shape));
   std::vector<double> expected = run({Backend::Reference}, test);
   if (testedDevice()) {
-    // The compiler refuses these two.
-    if (test.kernel == "roi_align" || test.kernel == "box_nms")
-      return;
     const Target gpu = {.backend = Backend::Cuda,
                         .precision =
                             completeCall(test).hasBfloats() ? Precision::Bf16 : Precision::F32};

@@ -118,6 +118,9 @@ CommandLine::CommandLine() {
   app.add_flag_callback(
          "--tf32", [this] { precision = "tf32"; }, "The same as --precision tf32")
       ->excludes(rounding);
+  app.add_option("--weights", options.weights,
+                 "How dense layers and embeddings store them; by default as the model does")
+      ->check(CLI::IsMember({"f32", "f16", "bf16", "int8", "int4"}));
   app.add_option("--memory-budget", budget, "The largest arena allowed; MB is 10^6 and MiB is 2^20")
       ->type_name("512MB");
   app.add_option("--prefer", preference, "The default is between the two")
@@ -141,6 +144,10 @@ void CommandLine::resolveTarget() {
     throw UsageError(text("--precision {} needs --target cuda", precision));
   if (precision == "bf16" && wantsInt8)
     throw UsageError("--int8 and --precision bf16 exclude each other");
+  if (!options.weights.empty() && options.weights != "f32" &&
+      (target == "cuda" || wantsInt8 || wantsTraining))
+    throw UsageError(
+        text("--weights {} is for inference on a CPU, without --int8", options.weights));
   if (target == "cuda" && !isa.empty())
     throw UsageError("--isa is for CPUs; a cuda plan runs on any GPU");
   options.target.backend = llvm::StringSwitch<Backend>(target)

@@ -13,7 +13,9 @@ Selection select(const Call &call);
 // The same, for each family of kernels.
 Selection selectApplyMask(const Call &call);
 Selection selectArgMaxPool(const Call &call);
+Selection selectAttention(const Call &call);
 Selection selectBoxNms(const Call &call);
+Selection selectCodedDense(const Call &call);
 Selection selectConcat(const Call &call);
 Selection selectDropout(const Call &call);
 Selection selectGather(const Call &call);

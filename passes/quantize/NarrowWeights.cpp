@@ -1,0 +1,194 @@
+#include "passes/Passes.h"
+#include "passes/quantize/CodedMatrix.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/Support/xxhash.h"
+
+namespace nncc {
+
+#define GEN_PASS_DEF_NARROWWEIGHTSPASS
+#include "passes/Passes.h.inc"
+
+/// The operand in which a dense layer or an embedding has a matrix that is worth coding, or null.
+static mlir::OpOperand *matrixOf(Operation *op) {
+  mlir::OpOperand *use = nullptr;
+  if (auto dense = dyn_cast<nn::DenseOp>(op);
+      dense && !dense.getResidual() && !dense.getActivation())
+    use = &dense.getWeightMutable();
+  if (auto gather = dyn_cast<nn::GatherOp>(op); gather && gather.getAxis() == 0)
+    use = &gather.getInputMutable();
+  if (!use || rankOf(use->get()) != 2 || typeOf(use->get()) != ElementType::F32 ||
+      !nn::dependsOnlyOnConstants(use->get()) || nn::dependsOnlyOnConstants(op->getResult(0)))
+    return nullptr;
+  const Shape shape = shapeOf(use->get());
+  constexpr int64_t fewestColumns = 16;
+  return shape[0] >= Coding::groupRows && shape[1] >= fewestColumns ? use : nullptr;
+}
+
+/// The op that `matrix` comes from, by views and casts alone.
+static Operation *originOf(Value matrix) {
+  Operation *op = matrix.getDefiningOp();
+  const bool passesOn = isa<nn::ViewOp, nn::MapOp>(op) && op->getNumOperands() == 1;
+  return passesOn ? originOf(op->getOperand(0)) : op;
+}
+
+namespace {
+
+/// What narrowing has done to some weights.
+struct Loss {
+  Loss() = default;
+  Loss(const Array &floats, const CodedMatrix &matrix)
+      : bytesBefore(floats.bytes().size()), bytesAfter(matrix.coding.bytes()) {
+    const auto *weights = static_cast<const float *>(floats.data);
+    for (int64_t row = 0; row < matrix.coding.rows; ++row, weights += matrix.coding.columns)
+      matrix.coding.decodeRow(matrix.bytes.bytes().data(), row, [&](int64_t column, double coded) {
+        if (const double weight = weights[column]; std::isfinite(weight)) {
+          squares += weight * weight;
+          squaredErrors += (coded - weight) * (coded - weight);
+        }
+      });
+  }
+
+  void operator+=(const Loss &other) {
+    bytesBefore += other.bytesBefore;
+    bytesAfter += other.bytesAfter;
+    squares += other.squares;
+    squaredErrors += other.squaredErrors;
+  }
+  double percent() const { return squares > 0 ? 100 * std::sqrt(squaredErrors / squares) : 0; }
+
+  double bytesBefore = 0, bytesAfter = 0, squares = 0, squaredErrors = 0;
+};
+
+class NarrowWeightsPass : public impl::NarrowWeightsPassBase<NarrowWeightsPass> {
+  using NarrowWeightsPassBase::NarrowWeightsPassBase;
+
+  void runOnOperation() override {
+    wanted.reset();
+    for (int number = 0; number <= Coding::Int4; ++number)
+      if (kind == nameOf(static_cast<Coding::Kind>(number)))
+        wanted = static_cast<Coding::Kind>(number);
+    if (!wanted && !kind.empty()) {
+      getOperation().emitError("there is no coding '") << kind << "'";
+      return signalPassFailure();
+    }
+    SmallVector<mlir::OpOperand *> uses;
+    getOperation().walk([&](Operation *op) {
+      if (mlir::OpOperand *use = matrixOf(op))
+        uses.push_back(use);
+    });
+    if (failed(diagnoseErrors(getOperation().getLoc(), [&] { findTies(uses); })))
+      return signalPassFailure();
+    for (mlir::OpOperand *use : uses)
+      if (failed(diagnoseErrors(use->getOwner()->getLoc(), [&] { narrow(*use); })))
+        return signalPassFailure();
+    if (wanted > Coding::F32)
+      getOperation()->setAttr(narrowingAttribute,
+                              mlir::StringAttr::get(&getContext(), summarize()));
+    if (!decoders.empty())
+      for (FuncOp function : getOperation().getOps<FuncOp>())
+        rewrite(function);
+    tied.clear();
+    decoders.clear();
+    losses.clear();
+  }
+
+  /// An embedding and a layer with the same weights would each store them in its own way.
+  void findTies(ArrayRef<mlir::OpOperand *> uses) {
+    llvm::DenseMap<Value, uint64_t> hashes;
+    auto hashOf = [&](Value matrix) {
+      auto [entry, isNew] = hashes.try_emplace(matrix);
+      if (isNew) {
+        const Array floats = nn::evaluate(matrix);
+        entry->second =
+            llvm::xxh3_64bits({static_cast<const uint8_t *>(floats.data), floats.bytes().size()});
+      }
+      return entry->second;
+    };
+    for (mlir::OpOperand *table : uses)
+      if (isa<nn::GatherOp>(table->getOwner()))
+        for (mlir::OpOperand *layer : uses)
+          if (isa<nn::DenseOp>(layer->getOwner()) &&
+              table->get().getType() == layer->get().getType() &&
+              hashOf(table->get()) == hashOf(layer->get()))
+            tied.insert_range(std::array{table->get(), layer->get()});
+  }
+
+  void narrow(mlir::OpOperand &use) {
+    auto [entry, isNew] = decoders.try_emplace(use.get());
+    if (isNew)
+      entry->second = decoderFor(use.get());
+    nn::CodedGatherOp decoder = entry->second;
+    if (!decoder)
+      return;
+    Operation *op = use.getOwner();
+    mlir::OpBuilder ops(op);
+    nn::Builder b(ops, op->getLoc());
+    SmallVector<mlir::NamedAttribute> attributes = {{"coding", decoder.getCodingAttr()}};
+    Value result;
+    if (auto dense = dyn_cast<nn::DenseOp>(op)) {
+      result = b.kernel<nn::CodedDenseOp>({dense.getInput(), decoder.getCoded()}, attributes);
+      auto zeros = dense.getBias().getDefiningOp<nn::BroadcastOp>();
+      if (!zeros || nn::getScalar(zeros.getInput()) != 0.0f)
+        result = b.add(result, dense.getBias());
+    } else {
+      auto gather = cast<nn::GatherOp>(op);
+      if (gather.getFromStart())
+        attributes.emplace_back("from_start", ops.getUnitAttr());
+      result = b.kernel<nn::CodedGatherOp>({decoder.getCoded(), gather.getIndices()}, attributes);
+    }
+    op->getResult(0).replaceAllUsesWith(result);
+  }
+
+  /// Null if the matrix stays as it is.
+  nn::CodedGatherOp decoderFor(Value matrix) {
+    if (nn::CodedGatherOp given = CodedMatrix::decoderOf(matrix);
+        given && (!wanted || wanted == Coding::of(given.getCoding()).kind))
+      return given;
+    std::optional<Coding::Kind> chosen = wanted;
+    if (auto stored = originOf(matrix)->getAttrOfType<mlir::IntegerAttr>(storedAttribute);
+        stored && !wanted && (stored.getInt() == Coding::F16 || stored.getInt() == Coding::Bf16))
+      chosen = static_cast<Coding::Kind>(stored.getInt());
+    // A language model's last layer suffers most from rounding, and is the one that is tied.
+    if (chosen == Coding::Int4 && tied.contains(matrix))
+      chosen = Coding::Int8;
+    if (chosen.value_or(Coding::F32) == Coding::F32 && !tied.contains(matrix))
+      return nullptr;
+
+    const Array floats = nn::evaluate(matrix);
+    const CodedMatrix coded = CodedMatrix::nearest(floats, chosen.value_or(Coding::F32));
+    const Loss loss(floats, coded);
+    if (!wanted && loss.squaredErrors > 0)
+      return nullptr;
+    mlir::OpBuilder ops(&getContext());
+    ops.setInsertionPointAfterValue(matrix);
+    nn::Builder b(ops, originOf(matrix)->getLoc());
+    nn::CodedGatherOp decoder = CodedMatrix::decoderOf(coded.decoded(b));
+    // Equal constants share their memory.
+    losses.try_emplace(nn::evaluate(decoder.getCoded()).data, loss, nodeLabel(b.location));
+    return decoder;
+  }
+
+  std::string summarize() const {
+    if (losses.empty())
+      return "no dense layer or embedding has weights to narrow\n";
+    Loss total;
+    const auto *worst = &losses.front().second;
+    for (const auto &each : llvm::make_second_range(losses)) {
+      total += each.first;
+      worst = each.first.percent() > worst->first.percent() ? &each : worst;
+    }
+    return text("{} weights: {:.1f} MB become {:.1f} MB, with an error of {:.2f}%, and at most "
+                "{:.2f}% in '{}'\n",
+                kind.getValue(), total.bytesBefore / 1e6, total.bytesAfter / 1e6, total.percent(),
+                worst->first.percent(), worst->second);
+  }
+
+  std::optional<Coding::Kind> wanted;
+  llvm::DenseSet<Value> tied;
+  llvm::DenseMap<Value, nn::CodedGatherOp> decoders;
+  llvm::MapVector<const void *, std::pair<Loss, std::string>> losses;
+};
+
+} // namespace
+} // namespace nncc
