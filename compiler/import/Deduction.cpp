@@ -129,9 +129,10 @@ Quantities ofReduction(nn::ReduceOp op, Finder find) {
   if (op.getAverage() || (onFloats && combiner == Function::Mul))
     return {};
   if (isSmall(op.getInput()) && plannedElementsOf(op) == 1)
-    return {std::accumulate(input.begin() + 1, input.end(), input[0], [&](auto sum, auto next) {
-      return follow(combiner, std::array{sum, next}, onFloats).as(typeOf(op));
-    })};
+    return {std::accumulate(
+        input.begin() + 1, input.end(), input[0], [&](const auto &sum, const auto &next) {
+          return follow(combiner, std::array{sum, next}, onFloats).as(typeOf(op));
+        })};
   const Quantity any{anyAmong(input).range};
   if (combiner == Function::Add)
     return {follow(Function::Mul, std::array{any, Quantity::of(count)}, onFloats).as(typeOf(op))};

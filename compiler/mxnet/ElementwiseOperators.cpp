@@ -116,29 +116,29 @@ namespace {
 /// One function of two arguments, under all the names that MXNet has for it.
 struct BinaryFamily {
   const char *tensors, *scalarRight, *scalarLeft;
-  Value (*build)(Builder &, Operand, Operand);
+  Value (*build)(Builder &, const Operand &, const Operand &);
 };
 
 template <Function function>
-Value direct(Builder &b, Operand x, Operand y) {
+Value direct(Builder &b, const Operand &x, const Operand &y) {
   return b.map(function, {x, y});
 }
 template <Function function>
-Value swapped(Builder &b, Operand x, Operand y) {
+Value swapped(Builder &b, const Operand &x, const Operand &y) {
   return b.map(function, {y, x});
 }
 template <Function function>
-Value logical(Builder &b, Operand x, Operand y) {
-  auto truth = [&](Operand z) {
+Value logical(Builder &b, const Operand &x, const Operand &y) {
+  auto truth = [&](const Operand &z) {
     return z.value ? Operand(b.cast(z.value, ElementType::Bool)) : Operand(z.number != 0);
   };
   return b.map(function, {truth(x), truth(y)});
 }
-Value hypotenuse(Builder &b, Operand x, Operand y) {
+Value hypotenuse(Builder &b, const Operand &x, const Operand &y) {
   return b.map(Sqrt, b.add(b.mul(x, x), b.mul(y, y)));
 }
 /// MXNet's remainder by zero is zero.
-Value modulo(Builder &b, Operand x, Operand y) {
+Value modulo(Builder &b, const Operand &x, const Operand &y) {
   Value remainder = b.map(Mod, {x, y});
   return y.value || y.number == 0 ? b.select(b.map(Equal, {y, 0}), 0, remainder) : remainder;
 }
@@ -188,7 +188,8 @@ constexpr BinaryFamily binaryFamilies[] = {
 } // namespace
 
 /// The classic operators keep their input's type, even for a truth value. NumPy's promote.
-static Value applyBinary(Node &node, Builder &b, const BinaryFamily &family, Operand x, Operand y) {
+static Value applyBinary(Node &node, Builder &b, const BinaryFamily &family, const Operand &x,
+                         const Operand &y) {
   node.ignore({"is_int"});
   ElementType type = typeOf(x.value ? x.value : y.value);
   if (!node.source.op.starts_with("_npi_"))
@@ -201,7 +202,7 @@ static Value applyBinary(Node &node, Builder &b, const BinaryFamily &family, Ope
     else if (operand.value && type != ElementType::F32)
       type = std::max(type, typeOf(operand.value));
   }
-  auto promote = [&](Operand z) { return z.value ? Operand(b.cast(z.value, type)) : z; };
+  auto promote = [&](const Operand &z) { return z.value ? Operand(b.cast(z.value, type)) : z; };
   return family.build(b, promote(x), promote(y));
 }
 

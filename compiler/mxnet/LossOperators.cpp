@@ -9,7 +9,8 @@ namespace nncc::mxnet {
 
 using enum Function;
 
-static Value indicator(Builder &b, Function comparison, Builder::Operand x, Builder::Operand y) {
+static Value indicator(Builder &b, Function comparison, const Builder::Operand &x,
+                       const Builder::Operand &y) {
   return b.cast(b.map(comparison, {x, y}), ElementType::F32);
 }
 

@@ -31,7 +31,7 @@ static Value sample(Builder &b, Value images, SmallVector<Value> chosen,
   return sum;
 }
 
-static Value reflect(Builder &b, Value x, Builder::Operand low, const Size &span) {
+static Value reflect(Builder &b, Value x, const Builder::Operand &low, const Size &span) {
   const Size period = max(2 * span, 1);
   Value phase = b.map(Mod, {b.sub(x, low), period});
   return b.add(b.map(Min, {phase, b.sub(period, phase)}), low);

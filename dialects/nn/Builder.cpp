@@ -248,8 +248,8 @@ MomentsOp Builder::moments(Value input, const Shape &axes) {
   return kernel<MomentsOp>(input, attribute("axes", resolveAxes(axes, rankOf(input))));
 }
 
-Value Builder::standardize(Value input, MomentsOp moments, float epsilon, Operand scale,
-                           Operand shift) {
+Value Builder::standardize(Value input, MomentsOp moments, float epsilon, const Operand &scale,
+                           const Operand &shift) {
   Value factor = div(scale, map(Function::Sqrt, add(moments.getVariance(), epsilon)));
   Value offset = shift.value ? shift.value : scalar(shift.number);
   return ops.create<AffineOp>(location, input.getType(), input, moments.getMean(), factor, offset);

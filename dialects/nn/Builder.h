@@ -63,11 +63,11 @@ public:
   Value map(Function function, Value operand) {
     return map(function, ArrayRef<Operand>(Operand(operand)));
   }
-  Value add(Operand a, Operand b) { return map(Function::Add, {a, b}); }
-  Value sub(Operand a, Operand b) { return map(Function::Sub, {a, b}); }
-  Value mul(Operand a, Operand b) { return map(Function::Mul, {a, b}); }
-  Value div(Operand a, Operand b) { return map(Function::Div, {a, b}); }
-  Value select(Value condition, Operand a, Operand b) {
+  Value add(const Operand &a, const Operand &b) { return map(Function::Add, {a, b}); }
+  Value sub(const Operand &a, const Operand &b) { return map(Function::Sub, {a, b}); }
+  Value mul(const Operand &a, const Operand &b) { return map(Function::Mul, {a, b}); }
+  Value div(const Operand &a, const Operand &b) { return map(Function::Div, {a, b}); }
+  Value select(Value condition, const Operand &a, const Operand &b) {
     return map(Function::Select, {condition, a, b});
   }
   Value cast(Value input, ElementType type);
@@ -83,7 +83,8 @@ public:
   Value sum(Value input, const Shape &axes);
   MomentsOp moments(Value input, const Shape &axes);
   /// (input - mean) / sqrt(variance + epsilon) * scale + shift, in the form that trains.
-  Value standardize(Value input, MomentsOp moments, float epsilon, Operand scale, Operand shift);
+  Value standardize(Value input, MomentsOp moments, float epsilon, const Operand &scale,
+                    const Operand &shift);
   Value softmax(Value input, const Shape &axes, bool takeLog = false);
   Value normalize(Value input, const Shape &axes, float epsilon);
   /// A null bias stands for zeros.

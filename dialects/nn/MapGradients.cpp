@@ -78,8 +78,8 @@ public:
 private:
   Value argument(size_t index) { return op.getInputs()[index]; }
   Value square(Value value) { return b.mul(value, value); }
-  Value ifLess(Builder::Operand low, Builder::Operand high, Builder::Operand then,
-               Builder::Operand otherwise = 0.0) {
+  Value ifLess(const Builder::Operand &low, const Builder::Operand &high,
+               const Builder::Operand &then, const Builder::Operand &otherwise = 0.0) {
     return b.select(b.map(Less, {low, high}), then, otherwise);
   }
 

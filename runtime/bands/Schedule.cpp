@@ -159,9 +159,17 @@ public:
     // Layers that run ahead of their readers start in earlier turns, so that no band is taller.
     for (State &state : states)
       state.due += firstTurn * state.pace;
-    for (; std::ranges::any_of(states, &State::hasRowsLeft); ++turn)
-      for (size_t i = 0; i < stages.size(); ++i)
+    while (std::ranges::any_of(states, &State::hasRowsLeft)) {
+      int64_t alike = maxElements;
+      for (size_t i = 0; i < stages.size(); ++i) {
+        const State before = states[i];
+        const size_t runsBefore = runs[i].size();
         advance(i);
+        alike = runs[i].size() > runsBefore ? 0 : std::min(alike, turnsLikeThis(i, before));
+      }
+      ++turn;
+      skip(alike);
+    }
   }
 
   /// Chooses kernels and places the buffers from `scratchBytes` on, which grows by what they take.
@@ -265,6 +273,44 @@ private:
     }
     compute(stage, added);
     state.done = added.end;
+  }
+
+  /// How many more turns are sure to repeat the one that a stage has just taken, if those of the
+  /// other stages do. They stop short of every edge.
+  int64_t turnsLikeThis(size_t index, const State &before) const {
+    const Stage &stage = stages[index];
+    const State &state = states[index];
+    const bool isSteady = state.done == before.done + state.pace &&
+                          (stage.isExported || state.origin == before.origin + state.pace);
+    // A resampling's table may change at any row.
+    if (!isSteady || stage.call.kernel == kernels::resample.name)
+      return 0;
+    int64_t turns = (state.rows.end - state.done) / state.pace;
+    for (size_t i = 0; i < stage.reaches.size(); ++i) {
+      const Reach &reach = stage.reaches[i];
+      if (!reach.axis)
+        continue;
+      const Range read = reach.sourcesOf({before.done, state.done});
+      const int64_t left = stage.call.inputs[i].shape[*reach.axis] - read.end;
+      turns = std::min(
+          turns, read.begin < 0 ? 0 : left / ceilDiv(state.pace * reach.stride, reach.repeats));
+    }
+    return std::max<int64_t>(turns - 1, 0);
+  }
+
+  /// Repeats the last turn without playing it, so that a schedule's cost does not grow with its
+  /// rows.
+  void skip(int64_t turns) {
+    for (size_t i = 0; i < stages.size() && turns > 0; ++i) {
+      const int64_t rows = turns * states[i].pace;
+      states[i].due += rows;
+      states[i].done += rows;
+      states[i].origin += stages[i].isExported ? 0 : rows;
+      for (Run &run : runs[i])
+        if (run.step.turns.end == turn)
+          run.step.turns.end += turns;
+    }
+    turn += turns;
   }
 
   /// Moves rows to the top of their buffer, in pieces that do not overlap where they go.

@@ -20,7 +20,7 @@ struct Candidate {
 };
 
 /// A group that grows at its front, and what each way to run it would cost. It predicts in sums
-/// what `Schedule` finds by playing every turn.
+/// what `Schedule` finds by playing the turns.
 class GrowingGroup {
 public:
   GrowingGroup(std::span<const Node> nodes, size_t end)
