@@ -87,7 +87,8 @@ void Pipeline::quantize(mlir::ModuleOp module) {
 void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder images,
                      bool recomputes) {
   run(listOf(createExpandQuantizationPass(), createFoldConstantsPass()), module);
-  if (!options.training && target.backend == Backend::Cpu)
+  // Calibration must see attention's weights.
+  if (!options.training && !options.int8 && target.backend == Backend::Cpu)
     run(listOf(createFuseAttentionPass(), noteSaving("fusing attention", Saving::Total)), module);
   run(listOf(createFuseElementwisePass({target.backend, target.precision})), module);
   if (!options.training)

@@ -1,10 +1,12 @@
 """Attention as exporters write it becomes one step, whose arena grows only with the tokens."""
 
 import numpy as np
+import onnx
 import pytest
-from harness import inspect, succeed
-from onnx_harness import COMPILE, noise, save
-from sizes_harness import check_each
+from harness import inspect, run_plan, succeed
+from int8_harness import calibrate
+from onnx_harness import COMPILE, evaluate, noise, save
+from sizes_harness import assert_same, check_each
 
 SIZES = ("--dim=n=1..2", "--dim=m=1..300", "--dim=k=1..300")
 LOWEST = np.finfo("f").min
@@ -105,6 +107,14 @@ def test_positions_that_floats_cannot_tell_apart_are_compared_as_integers():
     floats = {"q": noise(1, 5, 8), "keys": noise(1, 8, 5), "v": noise(1, 5, 8, seed=1)}
     check_each([floats | {"time": 2**40 + np.arange(5)}])
     assert "attention" in kernels()
+
+
+def test_calibration_sees_the_weights():
+    save_attention(SCORES["divided"])
+    inputs = request(2, 30, 20)
+    calibrate(inputs, "--dim=n=2", "--dim=m=30", "--dim=k=20")
+    expected = evaluate(onnx.load("model.onnx"), inputs)
+    assert_same(run_plan(inputs), expected, tolerance=0.05)
 
 
 def test_repeated_heads_are_not_copied():

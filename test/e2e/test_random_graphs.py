@@ -23,6 +23,7 @@ OPTIONAL = [
     "nn-fold-affine",
     "nn-fuse-epilogues",
     "nn-fuse-dequantize-conv",
+    "nn-fuse-attention",
     "nn-fuse-elementwise",
     "nn-lighten-pooling",
     "nn-read-in-pieces",

@@ -57,11 +57,12 @@ def test_on_a_gpu(stand_in):
 
 def test_the_arena_is_about_that_of_the_largest_sizes():
     encoder()
-    succeed(*COMPILE, "--dim=batch=4", "--dim=tokens=400")
-    fixed = inspect()
-    succeed(*COMPILE, "--dim=batch=1..4", "--dim=tokens=1..400")
-    assert inspect()["arena_bytes"] <= 1.1 * fixed["arena_bytes"]
-    assert (fixed["format_version"], inspect()["format_version"]) == (1, 2)
+    for options, version in (([], 2), (["--disable-pass=nn-fuse-attention"], 1)):
+        succeed(*COMPILE, "--dim=batch=4", "--dim=tokens=400", *options)
+        fixed = inspect()
+        succeed(*COMPILE, "--dim=batch=1..4", "--dim=tokens=1..400", *options)
+        assert inspect()["arena_bytes"] <= 1.1 * fixed["arena_bytes"]
+        assert (fixed["format_version"], inspect()["format_version"]) == (version, 2)
 
 
 def test_an_open_symbol_shows_the_flag():

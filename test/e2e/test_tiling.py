@@ -120,8 +120,9 @@ def test_thin_bands_do_not_repack_a_matrix_again_and_again():
         y = MatMul(p, v)
     }"""
     save(text, w=noise(64, 64), v=noise(12, 384, 64))
-    succeed(*COMPILE, "--threads", 2)
-    assert max(step["turns"] for step in steps() if step["kernel"] == "matmul") <= 12
+    for kernel, options in (("attention", []), ("matmul", ["--disable-pass=nn-fuse-attention"])):
+        succeed(*COMPILE, "--threads", 2, *options)
+        assert max(step["turns"] for step in steps() if step["kernel"] == kernel) <= 12
 
 
 def test_impossible_budget_names_one_that_works():
