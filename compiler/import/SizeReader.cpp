@@ -84,7 +84,7 @@ Size SizeReader::substituteSettled(const Size &size) const {
 }
 
 Size SizeReader::settle(const Size &given, int64_t least, double most) {
-  const Size size = substituteSettled(given);
+  Size size = substituteSettled(given);
   if (isSettled(size))
     return size;
   Interval range = size.bounds();

@@ -101,8 +101,8 @@ static compose::Pooling readPooling(Node &node, const Sizes &input) {
   for (size_t axis = 0; axis < rank && rounding != "valid"; ++axis) {
     int64_t stride = pooling.sliding.strides[axis];
     require(stride > 0, "the stride must be positive, got {}", stride);
-    const Size size = input[axis + 2],
-               room = size + 2 * pooling.sliding.pads[axis] - pooling.kernel[axis];
+    const Size &size = input[axis + 2];
+    const Size room = size + 2 * pooling.sliding.pads[axis] - pooling.kernel[axis];
     const Size steps = rounding == "full" ? ceilDiv(room, stride) : ceilDiv(size, stride) - 1;
     pooling.overhang[axis] = max(steps * stride - room, 0);
   }

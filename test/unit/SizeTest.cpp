@@ -10,7 +10,7 @@ using namespace nncc;
 
 namespace {
 
-const Symbol first{"first", 1, 12}, second{"it's", 0, 9};
+std::pair<Symbol, Symbol> symbols() { return {{"first", 1, 12}, {"it's", 0, 9}}; }
 
 struct Formula {
   Size size;
@@ -21,8 +21,8 @@ Formula randomFormula(std::mt19937 &random, int depth) {
   if (depth == 0) {
     const int64_t number = static_cast<int64_t>(random() % 13) - 4;
     const std::array<Formula, 3> leaves = {
-        {{Size::of(first), [](int64_t x, int64_t) { return x; }},
-         {Size::of(second), [](int64_t, int64_t y) { return y; }},
+        {{Size::of(symbols().first), [](int64_t x, int64_t) { return x; }},
+         {Size::of(symbols().second), [](int64_t, int64_t y) { return y; }},
          {number, [=](int64_t, int64_t) { return number; }}}};
     return leaves[random() % leaves.size()];
   }
@@ -41,16 +41,17 @@ Formula randomFormula(std::mt19937 &random, int depth) {
   case 2:
     return combine(std::multiplies());
   case 3:
-    return combine([](auto x, auto y) { return floorDiv(x, max(y, decltype(y)(1))); });
+    return combine([]<typename T>(const T &x, const T &y) { return floorDiv(x, max(y, T(1))); });
   case 4:
-    return combine([](auto x, auto y) { return min(x, y); });
+    return combine([](const auto &x, const auto &y) { return min(x, y); });
   default:
-    return combine([](auto x, auto y) { return max(x, y); });
+    return combine([](const auto &x, const auto &y) { return max(x, y); });
   }
 }
 
 TEST(Sizes, SimplifyingKeepsEveryValueWithinTheBounds) {
   std::mt19937 random(0);
+  const auto [first, second] = symbols();
   for (int round = 0; round < 300; ++round) {
     const auto [size, valueAt] = randomFormula(random, 4);
     SCOPED_TRACE(size.str());

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -57,6 +58,17 @@ def clean_mark(file: str, command: str) -> Path:
     return Path(os.environ["NNCC_CACHE"], "clang-tidy", hashlib.sha256(key.encode()).hexdigest())
 
 
+def precompile(like: str, folder: Path) -> list[str]:
+    """Compiles Precompiled.h with a GCC command's flags. Returns clang-tidy's options to use it."""
+    gcc, *flags = shlex.split(like.partition(" -o ")[0])
+    target = Path(gcc).name.removesuffix("-g++")
+    header, compiled = Path(__file__).with_name("Precompiled.h"), folder / "Precompiled.pch"
+    command = ["clang", "--driver-mode=g++", "--no-default-config", f"--target={target}"]
+    command += ["-ccc-install-dir", str(Path(gcc).parent), *flags, "-fpch-instantiate-templates"]
+    subprocess.run([*command, "-x", "c++-header", header, "-o", compiled], check=True)
+    return ["--extra-arg=-include-pch", f"--extra-arg={compiled}"]
+
+
 def clang_tidy_passes(pattern: str) -> bool:
     entries = json.loads((ROOT / "build/compile_commands.json").read_text())
     commands = {entry["file"]: GCC_ONLY_FLAGS.sub("", entry["command"]) for entry in entries}
@@ -74,19 +86,31 @@ def clang_tidy_passes(pattern: str) -> bool:
     ]
     (database / "compile_commands.json").write_text(json.dumps(listed))
 
-    def check(file: str) -> bool:
-        mark = clean_mark(file, commands[file])
-        if not mark.exists() and passes("clang-tidy", "--quiet", "-p", str(database), file):
-            mark.parent.mkdir(exist_ok=True)
-            mark.touch()
-        return mark.exists()
-
     # What needs the CUDA toolkit is built only where that is.
-    files = [
-        file for file in sources(".c", ".cpp") if file in commands and re.search(pattern, file)
-    ]
+    marks = {
+        file: clean_mark(file, commands[file])
+        for file in sources(".c", ".cpp")
+        if file in commands and re.search(pattern, file)
+    }
+    pending = [file for file, mark in marks.items() if not mark.exists()]
+    # One file parses the shared headers itself, so that they are checked too.
+    plain = str(ROOT / "passes/Passes.cpp")
+    on_mlir = {
+        entry["file"]
+        for entry in entries
+        if re.search("/(compiler|passes)/CMakeFiles/.*cmake_pch", entry["command"])
+    }.intersection(pending) - {plain}
+    precompiled = precompile(commands[plain], database) if on_mlir else []
+
+    def check(file: str) -> bool:
+        options = precompiled if file in on_mlir else []
+        if passes("clang-tidy", "--quiet", "-p", str(database), *options, file):
+            marks[file].parent.mkdir(exist_ok=True)
+            marks[file].touch()
+        return marks[file].exists()
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return all(list(pool.map(check, files)))
+        return all(list(pool.map(check, pending)))
 
 
 def main() -> int:

@@ -102,17 +102,18 @@ HWY_FLATTEN void multiplyRow(const Coding &coding, const std::byte *group, const
                              float *out, int64_t count) {
   Floats totals[groupVectors] = {};
   visitBlocks(coding, [&]<typename Coded>(std::type_identity<Coded>) HWY_ATTR {
-    for (int64_t number = 0, column = 0; column < coding.columns; ++number) {
+    for (int64_t number = 0, blocks = coding.blocks(); number < blocks; ++number) {
       const Coded block(coding, group, number);
+      int64_t column = number * coding.blockColumns;
       const int64_t end = std::min(column + coding.blockColumns, coding.columns);
       Floats sums[groupVectors] = {};
       auto add = [&](const std::byte *pair, bool isSecond) HWY_ATTR {
-        const Floats term = splat(input[column++]);
+        const Floats term = splat(input[column + isSecond]);
         UNROLLED for (int v = 0; v < groupVectors; ++v) sums[v] =
             hn::MulAdd(block.numbers(pair, isSecond, v), term, sums[v]);
       };
       const std::byte *pair = block.codes;
-      for (; column + 1 < end; pair += Coded::pairBytes) {
+      for (; column + 1 < end; column += 2, pair += Coded::pairBytes) {
         Coded::prefetchBeyond(pair);
         add(pair, /*isSecond=*/false);
         add(pair, /*isSecond=*/true);

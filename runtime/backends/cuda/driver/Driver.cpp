@@ -132,7 +132,7 @@ double stopTimer(const Context &context) {
 static std::shared_ptr<void> load(const std::string &code) {
   cudaLibrary_t library = nullptr;
   check(cudaLibraryLoadData(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
-  const std::shared_ptr<void> owner(library, cudaLibraryUnload);
+  std::shared_ptr<void> owner(library, cudaLibraryUnload);
   cudaKernel_t kernel = nullptr;
   check(cudaLibraryGetKernel(&kernel, library, "nnccKernel"));
   // CUDA would wait for the first launch to put the code on the GPU, and to find fault with it.
@@ -157,7 +157,7 @@ std::vector<CompiledKernel> compile(const Context &context, std::span<const std:
 
 void launch(const Context &context, const CompiledKernel &kernel, Launch size,
             std::span<void *const> addresses) {
-  void *argument = const_cast<void **>(addresses.data());
+  void *argument = static_cast<void *>(const_cast<void **>(addresses.data()));
   check(cudaLaunchKernel(static_cast<const void *>(kernel.handle.get()), size.blocks,
                          size.threadsEach, &argument, 0, context.stream));
 }

@@ -76,9 +76,9 @@ void specializeMap(Recipe &recipe, const std::string &body, const Operand &resul
       leftOver == 0 || most == 0)
     return launchMap(recipe, body, operands);
   for (auto [start, size] : {std::pair<int64_t, int64_t>(0, most), {most, leftOver}}) {
-    std::vector<Operand> parts;
-    for (const Operand &operand : operands)
-      parts.push_back(operand.sliced(longest, start, size));
+    std::vector<Operand> parts(operands.begin(), operands.end());
+    for (Operand &part : parts)
+      part = part.sliced(longest, start, size);
     launchMap(recipe, body, parts);
   }
 }
