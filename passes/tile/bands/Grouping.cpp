@@ -8,7 +8,9 @@ namespace nncc::bands {
 namespace {
 
 constexpr size_t longestGroup = 96;
-constexpr int64_t bandHeights[] = {1, 2, 4, 8, 16, 32};
+constexpr int64_t bandHeights[] = {1, 2, 4, 8, 16, 32, 64, 128, 256};
+/// Only a signal, whose rows are single samples, gains from taller bands.
+constexpr int64_t tallestForImages = 32, shortestSignal = 8192;
 
 /// A way to run the nodes from `first` to a given one. With no `rows`, it is one whole call.
 struct Candidate {
@@ -71,8 +73,11 @@ public:
   }
 
   int64_t lastRows() const { return nodes[end - 1].rows; }
-  /// Whether bands of that height take whole rows of every node.
-  bool suits(int64_t rows) const { return rows * leastPace % unit == 0; }
+  /// Bands must also take whole rows of every node.
+  bool suits(int64_t rows) const {
+    return (rows <= tallestForImages || lastRows() >= shortestSignal) &&
+           rows * leastPace % unit == 0;
+  }
 
   std::span<const Node> nodes;
   size_t first;

@@ -21,7 +21,7 @@ public:
     const int teams = teamsFor(static_cast<double>(weights) * rows, weights);
     split = WorkSplit(teams, coding.groups(), coding.columns * Coding::groupRows * sizeof(float),
                       rows, coding.columns * sizeof(float));
-    if (rows > fewRows)
+    if (rows > fewRows && needsDecoding())
       panel = TeamScratch(std::min(coding.columns + 1, panelColumns) * Coding::groupRows);
     scratchBytes = teams * panel.bytes;
     for (int64_t row = 0; row < rowsAtOnce; ++row)
@@ -56,20 +56,33 @@ private:
 
   void multiplyPanels(const Group &group, Range own, float *decoded) const {
     forEachPart({0, coding.columns}, panelColumns, [&](Range columns) {
-      decodePanel(coding, group.coded, columns, decoded);
+      auto codesAt = [&](int64_t column) {
+        return group.coded + column / coding.blockColumns * coding.headerBytes() +
+               Coding::codeBytes(coding.kind, column);
+      };
+      const std::byte *weights = codesAt(columns.begin), *next = codesAt(columns.end);
+      std::span upcoming(next, next - weights);
+      if (needsDecoding()) {
+        decodePanel(coding, group.coded, columns, decoded);
+        weights = reinterpret_cast<const std::byte *>(decoded);
+      }
       forEachPart(own, rowsAtOnce, [&](Range some) {
         float *sums = group.output + some.begin * coding.rows;
         const float *terms = group.input + some.begin * coding.columns + columns.begin;
         multiplyFloats({.input = reinterpret_cast<const std::byte *>(terms),
                         .rows = std::span(places).first(some.size()),
                         .depth = columns.size(),
-                        .weights = reinterpret_cast<const std::byte *>(decoded),
+                        .weights = weights,
                         .blockWidth = Coding::groupRows,
                         .filters = {0, group.filters},
+                        .upcoming = std::exchange(upcoming, {}),
                         .finish = Finish::ofSums(sums, columns.begin > 0 ? sums : nullptr)});
       });
     });
   }
+
+  /// Floats lie as the product reads them.
+  bool needsDecoding() const { return coding.kind != Coding::F32; }
 
   Coding coding;
   int64_t rows;
