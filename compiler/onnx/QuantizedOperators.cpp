@@ -210,8 +210,10 @@ static Value dequantizeLinear(Node &node, Builder &b) {
   const int64_t axis = node.integer("axis", 1), block = node.integer("block_size", 0);
   if (typeOf(node.input()) == F32)
     return b.mul(node.input(), spread(b, node.input(1), node.input(), axis, block));
-  Value matrix =
-      dequantizeMatrix(b, node.input(), node.input(1), node.optionalInput(2), axis, block);
+  // Scales that may train cannot be written into a coding.
+  Value matrix = node.mode.hasVariables ? Value()
+                                        : dequantizeMatrix(b, node.input(), node.input(1),
+                                                           node.optionalInput(2), axis, block);
   return matrix ? matrix : real(node, b, 0, axis, block);
 }
 

@@ -26,6 +26,7 @@ _RELATIVE_TOLERANCES = {"float16": 4e-3, "bfloat16": 2e-2}
 _ONNX_RELATIVE_TOLERANCE = 1e-3
 # A .npy file cannot hold these.
 _UNSAVED = ("bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
+_AS_BYTES = {"int4": np.int8, "uint4": np.uint8}
 _FLOATS = ("float16", "float32", "float64", *_UNSAVED)
 
 
@@ -121,6 +122,7 @@ def _read_tensors(folder: Path, role: str, values: list[onnx.ValueInfoProto]) ->
         if value.type.HasField("tensor_type"):
             tensor = onnx.load_tensor(folder / "test_data_set_0" / f"{role}_{index}.pb")
             array = numpy_helper.to_array(tensor)
+            array = array.astype(_AS_BYTES.get(array.dtype.name, array.dtype))
             widen = role == "input" and array.dtype.name in _UNSAVED
             arrays[value.name] = array.astype(np.float32) if widen else array
     return arrays
