@@ -25,7 +25,7 @@ struct Index { unsigned x; };
 #define threadIdx Index{thread->number}
 #define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static
 #define __syncthreads() thread->synchronize()
 #define __shfl_xor_sync(mask, value, bits) thread->exchange(value, bits)

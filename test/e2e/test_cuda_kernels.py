@@ -67,6 +67,19 @@ def test_depthwise_takes_few_instructions(stand_in, precision, stride):
     assert instructions_each("depthwise", 96 * (56 // stride) ** 2, since) <= 30
 
 
+def test_moments_of_many_narrow_channels_stay_in_registers(stand_in):
+    onnx_harness.save(
+        "(float[10, 512, 16, 16] x) => (float[] y) "
+        "{ a = Conv(x, w) b = InstanceNormalization(a, scale, scale) y = Conv(b, w) }",
+        w=noise(512, 512, 1, 1),
+        scale=noise(512),
+    )
+    succeed(*onnx_harness.COMPILE, "--train", *CUDA, "--precision=bf16")
+    sources = [path for path in kernel_sources() if "lanes = 8" in path.read_text()]
+    assert sources
+    assert not any(cubin.local_bytes for cubin in build_kernels(STAND_IN, sources).values())
+
+
 def test_training_kernels_build_with_no_local_memory(stand_in):
     random_network(0, layers=8).save()
     succeed(*COMPILE, "--train", *CUDA, "--precision=bf16")

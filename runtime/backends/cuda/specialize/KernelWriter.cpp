@@ -138,13 +138,15 @@ std::string KernelWriter::tensors(std::span<const Operand> operands, TileShape t
   return listOf(operands.size(), [&](size_t i) { return tensor(operands[i], tile); });
 }
 
-Specialized KernelWriter::finish(const std::string &statements, int64_t threads) {
+Specialized KernelWriter::finish(const std::string &statements, int64_t threads,
+                                 bool needsRegisters) {
   return {text("#include \"runtime/backends/cuda/specialize/device/{}\"\n"
                "namespace nncc::device {{\n"
                "struct Problem {{\n{}}};\n"
-               "extern \"C\" __global__ void __launch_bounds__({}) nnccKernel(Addresses<{}> "
+               "extern \"C\" __global__ void __launch_bounds__({}{}) nnccKernel(Addresses<{}> "
                "addresses) {{\n  {}\n}}\n}}\n",
-               header, members, blockThreads, arguments.size(), statements),
+               header, members, blockThreads, needsRegisters ? ", 2" : "", arguments.size(),
+               statements),
           {static_cast<int>(ceilDiv(threads, blockThreads)), blockThreads},
           std::move(arguments)};
 }

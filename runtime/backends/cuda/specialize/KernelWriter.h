@@ -37,7 +37,8 @@ public:
   /// A list of several.
   std::string tensors(std::span<const Operand> operands, TileShape tile);
 
-  Specialized finish(const std::string &statements, int64_t threads);
+  /// If it `needsRegisters`, the compiler may settle for two blocks on a multiprocessor.
+  Specialized finish(const std::string &statements, int64_t threads, bool needsRegisters = false);
 
 private:
   int64_t vectorWidth(const Operand &operand, TileShape tile) const;

@@ -132,7 +132,9 @@ struct Stage {
       statements += text("reduction.write({});",
                          writer.tensors(outputs, teams.lanesAreResults ? tile : TileShape()));
     }
-    recipe.launch(writer.finish(statements, results * teams.size));
+    // Left to itself, the compiler spills the totals of more than four results.
+    const bool needsRegisters = teams.lanesAreResults && lanes.count > 4;
+    recipe.launch(writer.finish(statements, results * teams.size, needsRegisters));
   }
 
   Statistic statistic;
