@@ -1,8 +1,8 @@
 #include "passes/Passes.h"
 #include "passes/quantize/CodedMatrix.h"
+#include "runtime/core/Checksum.h"
 
 #include "llvm/ADT/MapVector.h"
-#include "llvm/Support/xxhash.h"
 
 namespace nncc {
 
@@ -98,11 +98,8 @@ class NarrowWeightsPass : public impl::NarrowWeightsPassBase<NarrowWeightsPass> 
     llvm::DenseMap<Value, uint64_t> hashes;
     auto hashOf = [&](Value matrix) {
       auto [entry, isNew] = hashes.try_emplace(matrix);
-      if (isNew) {
-        const Array floats = nn::evaluate(matrix);
-        entry->second =
-            llvm::xxh3_64bits({static_cast<const uint8_t *>(floats.data), floats.bytes().size()});
-      }
+      if (isNew)
+        entry->second = Checksum().add(nn::evaluate(matrix).bytes()).value();
       return entry->second;
     };
     for (mlir::OpOperand *table : uses)
