@@ -191,7 +191,9 @@ static std::string describePeak(FuncOp function) {
     return peak < allocation.firstStep || allocation.lastStep < peak;
   });
   if (int64_t state = plan::stateBytes(function); state > 0)
-    allocations.push_back({"weights, their gradients and other state", 0, state, 0, 0});
+    allocations.push_back(
+        {hasPause(function) ? "weights, their gradients and other state" : "the state", 0, state, 0,
+         0});
   std::ranges::stable_sort(allocations, std::greater(), &Allocation::bytes);
 
   constexpr size_t shown = 8;

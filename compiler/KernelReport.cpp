@@ -64,6 +64,11 @@ std::string reportKernels(const Plan &plan, const Target &target, bool wantsOneD
                           mlir::MLIRContext *context) {
   if (target.backend != Backend::Cpu)
     return "";
+  if (target.precision == Precision::Bf16 && target.isa == hostIsa() &&
+      !hasBfloatProducts(target.isa))
+    mlir::emitRemark(
+        mlir::UnknownLoc::get(context),
+        "this CPU has no bfloat16 instructions, so it runs faster with --precision f32");
   const Executable executable(plan, target.isa);
   int64_t onOneDnn = 0;
   for (auto [entry, choices] : llvm::zip(plan.entries, executable.choices)) {

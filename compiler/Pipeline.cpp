@@ -20,13 +20,14 @@ static std::vector<std::unique_ptr<mlir::Pass>> listOf(Each... passes) {
 
 std::vector<std::string> optionalPasses() {
   std::vector<std::string> names;
-  for (const auto &pass : listOf(
-           createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
-           createFoldAffinePass(), createFuseEpiloguesPass(), createLowerInt8Pass(),
-           createFuseDequantizeConvPass(), createFuseAttentionPass(), createFuseElementwisePass(),
-           createLightenPoolingPass(), createReadInPiecesPass(), createAssignLayoutsPass(),
-           createChooseAlgorithmsPass(), createSplitBatchPass(), createOrderPass(),
-           createTileBandsPass(), createRematerializePass(), createShareStoragePass()))
+  for (const auto &pass :
+       listOf(createSimplifyPass(), mlir::createCSEPass(), createFoldConstantsPass(),
+              createFoldAffinePass(), createFuseEpiloguesPass(), createLowerInt8Pass(),
+              createFuseDequantizeConvPass(), createFuseAttentionPass(), createHoistSlicesPass(),
+              createFuseElementwisePass(), createLightenPoolingPass(), createReadInPiecesPass(),
+              createAssignLayoutsPass(), createChooseAlgorithmsPass(), createSplitBatchPass(),
+              createOrderPass(), createTileBandsPass(), createRematerializePass(),
+              createShareStoragePass()))
     names.push_back(pass->getArgument().str());
   return names;
 }
@@ -56,8 +57,10 @@ void Pipeline::differentiate(mlir::ModuleOp module) {
       module);
   if (!training.loss.empty())
     run(listOf(createAddLossPass({training.loss})), module);
-  run(listOf(createPrepareTrainingPass(), mlir::createCSEPass(),
-             createDifferentiatePass({llvm::to_vector(training.inputGradients)}),
+  run(listOf(createPrepareTrainingPass(), mlir::createCSEPass()), module);
+  if (options.target.backend != Backend::Reference)
+    run(listOf(createFuseAttentionPass()), module);
+  run(listOf(createDifferentiatePass({llvm::to_vector(training.inputGradients)}),
              createAddOptimizerPass(training.optimizer)),
       module);
 }
@@ -87,9 +90,12 @@ void Pipeline::quantize(mlir::ModuleOp module) {
 void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder images,
                      bool recomputes) {
   run(listOf(createExpandQuantizationPass(), createFoldConstantsPass()), module);
-  // Calibration must see attention's weights.
-  if (!options.training && !options.int8 && target.backend == Backend::Cpu)
-    run(listOf(createFuseAttentionPass(), noteSaving("fusing attention", Saving::Total)), module);
+  // Calibration must see every tensor whole, and training has fused before it differentiated.
+  if (!options.training && !module->hasAttr(observedAttribute) &&
+      target.backend != Backend::Reference)
+    run(listOf(createFuseAttentionPass(), noteSaving("fusing attention", Saving::Total),
+               createHoistSlicesPass()),
+        module);
   run(listOf(createFuseElementwisePass({target.backend, target.precision})), module);
   if (!options.training)
     run(listOf(createLightenPoolingPass({.recomputes = recomputes})), module);
@@ -98,8 +104,8 @@ void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder ima
              noteSaving("copies between layouts", Saving::Total)),
       module);
   if (target.precision == Precision::Bf16)
-    run(listOf(createNarrowFloatsPass(), createFoldConstantsPass(),
-               noteSaving("bfloat16", Saving::Total)),
+    run(listOf(createNarrowFloatsPass({target.backend, target.precision}),
+               createFoldConstantsPass(), noteSaving("bfloat16", Saving::Total)),
         module);
   run(listOf(createLowerToPlanPass(), noteSaving("reusing freed memory", Saving::Peak)), module);
 }

@@ -46,6 +46,8 @@ public:
   /// recomputes only what is almost free.
   void place(mlir::ModuleOp module, const Target &target, std::optional<int64_t> budget);
 
+  /// On a module whose steps' results will be looked at.
+  static constexpr llvm::StringLiteral observedAttribute = "nn.observed";
   static constexpr int64_t unlimited = int64_t{1} << 62;
 
   const CompileOptions &options;

@@ -1,6 +1,7 @@
 #include "compiler/PlanWriter.h"
 
 #include "compiler/Savings.h"
+#include "dialects/nn/Growth.h"
 #include "dialects/nn/Variables.h"
 #include "passes/memory/Storage.h"
 #include "runtime/core/AlignedBuffer.h"
@@ -15,6 +16,13 @@ namespace nncc {
 static void describeTensor(schema::TensorT &tensor, FuncOp function, Value buffer, std::string name,
                            mlir::DictionaryAttr attributes, SizeWriter &sizes) {
   Sizes shape = plan::sizedLayoutOf(buffer).shape;
+  if (const std::optional<nn::Growth> growth = nn::Growth::of(function);
+      growth && growth->fresh && shape.size() > 1) {
+    if (attributes && attributes.contains(nn::NNDialect::tokensAttribute))
+      shape[1] = Size::of(growth->tokens());
+    else if (shape[1] == Size::of(growth->kept()))
+      shape[1] = Size::of(growth->wanted());
+  }
   tensor.name = std::move(name);
   tensor.type = static_cast<uint8_t>(plan::layoutOf(buffer).type);
   tensor.has_samples = attributes && attributes.contains(plan::PlanDialect::hasSamplesAttribute);
@@ -68,7 +76,7 @@ PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) : target(tar
 }
 
 void PlanWriter::addVariables(mlir::ModuleOp module) {
-  static_assert(static_cast<int>(nn::Role::Seed) == static_cast<int>(schema::Role::Seed));
+  static_assert(static_cast<int>(nn::Role::State) == static_cast<int>(schema::Role::State));
   nn::StateLayout state(module);
   stored.state_bytes = state.bytes;
   for (nn::VariableOp op : module.getOps<nn::VariableOp>()) {
@@ -79,6 +87,9 @@ void PlanWriter::addVariables(mlir::ModuleOp module) {
     schema::VariableT &variable = append(stored.variables);
     variable.name = op.getName();
     variable.role = static_cast<schema::Role>(nn::roleOf(op));
+    variable.growing_axis = op.getGrowingAxis().value_or(-1);
+    if (variable.role == schema::Role::State)
+      stored.format_version = std::max<uint32_t>(stored.format_version, 2);
     variable.place = op.getFixed() ? StepWriter::describe(layout, schema::Space::Weights,
                                                           segmentFor(op.getInitial(), layout))
                                    : StepWriter::describe(layout, schema::Space::Arena);

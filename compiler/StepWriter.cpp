@@ -20,10 +20,30 @@ StepWriter::Frame StepWriter::enter(FuncOp function, size_t firstOutput) {
   }
   for (size_t result = 0; result < function.getNumResults(); ++result)
     frame.outputs.push_back({Output, static_cast<uint32_t>(result - firstOutput)});
+  if (const std::optional<nn::Growth> growth = nn::Growth::of(function))
+    addGrowth(*growth);
   if (!plan::isRemainder(function))
     frame.waiting = nn::requirementsOf(function);
   addReadyRequirements(frame, entry.requirements);
   return frame;
+}
+
+void StepWriter::addGrowth(const nn::Growth &growth) {
+  entry.growth = std::make_unique<schema::GrowthT>();
+  entry.growth->held = sizes.numberOf(growth.held);
+  entry.growth->next = sizes.numberOf(growth.next);
+  entry.growth->appends = growth.appends;
+  defined.insert(growth.held);
+  if (!growth.fresh)
+    return;
+  std::array<uint32_t, 4> numbers{};
+  for (auto [number, symbol] : llvm::zip(
+           numbers, std::array{growth.tokens(), growth.wanted(), *growth.fresh, growth.kept()})) {
+    number = sizes.numberOf(symbol);
+    defined.insert(symbol);
+  }
+  entry.growth->slices =
+      std::make_unique<schema::Slices>(std::make_from_tuple<schema::Slices>(numbers));
 }
 
 std::unique_ptr<schema::OperandT> StepWriter::describe(const Layout &layout, schema::Space space,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/SizeWriter.h"
+#include "dialects/nn/Growth.h"
 #include "dialects/nn/RunTime.h"
 #include "passes/Passes.h"
 
@@ -40,6 +41,7 @@ public:
   SizeWriter sizes;
 
 private:
+  void addGrowth(const nn::Growth &growth);
   Location locate(Value buffer, const Frame &frame);
   std::unique_ptr<schema::OperandT> describe(SizedLayout layout, const Location &location);
   std::unique_ptr<schema::OperandT> describe(Value buffer, const Location &location);

@@ -12,6 +12,8 @@ namespace nncc {
 mlir::Type toMlirType(mlir::MLIRContext *context, ElementType type) {
   if (type == ElementType::BF16)
     return mlir::BFloat16Type::get(context);
+  if (type == ElementType::F16)
+    return mlir::Float16Type::get(context);
   return visitType(type, [&]<typename T>(T) -> mlir::Type {
     using mlir::IntegerType;
     if (std::is_floating_point_v<T>)

@@ -12,7 +12,7 @@ defvar BackendOptions = [
                        clEnumValN(::nncc::Backend::Cuda, "cuda", "cuDNN, cuBLASLt and CUDA kernels"),
                        clEnumValN(::nncc::Backend::Reference, "reference", "Plain kernels"))}]>,
   Option<"precision", "precision", "::nncc::Precision", "::nncc::Precision::F32",
-         "What a GPU's products read", [{
+         "What products read", [{
     ::llvm::cl::values(clEnumValN(::nncc::Precision::F32, "f32", "float32"),
                        clEnumValN(::nncc::Precision::Tf32, "tf32", "10 bits of fraction"),
                        clEnumValN(::nncc::Precision::Bf16, "bf16", "bfloat16"))}]>,
@@ -72,7 +72,15 @@ def FuseAttentionPass : FunctionPass<"nn-fuse-attention"> {
   let description = [{
     The maps between the first product and the softmax become its program. So do those that compute a
     mask with a value for each query and key, where floats hold their integers exactly. Keys and values
-    that were repeated for groups of heads are read where they lie.
+    that were repeated for groups of heads, or that the state holds as float16, are read where they lie.
+  }];
+}
+
+def HoistSlicesPass : FunctionPass<"nn-hoist-slices"> {
+  let summary = "Compute only the part of a tensor that is read";
+  let description = [{
+    Where all readers take one slice, and the kernel's reach along that axis is one to one, the slice
+    moves to its operands. So a decoder's last layer runs only on the tokens whose logits are wanted.
   }];
 }
 
@@ -227,7 +235,9 @@ def NarrowFloatsPass : FunctionPass<"nn-narrow-floats"> {
     Expects fused maps and assigned layouts. What only products read becomes bfloat16, and so does
     what they give and what is made from that element by element. Arguments, results, variables and
     the results of a `WideResultOp` stay float32. A constant gets a cast, which is left to be folded.
+    On a CPU only the weights of layers do, since its kernels round activations as they stage them.
   }];
+  let options = BackendOptions;
 }
 
 def LowerToPlanPass : FunctionPass<"nn-lower-to-plan"> {

@@ -1,6 +1,7 @@
 #include "compiler/calibration/Calibration.h"
 
 #include "compiler/calibration/Histogram.h"
+#include "compiler/calibration/Outliers.h"
 #include "compiler/io/Progress.h"
 #include "dialects/nn/RunTime.h"
 #include "runtime/kernels/Kernel.h"
@@ -54,6 +55,9 @@ static std::vector<std::pair<std::string, Value>> nameTensors(FuncOp function) {
 static mlir::OwningOpRef<mlir::ModuleOp> labelledCopy(mlir::ModuleOp original, FuncOp function) {
   Location nowhere = mlir::UnknownLoc::get(function.getContext());
   mlir::OwningOpRef module = mlir::ModuleOp::create(nowhere);
+  module.get()->setAttr(Pipeline::observedAttribute, mlir::UnitAttr::get(function.getContext()));
+  for (nn::VariableOp variable : original.getOps<nn::VariableOp>())
+    module->push_back(variable.clone());
   FuncOp copy = function.clone();
   module->push_back(copy);
   std::vector<std::pair<std::string, Value>> tensors = nameTensors(copy);
@@ -112,8 +116,11 @@ Calibration::Calibration(Pipeline &pipeline, mlir::ModuleOp module, int workers)
     ranges = readRangeTable(settings.ranges);
   for (auto [index, function] : llvm::enumerate(entriesOf(module))) {
     annotate(function);
+    const std::vector<std::pair<std::string, Value>> tensors = nameTensors(function);
+    TokenLayers tokenLayers(tensors);
+    tokenLayers.apply(ranges, loweringOptions(options));
     if (index == entry)
-      listLayers(function);
+      listLayers(function, tensors, tokenLayers);
   }
 }
 
@@ -169,18 +176,27 @@ void Calibration::measure(Pipeline &pipeline, mlir::ModuleOp module) {
     ranges[name] = {};
   observeAll("Calibrating",
              [&](const std::string &name, auto values) { extend(ranges[name], values); });
-  if (settings.method == Int8Options::Method::MinMax)
-    return;
+  if (settings.method != Int8Options::Method::MinMax) {
+    std::map<std::string, Histogram> histograms;
+    for (const auto &[name, range] : ranges)
+      histograms.emplace(name, range);
+    observeAll("Refining ranges", [&](const std::string &name, auto values) {
+      histograms.at(name).add(values, share);
+    });
+    for (auto &[name, range] : ranges)
+      range = settings.method == Int8Options::Method::Entropy
+                  ? histograms.at(name).byEntropy()
+                  : histograms.at(name).byPercentile(settings.percentile);
+  }
 
-  std::map<std::string, Histogram> histograms;
-  for (const auto &[name, range] : ranges)
-    histograms.emplace(name, range);
-  observeAll("Refining ranges",
-             [&](const std::string &name, auto values) { histograms.at(name).add(values, share); });
-  for (auto &[name, range] : ranges)
-    range = settings.method == Int8Options::Method::Entropy
-                ? histograms.at(name).byEntropy()
-                : histograms.at(name).byPercentile(settings.percentile);
+  TokenLayers(tensors).measure(ranges, [&](Instance::Observer &observer) {
+    io::Progress progress("Looking for outliers", samples->batchCount);
+    samples->forEachBatch([&](const io::Batch &batch, double) {
+      floatModel->run(batch, &observer);
+      progress.advance();
+      return true;
+    });
+  });
 }
 
 void Calibration::annotate(FuncOp function) const {
@@ -194,13 +210,15 @@ void Calibration::annotate(FuncOp function) const {
   }
 }
 
-void Calibration::listLayers(FuncOp function) {
-  std::vector<std::pair<std::string, Value>> tensors = nameTensors(function);
+void Calibration::listLayers(FuncOp function, ArrayRef<std::pair<std::string, Value>> tensors,
+                             const TokenLayers &tokenLayers) {
+  outliers = tokenLayers.summarize();
   for (Operation *op : int8::chooseLayers(function, loweringOptions(options))) {
-    auto result =
+    const auto *result =
         std::ranges::find(tensors, op->getResult(0), &std::pair<std::string, Value>::second);
     if (isa<nn::LinearOp>(op))
-      layers.push_back({result->first, int8::activationGrid(*int8::rangeOf(op->getOperand(0)))});
+      layers.push_back({result->first, int8::activationGrid(*int8::rangeOf(op->getOperand(0))),
+                        tokenLayers.factorsOf(op)});
   }
   if (settings.force)
     for (nn::LinearOp op : function.getOps<nn::LinearOp>())
@@ -225,12 +243,12 @@ std::string Calibration::report(mlir::ModuleOp module, const Target &target) {
   });
   std::string summary = text("int8     {} of {} layers", quantized, total);
   if (!samples)
-    return summary + "; add --calibrate DATA to see what that costs\n";
+    return summary + "; add --calibrate DATA to see what that costs\n" + outliers;
   Runner int8Model(module, target, entry);
   floatModel->runOn(hostIsa());
   return text("{}, on {} sample{}\n", summary, samples->sampleCount,
               samples->sampleCount == 1 ? "" : "s") +
-         describeOutputErrors(*floatModel, int8Model, *samples) +
+         outliers + describeOutputErrors(*floatModel, int8Model, *samples) +
          describeWorstLayers(*floatModel, *samples, layers, loweringOptions(options).weightLimit);
 }
 

@@ -7,6 +7,8 @@
 
 namespace nncc {
 
+class TokenLayers;
+
 LowerInt8PassOptions loweringOptions(const CompileOptions &options);
 
 /// Finds the ranges of a float model's tensors, and afterwards what quantizing by them cost.
@@ -24,7 +26,8 @@ private:
   void measure(Pipeline &pipeline, mlir::ModuleOp module);
   void annotate(FuncOp function) const;
   FuncOp openSamples(mlir::ModuleOp module);
-  void listLayers(FuncOp function);
+  void listLayers(FuncOp function, ArrayRef<std::pair<std::string, Value>> tensors,
+                  const TokenLayers &tokenLayers);
 
   const CompileOptions &options;
   const Int8Options &settings;
@@ -36,6 +39,8 @@ private:
   std::optional<io::DataSet> samples;
   std::optional<Runner> floatModel;
   std::vector<QuantizedLayer> layers;
+  /// A line of the report, or nothing.
+  std::string outliers;
 };
 
 } // namespace nncc

@@ -57,9 +57,12 @@ public:
     if (step.name != layer.name || !findKernel(step.call.kernel).takesPackedWeight)
       return;
     const Layout &input = step.call.inputs[0], &layout = step.call.inputs[1];
-    if (input.isDense())
-      roundToGrid({const_cast<float *>(buffers.input()), static_cast<size_t>(input.elements())},
-                  layer.input);
+    if (input.isDense()) {
+      const std::span values(const_cast<float *>(buffers.input()), input.elements());
+      applyFactors(values, std::multiplies());
+      roundToGrid(values, layer.input);
+      applyFactors(values, std::divides());
+    }
     if (step.inputs[1].space != schema::Space::Weights || !(layout.packing || layout.isRowMajor()))
       return;
     weight = model.weight(step.inputs[1]);
@@ -68,6 +71,7 @@ public:
             plain = Packing::rowMajor(stored.shape);
     std::vector<float> values(layout.elements());
     repack(ElementType::F32, weight.data(), stored, values.data(), plain);
+    applyFactors(values, std::divides());
     for (size_t length = values.size() / layout.shape[0], first = 0; first < values.size();
          first += length) {
       std::span<float> row = std::span(values).subspan(first, length);
@@ -78,6 +82,7 @@ public:
       for (float &value : row)
         value *= scale;
     }
+    applyFactors(values, std::multiplies());
     repack(ElementType::F32, values.data(), plain, weight.data(), stored);
   }
 
@@ -86,6 +91,12 @@ public:
   }
 
 private:
+  /// To rows of channels.
+  void applyFactors(std::span<float> values, auto operation) const {
+    for (size_t i = 0; i < values.size() && !layer.factors.empty(); ++i)
+      values[i] = operation(values[i], layer.factors[i % layer.factors.size()]);
+  }
+
   Runner &model;
   const QuantizedLayer &layer;
   int weightLimit;

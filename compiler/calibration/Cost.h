@@ -11,6 +11,8 @@ struct QuantizedLayer {
   /// Of its step in the float model.
   std::string name;
   nn::Grid input;
+  /// What its input's channels are multiplied by before that, if anything.
+  std::vector<float> factors;
 };
 
 std::string describeOutputErrors(Runner &floatModel, Runner &int8Model, const io::DataSet &samples);

@@ -22,6 +22,11 @@ void Runner::runOn(Isa isa) {
 const io::Batch &Runner::run(const io::Batch &inputs, Instance::Observer *observer) {
   if (!instance)
     runOn(hostIsa());
+  // Each sample is a sequence of its own.
+  if (plan.keepsState())
+    instance->state().reset();
+  if (entry().runsInSlices())
+    instance->keepOutputs(0);
   GivenShapes shapes;
   for (auto [described, input] : llvm::zip(entry().inputs, inputs))
     shapes[described.name] = input.shape;

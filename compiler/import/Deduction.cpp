@@ -133,9 +133,10 @@ Quantities ofReduction(nn::ReduceOp op, Finder find) {
         input.begin() + 1, input.end(), input[0], [&](const auto &sum, const auto &next) {
           return follow(combiner, std::array{sum, next}, onFloats).as(typeOf(op));
         })};
-  const Quantity any{anyAmong(input).range};
   if (combiner == Function::Add)
-    return {follow(Function::Mul, std::array{any, Quantity::of(count)}, onFloats).as(typeOf(op))};
+    return {follow(Function::Mul, std::array{anyAmong(input), Quantity::of(count)}, onFloats)
+                .as(typeOf(op))};
+  const Quantity any{anyAmong(input).range};
   // With nothing to choose from, the result is an extreme value, which a run refuses as a size.
   return combiner != Function::Mul && isAtMost(1, count) ? Quantities{any} : Quantities();
 }

@@ -1,6 +1,7 @@
 #include "compiler/import/Importer.h"
 
 #include "compiler/import/SmallerBatch.h"
+#include "compiler/import/State.h"
 #include "compiler/io/NumPy.h"
 #include "compiler/mxnet/Importer.h"
 #include "compiler/onnx/Importer.h"
@@ -161,7 +162,7 @@ static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
                                                     const ImportOptions &options) {
   require(options.shapes == ImportOptions().shapes && options.constants.empty() &&
               options.dimensions.empty() && options.bounds.empty() && options.outputs.empty() &&
-              options.params.empty() && !options.randomWeights,
+              options.params.empty() && !options.randomWeights && !options.state.isWanted(),
           "'{}' is MLIR, which fixes its own shapes, weights and outputs; drop those options",
           options.model);
   auto module = mlir::parseSourceFile<mlir::ModuleOp>(options.model, mlir::ParserConfig(&context));
@@ -203,7 +204,11 @@ mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
   std::set<std::string> usedBounds;
   auto add = [&](const std::string &name, const InputShapes &shapes, Mode mode) {
     Imported imported = importer->import(context, shapes, mode);
-    if (!options.mode.trains)
+    require(!options.state.context || imported.decoding,
+            "--context is for ONNX decoders; name the state with --state");
+    if (options.state.isWanted())
+      keepState(imported, options.state);
+    else if (!options.mode.trains)
       allowSmallerBatches(*importer, imported);
     imported.function().setName(name);
     usedBounds.merge(imported.usedBounds);

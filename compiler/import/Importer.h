@@ -4,6 +4,7 @@
 #include "compiler/import/NarrowFloats.h"
 #include "compiler/import/SizeReader.h"
 #include "compiler/import/Training.h"
+#include "dialects/nn/Growth.h"
 #include "passes/Passes.h"
 
 namespace nncc {
@@ -18,6 +19,29 @@ struct Mode {
   bool usesHeads = false;
 };
 
+/// An output, and the input that it becomes in the next run. Each may have one `*`.
+struct Feedback {
+  std::string output, input;
+};
+
+struct StateOptions {
+  bool isWanted() const { return !feedbacks.empty() || context; }
+
+  std::vector<Feedback> feedbacks;
+  /// In tokens, for a decoder with Hugging Face's names.
+  std::optional<int64_t> context;
+  /// How floats are stored.
+  ElementType type = ElementType::F32;
+};
+
+/// What `StateOptions::context` comes to for one model.
+struct Decoding {
+  std::vector<Feedback> feedbacks;
+  nn::Growth growth;
+  /// The input that slices cut.
+  std::string tokens;
+};
+
 struct ImportOptions {
   std::string model;
   std::string params;
@@ -29,6 +53,7 @@ struct ImportOptions {
   std::map<std::string, Array> constants;
   /// Where to cut the graph. Without any, the model's own outputs are kept.
   std::vector<std::string> outputs;
+  StateOptions state;
   bool randomWeights = false;
   /// Of `forward`. If that trains, `evaluate` is imported too.
   Mode mode;
@@ -64,6 +89,7 @@ struct Imported {
   /// Its routines, and then itself.
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::set<std::string> usedBounds;
+  std::optional<Decoding> decoding = {};
 };
 
 /// The function for one entry point, while an importer fills it.

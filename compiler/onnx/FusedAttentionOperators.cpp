@@ -174,8 +174,16 @@ Data groupQueryAttention(Node &node, Builder &b) {
   // A prompt that is padded on the right has fewer tokens than it shows, and starts at 0.
   const Size fresh = extentAlong(parts[Query], 2),
              total = node.sizes.settle(node.sizes.readOne(node.input(Total)));
-  Value first = b.map(Max, {b.sub(b.cast(node.input(Last), I64), fresh - 1), 0});
-  Value places = positionsFrom(b, first, parts[Query]), positions = places;
+  // If the tokens are known to follow the whole past, as with --context, they are only joined to
+  // it.
+  const bool appends =
+      node.optionalInput(PastKey) && total == extentAlong(node.input(PastKey), 2) + fresh &&
+      sizesOf(node.input(Last)).product() == 1 && node.sizes.readOne(node.input(Last)) == total - 1;
+  Value places =
+      appends ? compose::unsqueeze(b, b.iota(fresh, total - fresh), {0})
+              : positionsFrom(b, b.map(Max, {b.sub(b.cast(node.input(Last), I64), fresh - 1), 0}),
+                              parts[Query]);
+  Value positions = places;
   if (Value given = node.optionalInput(Positions))
     positions = b.select(
         b.map(Equal, {b.valueOf(total), fresh}),
@@ -186,8 +194,9 @@ Data groupQueryAttention(Node &node, Builder &b) {
       parts[input] = rotateByTables(node, b, parts[input], positions, Cosines, isInterleaved);
   for (Input input : {Key, Values}) {
     Value past = node.optionalInput(PastKey + input - Key);
-    parts[input] = writeToCache(b, past, parts[input], places,
-                                past ? max(total, extentAlong(past, 2)) : total);
+    parts[input] = appends ? b.concat({past, parts[input]}, 2)
+                           : writeToCache(b, past, parts[input], places,
+                                          past ? max(total, extentAlong(past, 2)) : total);
   }
 
   auto filled = [&](Input input) { return b.slice(parts[input], 2, 0, total); };

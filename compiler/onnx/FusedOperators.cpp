@@ -19,8 +19,8 @@ static Value layerNorm(Node &node, Builder &b, Value x, size_t scale) {
 }
 
 static Value rootMeanSquareNorm(Builder &b, Value x, Value scale, int64_t axis, float epsilon) {
-  Value squares = b.mean(b.mul(x, x), nn::axesFrom(nn::resolveAxis(axis, rankOf(x)), rankOf(x)));
-  return b.mul(b.mul(x, b.div(1, b.map(Sqrt, b.add(squares, epsilon)))), scale);
+  const Shape axes = nn::axesFrom(nn::resolveAxis(axis, rankOf(x)), rankOf(x));
+  return b.mul(b.normalize(x, axes, epsilon, /*centres=*/false), scale);
 }
 
 static Data embedLayerNorm(Node &node, Builder &b) {

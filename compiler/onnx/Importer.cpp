@@ -1,6 +1,7 @@
 #include "compiler/onnx/Importer.h"
 
 #include "compiler/io/NumPy.h"
+#include "compiler/onnx/Decoder.h"
 #include "compiler/onnx/Graph.h"
 #include "compiler/onnx/InputSizes.h"
 #include "compiler/onnx/LayerOperators.h"
@@ -91,6 +92,8 @@ public:
     if (outputs.empty())
       for (const auto &output : model.graph().output())
         outputs.push_back(output.name());
+    if (options.state.context)
+      decoder.emplace(model.graph(), options).adjustOutputs(outputs);
     selectNodes();
     if (!options.params.empty())
       readParams();
@@ -118,7 +121,10 @@ public:
         require(static_cast<bool>(value), "an output must be a tensor");
         network.addOutput(name, value);
       });
-    return network.finish();
+    Imported imported = network.finish();
+    if (decoder)
+      imported.decoding = decoder->decoding;
+    return imported;
   }
 
 private:
@@ -176,6 +182,8 @@ private:
     requireKnownInputs(options, shapes, names);
 
     InputSizes sizes(declared, shapes, options.dimensions, network.sizes);
+    if (decoder)
+      decoder->settleSizes(sizes, network.sizes);
     std::map<std::string, Datum> inputs;
     for (const auto &input : model.graph().input()) {
       const std::string &name = input.name();
@@ -188,9 +196,14 @@ private:
         require(input.type().has_tensor_type(), "an input must be a tensor");
         StoredType stored = storedTypeOf(input.type().tensor_type().elem_type());
         ElementType type = computedType(network.builder.ops.getContext(), stored);
-        Value value = isFixed ? network.builder.constant(
-                                    withDeclaredShape(input, options.constants.at(name)).as(type))
-                              : network.addInput(name, type, sizes.sizesOf(input), inputs.size());
+        Value value;
+        if (isFixed)
+          value = network.builder.constant(
+              withDeclaredShape(input, options.constants.at(name)).as(type));
+        else if (decoder)
+          value = decoder->derive(network.builder, name, type);
+        if (!value)
+          value = network.addInput(name, type, sizes.sizesOf(input), inputs.size());
         inputs[name] = Datum::storedAs(stored, value);
       });
     }
@@ -231,6 +244,7 @@ private:
   /// Those that --params leaves out.
   std::vector<std::string> notGiven;
   std::vector<std::string> outputs;
+  std::optional<Decoder> decoder;
   Names needed;
   std::vector<const NodeProto *> nodes;
 };

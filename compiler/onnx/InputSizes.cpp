@@ -13,8 +13,8 @@ static bool isStated(const InputSizes::Input &input, int axis) {
   return axesOf(input)[axis].has_dim_value() && axesOf(input)[axis].dim_value() >= 0;
 }
 
-/// Exporters write "?" or "None" for sizes that have nothing to do with each other.
-static std::string symbolAt(const InputSizes::Input &input, int axis) {
+std::string symbolAt(const InputSizes::Input &input, int axis) {
+  // Exporters write "?" or "None" for sizes that have nothing to do with each other.
   const std::string name = axis < axesOf(input).size() ? axesOf(input)[axis].dim_param() : "";
   return llvm::is_contained({"", "?", "None", "-1"}, name) ? nameOfAxis(input.name(), axis) : name;
 }
@@ -85,6 +85,16 @@ std::optional<Size> InputSizes::find(const std::string &symbol) {
     require(!given, "--dim '{}': {}", symbol, error.what());
     return std::nullopt;
   }
+}
+
+void InputSizes::settle(const Input &input, int axis, const Size &size) {
+  if (isStated(input, axis))
+    return;
+  const std::string name = symbolAt(input, axis);
+  const bool isGiven = dimensions.contains(name) || shapes.contains(input.name());
+  require(!isGiven || find(name) == size,
+          "--context sets the size '{}'; leave out its --dim or --shape", name);
+  symbols[name] = size;
 }
 
 std::optional<Size> InputSizes::sizeAt(const Input &input, int axis) {

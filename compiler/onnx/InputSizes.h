@@ -14,6 +14,9 @@ public:
   InputSizes(ArrayRef<const Input *> inputs, const InputShapes &given, const Dimensions &dimensions,
              SizeReader &reader);
 
+  /// Gives an axis's symbol a size, unless the model states one. Throws if the user has given
+  /// another.
+  void settle(const Input &input, int axis, const Size &size);
   /// Throws, with the options to add, if a size is left open.
   Sizes sizesOf(const Input &input);
 
@@ -31,5 +34,8 @@ private:
   /// Those whose formulas are being read.
   std::set<std::string> pending;
 };
+
+/// The name by which `--dim` knows an axis.
+std::string symbolAt(const InputSizes::Input &input, int axis);
 
 } // namespace nncc::onnx

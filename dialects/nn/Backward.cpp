@@ -20,6 +20,22 @@ void Backward::givePart(Value value, int64_t axis, int64_t start, Value gradient
     parts[value].push_back({axis, start, gradient});
 }
 
+void Backward::retrace(llvm::function_ref<Value()> build, Value gradient) {
+  const mlir::Block::iterator before = std::prev(ops.getInsertionPoint());
+  const Value result = build();
+  const auto built = llvm::to_vector(
+      llvm::make_pointer_range(llvm::make_range(std::next(before), ops.getInsertionPoint())));
+  for (Operation *op : built)
+    for (Value operand : op->getOperands())
+      if (typeOf(op->getResult(0)) == ElementType::F32)
+        follow(op->getResult(0), operand);
+
+  give(result, gradient);
+  for (Operation *op : llvm::reverse(built))
+    if (hasGradient(op->getResult(0)))
+      llvm::cast<DifferentiableOp>(op).differentiate(*this);
+}
+
 Value Backward::join(ArrayRef<Part> row, int64_t size) {
   int64_t axis = row.front().axis, end = 0;
   Shape gap = shapeOf(row.front().gradient);

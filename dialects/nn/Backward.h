@@ -29,6 +29,14 @@ public:
   /// Adds to the positions along `axis` from `start`.
   void givePart(Value value, int64_t axis, int64_t start, Value gradient);
 
+  /// Wants the gradient of `part`, which is new, if it wants that of `whole`.
+  void follow(Value part, Value whole) {
+    if (wants(whole))
+      active.insert(part);
+  }
+  /// Computes some of the forward pass again with `build`, and passes `gradient` back through it.
+  void retrace(llvm::function_ref<Value()> build, Value gradient);
+
   /// `gradient`, with zeros around it along `axis` to make up `size`.
   Value surround(Value gradient, int64_t axis, int64_t start, int64_t size);
 

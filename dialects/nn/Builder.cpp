@@ -144,6 +144,12 @@ Value Builder::transpose(Value input, Shape permutation) {
       location, withShape(input, sizesOf(input).permuted(permutation)), input, permutation);
 }
 
+Value Builder::transposeMatrices(Value input) {
+  Shape order = rowMajorOrder(rankOf(input));
+  std::swap(order.end()[-1], order.end()[-2]);
+  return transpose(input, order);
+}
+
 Value Builder::slice(Value input, int64_t axis, const Size &start, const Size &size, int64_t step) {
   countOperation();
   Sizes shape = sizesOf(input), starts(shape.size());
@@ -213,6 +219,19 @@ Value Builder::cast(Value input, ElementType type) {
   return kernel<MapOp>(input, attribute("program", Program::of(Function::Identity)), type);
 }
 
+Value Builder::spellOut(const Program &program, ValueRange inputs) {
+  SmallVector<Value> results;
+  auto valueFor = [&](Program::Argument argument) -> Value {
+    return argument.kind == Program::Argument::Input    ? inputs[argument.index]
+           : argument.kind == Program::Argument::Result ? results[argument.index]
+                                                        : scalar(program.literals[argument.index]);
+  };
+  for (const auto &[function, arguments] : program.instructions)
+    results.push_back(kernel<MapOp>(llvm::map_to_vector(arguments, valueFor),
+                                    attribute("program", Program::of(function))));
+  return results.empty() ? inputs[0] : results.back();
+}
+
 Value Builder::concat(ValueRange inputs, int64_t axis) {
   require(!inputs.empty(), "there is nothing to concatenate");
   axis = resolveAxis(axis, rankOf(inputs[0]));
@@ -261,9 +280,11 @@ Value Builder::softmax(Value input, const Shape &axes, bool takeLog) {
   return op;
 }
 
-Value Builder::normalize(Value input, const Shape &axes, float epsilon) {
-  return kernel<NormalizeOp>(
+Value Builder::normalize(Value input, const Shape &axes, float epsilon, bool centres) {
+  auto op = kernel<NormalizeOp>(
       input, {attribute("axes", resolveAxes(axes, rankOf(input))), attribute("epsilon", epsilon)});
+  op.setUncentred(!centres);
+  return op;
 }
 
 Value Builder::dense(Value input, Value weight, Value bias) {

@@ -41,6 +41,8 @@ public:
 
   Value reshape(Value input, const Sizes &shape);
   Value transpose(Value input, Shape permutation);
+  /// Exchanges the last two axes.
+  Value transposeMatrices(Value input);
   /// If the start or the size varies, the caller must see to it that they fit at every size.
   Value slice(Value input, int64_t axis, const Size &start, const Size &size, int64_t step = 1);
   Value broadcast(Value input, const Sizes &shape);
@@ -71,6 +73,8 @@ public:
     return map(Function::Select, {condition, a, b});
   }
   Value cast(Value input, ElementType type);
+  /// A program on floats, as maps of one function each.
+  Value spellOut(const Program &program, ValueRange inputs);
 
   Value concat(ValueRange inputs, int64_t axis);
   Value reduce(Function combiner, Value input, const Shape &axes);
@@ -86,7 +90,7 @@ public:
   Value standardize(Value input, MomentsOp moments, float epsilon, const Operand &scale,
                     const Operand &shift);
   Value softmax(Value input, const Shape &axes, bool takeLog = false);
-  Value normalize(Value input, const Shape &axes, float epsilon);
+  Value normalize(Value input, const Shape &axes, float epsilon, bool centres = true);
   /// A null bias stands for zeros.
   Value dense(Value input, Value weight, Value bias = {});
 

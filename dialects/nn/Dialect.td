@@ -27,6 +27,12 @@ def NN_Dialect : Dialect {
     static constexpr llvm::StringLiteral routineAttribute = "nn.routine";
     /// On a function: what its sizes must meet. See `nn::Requirement`.
     static constexpr llvm::StringLiteral requirementsAttribute = "nn.requirements";
+    /// On a function: how its runs lengthen the state. See `nn::Growth`.
+    static constexpr llvm::StringLiteral growthAttribute = "nn.growth";
+    /// On an argument: slices cut it along its second axis.
+    static constexpr llvm::StringLiteral tokensAttribute = "nn.tokens";
+    /// On a layer: calibration has found that int8 would drown its result in noise.
+    static constexpr llvm::StringLiteral noisyAttribute = "nn.noisy";
     /// On an op or an argument: the lowest and the highest value that calibration found.
     static constexpr llvm::StringLiteral rangeAttribute = "nn.range";
     /// On a layer that absorbed an `nn.quantize` with that attribute.

@@ -84,12 +84,6 @@ void ConvTransposeOp::differentiate(Backward &b) {
   });
 }
 
-static Value transposeMatrices(Builder &b, Value matrices) {
-  Shape order = rowMajorOrder(rankOf(matrices));
-  std::swap(order.end()[-1], order.end()[-2]);
-  return b.transpose(matrices, order);
-}
-
 static Value multiply(Builder &b, Value lhs, Value rhs) { return b.kernel<MatmulOp>({lhs, rhs}); }
 
 void DenseOp::differentiate(Backward &b) {
@@ -99,14 +93,14 @@ void DenseOp::differentiate(Backward &b) {
     return b.reshape(rows, {elementCount(Dims(shape).first(shape.size() - 1)), shape.back()});
   };
   b.give(getWeight(),
-         [&] { return multiply(b, transposeMatrices(b, asMatrix(dy)), asMatrix(getInput())); });
-  b.give(getInput(), [&] { return b.dense(dy, transposeMatrices(b, getWeight())); });
+         [&] { return multiply(b, b.transposeMatrices(asMatrix(dy)), asMatrix(getInput())); });
+  b.give(getInput(), [&] { return b.dense(dy, b.transposeMatrices(getWeight())); });
 }
 
 void MatmulOp::differentiate(Backward &b) {
   Value dy = b.take(*this);
-  b.give(getRhs(), [&] { return multiply(b, transposeMatrices(b, getLhs()), dy); });
-  b.give(getLhs(), [&] { return multiply(b, dy, transposeMatrices(b, getRhs())); });
+  b.give(getRhs(), [&] { return multiply(b, b.transposeMatrices(getLhs()), dy); });
+  b.give(getLhs(), [&] { return multiply(b, dy, b.transposeMatrices(getRhs())); });
 }
 
 static Attributes poolGradientAttributes(Operation *op, Builder &b) {

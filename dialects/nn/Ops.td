@@ -145,8 +145,8 @@ def NN_MatmulOp : NN_DifferentiableKernel<"matmul", "layout.holdsMatrices()", "l
   let arguments = !con((ins NN_Tensor:$lhs, NN_Tensor:$rhs), NN_InputZero, NN_OutputScale);
 }
 
-def NN_AttentionOp : NN_Kernel<"attention", "operand > 2 || layout.isContiguousAlong(layout.rank() - 1)",
-                               "layout.holdsRows()"> {
+def NN_AttentionOp : NN_DifferentiableKernel<"attention",
+    "operand > 2 || layout.isContiguousAlong(layout.rank() - 1)", "layout.holdsRows()", [NN_ProductOp]> {
   let summary = "`softmax(program(queries x keys transposed, terms...)) x values`, with no matrix of scores";
   let description = [{
     The first three are equal batch axes x tokens x width. The terms, such as masks and positions,
@@ -206,11 +206,11 @@ def NN_SoftmaxOp : NN_AlongAxes<"softmax", (ins UnitAttr:$log), [NN_Differentiab
   let summary = "Softmax, or its logarithm, over `axes` taken together";
 }
 
-def NN_NormalizeOp : NN_AlongAxes<"normalize", (ins F32Attr:$epsilon), []> {
+def NN_NormalizeOp : NN_AlongAxes<"normalize", (ins F32Attr:$epsilon, UnitAttr:$uncentred), []> {
   let summary = "`(input - mean) / sqrt(variance + epsilon)` over `axes`";
   let description = [{
     The core of layer, instance and group normalization. To train, it becomes `nn.moments` and
-    `nn.affine`.
+    `nn.affine`. With `uncentred` the mean is taken to be 0, as in root-mean-square normalization.
   }];
 }
 

@@ -1,4 +1,4 @@
-// The ops that only training has. Ops.td includes this file.
+// Variables, and the ops that only training has. Ops.td includes this file.
 
 //===----------------------------------------------------------------------===//
 // State
@@ -12,11 +12,13 @@ class NN_Statement<string mnemonic, list<Trait> traits = []> : Op<NN_Dialect, mn
 def NN_VariableOp : NN_Statement<"variable", [HasParent<"::mlir::ModuleOp">]> {
   let summary = "A named tensor that keeps its value from run to run";
   let description = [{
-    `role` is one of "weight", "statistic", "gradient", "optimizer" and "seed". One that is `fixed`
-    is read as a constant, and is listed only so that it can be saved. The multipliers scale an
-    optimizer's learning rate and weight decay.
+    `role` is one of "weight", "statistic", "gradient", "optimizer", "seed" and "state". One that is
+    `fixed` is read as a constant, and is listed only so that it can be saved. The multipliers scale
+    an optimizer's learning rate and weight decay. State belongs to inference, and may be filled only
+    in part along its `growing_axis`.
   }];
   let arguments = (ins StrAttr:$name, StrAttr:$role, ElementsAttr:$initial, UnitAttr:$fixed,
+                       OptionalAttr<I64Attr>:$growing_axis,
                        DefaultValuedOptionalAttr<F32Attr, "1">:$rate_multiplier,
                        DefaultValuedOptionalAttr<F32Attr, "1">:$decay_multiplier);
   let assemblyFormat = "$role $name attr-dict $initial";

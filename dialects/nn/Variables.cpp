@@ -4,8 +4,8 @@
 
 namespace nncc::nn {
 
-static constexpr llvm::StringLiteral roleNames[] = {"weight", "statistic", "gradient", "optimizer",
-                                                    "seed"};
+static constexpr llvm::StringLiteral roleNames[] = {"weight",    "statistic", "gradient",
+                                                    "optimizer", "seed",      "state"};
 
 Role roleOf(VariableOp variable) {
   return static_cast<Role>(llvm::find(roleNames, variable.getRole()) - roleNames);
@@ -16,6 +16,8 @@ LogicalResult VariableOp::verify() {
     return emitOpError("has an unknown role");
   if (!isSupportedTensor(getInitial().getType()) || !hasAllElements(getInitial()))
     return emitOpError("lacks its data");
+  if (getGrowingAxis() >= static_cast<uint64_t>(getInitial().getShapedType().getRank()))
+    return emitOpError("grows along an axis that it does not have");
   return success();
 }
 

@@ -8,7 +8,7 @@
 namespace nncc::nn {
 
 /// In the order of the arena. Plans hold these numbers.
-enum class Role : uint8_t { Weight, Statistic, Gradient, Optimizer, Seed };
+enum class Role : uint8_t { Weight, Statistic, Gradient, Optimizer, Seed, State };
 
 Role roleOf(VariableOp variable);
 inline bool isTrainable(VariableOp variable) {

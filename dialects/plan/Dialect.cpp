@@ -224,9 +224,8 @@ std::vector<size_t> CallOp::getOverwritable() {
   // The kernel has judged only the planned sizes.
   const SizedLayout &result = plan::sizedLayoutOf(getResult(0));
   std::erase_if(inputs, [&](size_t index) {
-    return !plan::sizedLayoutOf(getInputs()[index])
-                .broadcastTo(result.shape)
-                .isArrangedLike(result);
+    const SizedLayout &input = plan::sizedLayoutOf(getInputs()[index]);
+ return input.offset != 0 || !input.broadcastTo(result.shape).isArrangedLike(result);
   });
   return inputs;
 }

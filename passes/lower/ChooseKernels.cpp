@@ -13,7 +13,7 @@ namespace nncc {
 /// The time that Winograd's method would save on one sample, if it applies.
 static std::optional<double> gainOfWinograd(plan::CallOp op) {
   Call call = op.getCall();
-  if (call.kernel != kernels::conv.name || !call.constantWeight ||
+  if (call.kernel != kernels::conv.name || !call.constantWeight || call.hasNarrowFloats() ||
       !LinearLayer(call).suitsWinograd() || !reachesOf(call, 0))
     return std::nullopt;
   Call direct = narrow(call, 0, {0, 1}), winograd = direct;

@@ -98,8 +98,19 @@ private:
         .Case([&](nn::PauseOp pause) { lowerPause(pause); })
         .Case([&](mlir::func::ReturnOp) { lowerReturn(op); })
         .Default([&](Operation *) {
-          fail("'{}' has no form in a plan", op->getName().getStringRef().str());
-        });
+          fail("'{}' has no form in a plan", op->getName().getStringRef().str()); });
+    for (Value result : op->getResults())
+      if (outlivesItsVariable(result))
+        tensors[result] = copyToRowMajor(tensors[result], op->getLoc());
+  }
+
+  /// Whether it is a view of a variable that is handed on whole, perhaps after that has changed.
+  bool outlivesItsVariable(Value value) {
+    auto source = tensors[value].root.getDefiningOp<plan::VariableOp>();
+    return source && llvm::any_of(value.getUsers(), [&](Operation *user) {
+             auto assign = dyn_cast<nn::AssignOp>(user);
+             return assign ? variables.lookup(assign.getName()) != source : isa<mlir::func::ReturnOp>(user);
+           });
   }
 
   /// The one buffer for a variable, which has the type of `like`.
@@ -148,6 +159,8 @@ private:
 
   /// Whether `call` is the last to read `old`, if it does at all, and may write over it.
   bool mayReplace(plan::CallOp call, Value old) const {
+    if (!call.isKernel() || call.getDefines())
+      return false;
     std::vector<size_t> allowed = verify(call.getCall()).overwritable;
     for (auto [index, input] : llvm::enumerate(call.getInputs()))
       if (plan::rootOf(input) == old && !llvm::is_contained(allowed, index))

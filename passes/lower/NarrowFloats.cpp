@@ -1,6 +1,7 @@
 #include "dialects/nn/Builder.h"
 #include "passes/Passes.h"
 #include "runtime/kernels/Kernel.h"
+#include "runtime/kernels/Linear.h"
 
 namespace nncc {
 
@@ -80,7 +81,17 @@ static void narrowConstants(Operation *product) {
 
 namespace {
 struct NarrowFloatsPass : impl::NarrowFloatsPassBase<NarrowFloatsPass> {
+  using NarrowFloatsPassBase::NarrowFloatsPassBase;
+
   void runOnOperation() override {
+    if (backend == Backend::Cuda)
+      return narrowAll();
+    for (nn::LinearOp layer : getOperation().getOps<nn::LinearOp>())
+      if (LinearLayer(nn::getCall(layer)).suitsBfloats)
+        castIfConstant(layer.getWeightMutable());
+  }
+
+  void narrowAll() {
     for (nn::KernelOp op : getOperation().getOps<nn::KernelOp>()) {
       for (mlir::OpResult result : op->getResults())
         if (shouldNarrow(result))

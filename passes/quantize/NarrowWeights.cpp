@@ -1,5 +1,6 @@
 #include "passes/Passes.h"
 #include "passes/quantize/CodedMatrix.h"
+#include "passes/simplify/Match.h"
 #include "runtime/core/Checksum.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -125,8 +126,7 @@ class NarrowWeightsPass : public impl::NarrowWeightsPassBase<NarrowWeightsPass> 
     Value result;
     if (auto dense = dyn_cast<nn::DenseOp>(op)) {
       result = b.kernel<nn::CodedDenseOp>({dense.getInput(), decoder.getCoded()}, attributes);
-      auto zeros = dense.getBias().getDefiningOp<nn::BroadcastOp>();
-      if (!zeros || nn::getScalar(zeros.getInput()) != 0.0f)
+      if (!match::isZeros(dense.getBias()))
         result = b.add(result, dense.getBias());
     } else {
       auto gather = cast<nn::GatherOp>(op);

@@ -114,7 +114,8 @@ bool reaches(Operation *op, llvm::function_ref<bool(Operation *)> isGoal) {
 }
 
 bool isKeptFloat(Operation *op, const LowerInt8PassOptions &options) {
-  return llvm::any_of(nodeNames(op->getLoc()),
+  return op->hasAttr(nn::NNDialect::noisyAttribute) ||
+         llvm::any_of(nodeNames(op->getLoc()),
                       [&](StringRef name) { return llvm::is_contained(options.keepFloat, name); });
 }
 

@@ -23,7 +23,7 @@ SmallVector<Operation *> chooseLayers(FuncOp function, const LowerInt8PassOption
 bool reaches(Operation *op, llvm::function_ref<bool(Operation *)> isGoal);
 /// Whether an `nn::IntegerOp` cannot take the grid that its input's range needs.
 bool hasUnwantedZeroPoint(Operation *op);
-/// Whether the user asked for `op` to stay in float.
+/// Whether the user, or calibration, has asked for `op` to stay in float.
 bool isKeptFloat(Operation *op, const LowerInt8PassOptions &options);
 
 /// The uint8 grid that covers `range` and has an exact zero.

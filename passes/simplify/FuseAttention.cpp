@@ -32,10 +32,10 @@ static std::pair<nn::SoftmaxOp, Attention::Guard> findSoftmax(Value weights) {
   if (!isEqual || isEqual.getFunction() != Equal || !plain.hasOneUse() ||
       nn::getScalar(isEqual.getInputs()[1]) != -INFINITY)
     return {};
-  auto largest = isEqual.getInputs()[0].getDefiningOp<nn::ReduceOp>();
-  const bool isGuard = largest && largest.getCombiner() == Max &&
-                       largest.getInput() == softmax.getInput() &&
-                       largest.getAxes() == softmax.getAxes();
+  const Value scores = softmax.getInput();
+  std::optional<Shape> axes = softmax.getAxes();
+  const bool isGuard =
+      reduction(Max, /*isAverage=*/false, axes, same(scores))(isEqual.getInputs()[0]);
   return {isGuard ? softmax : nullptr, Attention::SeesNoKey};
 }
 
@@ -69,6 +69,17 @@ static Value takeFactors(Value operand, float &scale) {
   return operand;
 }
 
+/// If `value` is a view of widened float16, the same view of those. Otherwise null.
+static Value asStored(nn::Builder &b, Value value) {
+  Operation *op = value.getDefiningOp();
+  if (auto cast = value.getDefiningOp<nn::MapOp>();
+      cast && cast.getFunction() == Identity && typeOf(cast.getInputs()[0]) == ElementType::F16)
+    return cast.getInputs()[0];
+  const Value source =
+      llvm::isa_and_present<nn::ViewOp>(op) ? asStored(b, op->getOperand(0)) : Value();
+  return source ? nn::cloneOn(op, b, source, source) : Value();
+}
+
 static Sizes withBatch(Sizes batch, Value matrices) {
   batch.insert(batch.end(), {nn::extentAlong(matrices, -2), nn::extentAlong(matrices, -1)});
   return batch;
@@ -93,9 +104,8 @@ static void fuse(nn::MatmulOp weighing) {
   float scale = 1;
   Value queries = takeFactors(products.getLhs(), scale),
         keys = takeFactors(products.getRhs(), scale);
-  Shape swap = rowMajorOrder(rankOf(keys));
-  std::swap(swap.end()[-2], swap.back());
-  SmallVector<Value> operands = {queries, takeFactors(b.transpose(keys, swap), scale),
+
+  SmallVector<Value> operands = {queries, takeFactors(b.transposeMatrices(keys), scale),
                                  weighing.getRhs()};
   // Repeated heads are a broadcast with one more axis. In that shape they need no copy.
   for (Value operand : operands)
@@ -110,6 +120,9 @@ static void fuse(nn::MatmulOp weighing) {
 
   for (Value &operand : operands)
     operand = b.reshape(operand, withBatch(batchOf(shape), operand));
+  for (Value &operand : llvm::drop_begin(operands))
+    if (Value stored = asStored(b, operand))
+      operand = stored;
   operands.append(scoring->terms);
   Value result = b.kernel<nn::AttentionOp>(
       operands, {b.attribute("program", scoring->program), b.attribute("guard", int64_t{guard})});

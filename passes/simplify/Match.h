@@ -60,6 +60,32 @@ auto map(Function function, Matchers... operands) {
 inline auto add(auto a, auto b) { return map(Function::Add, a, b); }
 inline auto mul(auto a, auto b) { return map(Function::Mul, a, b); }
 
+/// Matches a reduction of what `input` matches, and remembers or compares its axes.
+auto reduction(Function combiner, bool isAverage, std::optional<Shape> &axes, auto input) {
+  return [=, &axes](Value value) {
+    auto op = value.getDefiningOp<nn::ReduceOp>();
+    if (!op || op.getCombiner() != combiner || op.getAverage() != isAverage ||
+        !input(op.getInput()))
+      return false;
+    if (!axes)
+      axes = op.getAxes();
+    return op.getAxes() == ArrayRef(*axes);
+  };
+}
+
+/// The element of a constant of any type whose elements are all the same, or of its broadcast.
+inline std::optional<double> repeatedElementOf(Value value) {
+  auto broadcast = value.getDefiningOp<nn::BroadcastOp>();
+  auto constant = (broadcast ? broadcast.getInput() : value).getDefiningOp<nn::ConstantOp>();
+  auto splat = constant ? dyn_cast<mlir::SplatElementsAttr>(constant.getValue()) : nullptr;
+  if (!splat || splat.empty())
+    return std::nullopt;
+  const Array one = nn::toArray(splat.resizeSplat(splat.getType().clone(ArrayRef<int64_t>())));
+  return load<double>(one.type, one.data, 0);
+}
+
+inline bool isZeros(Value value) { return repeatedElementOf(value) == 0.0; }
+
 /// Replaces `op`, unless the replacement has another shape, as it has if a constant that it leaves
 /// out had broadcast the result.
 inline LogicalResult replaceIfSameType(Operation *op, Value like, PatternRewriter &rewriter,

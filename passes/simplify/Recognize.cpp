@@ -51,19 +51,6 @@ auto product(float coefficient, Matchers... matchers) {
   return [=](Value value) { return Product(value).is(coefficient, matchers...); };
 }
 
-/// Matches a reduction of what `input` matches, and remembers or compares its axes.
-auto reduction(Function combiner, bool isAverage, std::optional<Shape> &axes, auto input) {
-  return [=, &axes](Value value) {
-    auto op = value.getDefiningOp<nn::ReduceOp>();
-    if (!op || op.getCombiner() != combiner || op.getAverage() != isAverage ||
-        !input(op.getInput()))
-      return false;
-    if (!axes)
-      axes = op.getAxes();
-    return op.getAxes() == ArrayRef(*axes);
-  };
-}
-
 } // namespace
 
 /// The activations of the form x * gate(x).
@@ -106,6 +93,19 @@ static LogicalResult recognizeNormalization(nn::MapOp op, PatternRewriter &rewri
       op, x, rewriter, [&](nn::Builder &builder) { return builder.normalize(x, *axes, epsilon); });
 }
 
+static LogicalResult recognizeRootMeanSquare(nn::MapOp op, PatternRewriter &rewriter) {
+  Value x;
+  std::optional<Shape> axes;
+  float epsilon = 0;
+  auto squares = add(reduction(Add, true, axes, mul(same(x), same(x))), anyScalar(epsilon));
+  auto inverse = either(map(Div, scalar(1), map(Sqrt, squares)), map(Pow, squares, scalar(-0.5)));
+  if (!either(map(Div, any(x), map(Sqrt, squares)), mul(any(x), inverse))(op) || !(epsilon >= 0))
+    return failure();
+  return replaceIfSameType(op, x, rewriter, [&](nn::Builder &builder) {
+    return builder.normalize(x, *axes, epsilon, /*centres=*/false);
+  });
+}
+
 static LogicalResult recognizeSoftmax(nn::MapOp op, PatternRewriter &rewriter) {
   Value exponent, x;
   std::optional<Shape> axes;
@@ -139,7 +139,8 @@ static LogicalResult recognizeClamp(nn::MapOp op, PatternRewriter &rewriter) {
 void addRecognitionPatterns(mlir::RewritePatternSet &patterns) {
   patterns.add(recognizeClamp)
       .add(recognizeGatedActivation)
-      .add(recognizeNormalization)
+      .add(recognizeNormalization, /*benefit=*/2)
+      .add(recognizeRootMeanSquare)
       .add(recognizeSoftmax);
 }
 

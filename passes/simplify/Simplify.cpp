@@ -35,13 +35,67 @@ static LogicalResult viewOfSplat(nn::BroadcastOp op, PatternRewriter &rewriter) 
   return success();
 }
 
+/// Every choice among one repeated element is that element repeated.
+static LogicalResult gatherFromSplat(nn::GatherOp op, PatternRewriter &rewriter) {
+  const std::optional<double> element = repeatedElementOf(op.getInput());
+  // Among floats, a bad index is more likely the caller's, who should hear of it.
+  if (!element || typeOf(op) != ElementType::Bool)
+    return failure();
+  rewriter.replaceOp(op,
+                     nn::Builder(rewriter, op.getLoc()).full(sizesOf(op), *element, typeOf(op)));
+  return success();
+}
+
 static LogicalResult dropNeutralOperand(nn::MapOp op, PatternRewriter &rewriter) {
-  Value x;
-  auto one = [](Value value) { return nn::getScalar(value) == 1.0f; };
-  if (!either(add(any(x), scalar(0)), map(Sub, any(x), scalar(0)), mul(any(x), one),
-              map(Div, any(x), one), map(Pow, any(x), one))(op))
+  const std::optional<Function> function = op.getFunction();
+  const bool isLogical = typeOf(op) == ElementType::Bool && (function == Min || function == Max);
+  if (!isLogical && !llvm::is_contained({Add, Sub, Mul, Div, Pow}, function))
+    return failure();
+  const double neutral = function == Add || function == Sub || function == Max ? 0 : 1;
+  const bool commutes = isLogical || function == Add || function == Mul;
+  Value x = op.getInputs()[0], other = op.getInputs()[1];
+  if (commutes && repeatedElementOf(x) == neutral)
+    std::swap(x, other);
+  if (repeatedElementOf(other) != neutral)
     return failure();
   return replaceIfSameType(op, x, rewriter, [&](nn::Builder &) { return x; });
+}
+
+/// A rotary embedding negates half of each head, and multiplies the whole by a small table. With
+/// the signs in the table, one map does it all.
+static LogicalResult negateSmallerFactor(nn::MapOp op, PatternRewriter &rewriter) {
+  Value joined, table, positive;
+  auto halves = [&](Value value) {
+    auto concat = (joined = value).getDefiningOp<nn::ConcatOp>();
+    return concat && value.hasOneUse() && concat.getInputs().size() == 2 &&
+           map(Neg, any(positive))(concat.getInputs()[0]);
+  };
+  if (!mul(halves, any(table))(op) || plannedElementsOf(table) >= plannedElementsOf(joined))
+    return failure();
+  auto concat = joined.getDefiningOp<nn::ConcatOp>();
+  const int64_t axis = concat.getAxis();
+  const Size first = nn::extentAlong(positive, axis), whole = nn::extentAlong(joined, axis);
+  if (!first.isFixed() || !whole.isFixed())
+    return failure();
+
+  nn::Builder b(rewriter, op.getLoc());
+  // Every layer makes these ops, so that they merge.
+  Value signs = b.select(b.map(Less, {b.iota(whole), first}), -1, 1);
+  table = b.mul(table, b.alongAxis(signs, axis, rankOf(joined)));
+  rewriter.replaceOp(op, b.mul(b.concat({positive, concat.getInputs()[1]}, axis), table));
+  return success();
+}
+
+/// That is how a rotary embedding gets its angles. As a map, they lie as their readers want them.
+static LogicalResult transposeOuterProduct(nn::TransposeOp op, PatternRewriter &rewriter) {
+  auto product = op.getInput().getDefiningOp<nn::MatmulOp>();
+  if (!product || typeOf(product.getLhs()) != ElementType::F32 ||
+      nn::extentAlong(product.getLhs(), -1) != 1)
+    return failure();
+  nn::Builder b(rewriter, product.getLoc());
+  rewriter.replaceOp(op, b.mul(b.transpose(product.getLhs(), op.getPermutation()),
+                               b.transpose(product.getRhs(), op.getPermutation())));
+  return success();
 }
 
 static LogicalResult cheapenPower(nn::MapOp op, PatternRewriter &rewriter) {
@@ -56,11 +110,6 @@ static LogicalResult cheapenPower(nn::MapOp op, PatternRewriter &rewriter) {
     Value square = builder.mul(x, x);
     return exponent == 2 ? square : builder.mul(square, x);
   });
-}
-
-static bool isZeros(Value value) {
-  auto broadcast = value.getDefiningOp<nn::BroadcastOp>();
-  return nn::getScalar(broadcast ? broadcast.getInput() : value) == 0.0f;
 }
 
 /// Zeros joined to the edges of a convolution's input are its own padding.
@@ -103,7 +152,8 @@ namespace {
 struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   void runOnOperation() override {
     mlir::RewritePatternSet patterns(&getContext());
-    patterns.add(broadcastAfterMap).add(viewOfSplat);
+    patterns.add(broadcastAfterMap).add(viewOfSplat).add(gatherFromSplat);
+    patterns.add(negateSmallerFactor).add(transposeOuterProduct);
     patterns.add(dropNeutralOperand).add(cheapenPower);
     patterns.add(absorbPadding).add(reshapeBeforeDense);
     addRecognitionPatterns(patterns);

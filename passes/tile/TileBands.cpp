@@ -1,3 +1,4 @@
+#include "dialects/nn/Growth.h"
 #include "dialects/nn/RunTime.h"
 #include "passes/memory/CallGraph.h"
 #include "passes/memory/Storage.h"
@@ -50,7 +51,8 @@ private:
     const Layout &result = call.outputs[0];
     Shape order = result.order();
     std::erase_if(order, [&](int64_t axis) { return result.shape[axis] == 1; });
-    if (order.empty() || call.outputs.size() > 1 || result.elements() == 0 || op.isControl())
+    if (order.empty() || call.outputs.size() > 1 || result.elements() == 0 || op.isControl() ||
+        op.getAssigns())
       return std::nullopt;
     if (!findKernel(call.kernel).writesSlices)
       return order[0];
@@ -141,8 +143,7 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
 
   void runOnOperation() override {
     FuncOp function = getOperation();
-    if (plan::stateBytes(function) == 0 && !hasPause(function) &&
-        failed(diagnoseErrors(function.getLoc(), [&] { tile(function); })))
+    if (!hasPause(function) && failed(diagnoseErrors(function.getLoc(), [&] { tile(function); })))
       signalPassFailure();
   }
 
@@ -173,8 +174,12 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
 
   void tile(FuncOp function) const {
     const int workers = std::min<int>(threads, sizedFor);
-    const bands::Goal goal{workers, limit < 0 ? std::nullopt : std::optional<int64_t>(limit),
-                           slack};
+    // Slices are small beside the state, and bands would be scheduled again for every token.
+    if (const std::optional<nn::Growth> growth = nn::Growth::of(function);
+        growth && growth->fresh && limit < 0)
+      return;
+    const int64_t room = std::max<int64_t>(limit - plan::stateBytes(function), 0);
+    const bands::Goal goal{workers, limit < 0 ? std::nullopt : std::optional(room), slack};
     Network network(function, targetFor(workers));
     bands::Cut cut = bands::chooseGroups(network.nodes, goal);
     if (std::optional<bands::Cut> better = reorderIfBetter(function, goal, cut)) {

@@ -9,25 +9,22 @@ static LogicalResult splitProgram(nn::MapOp op, PatternRewriter &rewriter) {
   if (op.getFunction() || op.getPieces() || typeOf(op) != ElementType::F32)
     return failure();
   nn::Builder b(rewriter, op.getLoc());
-  const Program &program = op.getProgram().getValue();
-  SmallVector<Value> results;
-  auto valueOf = [&](Program::Argument argument) -> Value {
-    return argument.kind == Program::Argument::Input ? op.getInputs()[argument.index]
-           : argument.kind == Program::Argument::Result
-               ? results[argument.index]
-               : b.scalar(program.literals[argument.index]);
-  };
-  for (const auto &[function, arguments] : program.instructions)
-    results.push_back(b.kernel<nn::MapOp>(llvm::map_to_vector(arguments, valueOf),
-                                          b.attribute("program", Program::of(function))));
-  rewriter.replaceOp(op, b.broadcast(results.back(), shapeOf(op)));
+  rewriter.replaceOp(
+      op, b.broadcast(b.spellOut(op.getProgram().getValue(), op.getInputs()), shapeOf(op)));
   return success();
 }
 
 static LogicalResult splitNormalization(nn::NormalizeOp op, PatternRewriter &rewriter) {
   nn::Builder b(rewriter, op.getLoc());
-  rewriter.replaceOp(op, b.standardize(op.getInput(), b.moments(op.getInput(), op.getAxes()),
-                                       op.getEpsilon().convertToFloat(), 1.0, 0.0));
+  const Value x = op.getInput();
+  const float epsilon = op.getEpsilon().convertToFloat();
+  if (!op.getUncentred()) {
+    rewriter.replaceOp(op, b.standardize(x, b.moments(x, op.getAxes()), epsilon, 1.0, 0.0));
+    return success();
+  }
+  const double share = 1.0 / elementCount(permuted(shapeOf(x), op.getAxes()));
+  Value squares = b.mul(b.sum(b.mul(x, x), op.getAxes()), share);
+  rewriter.replaceOp(op, b.mul(x, b.div(1, b.map(Function::Sqrt, b.add(squares, epsilon)))));
   return success();
 }
 

@@ -42,8 +42,6 @@ bool isAvailable(Backend backend) { return backend <= Backend::Cuda; }
 #endif
 
 static std::unique_ptr<Implementation> selectOn(const Target &target, const Call &call) {
-  if (target.backend != Backend::Cuda && call.hasBfloats())
-    return selectWidened(target, call);
 #ifndef NNCC_ONLY_REFERENCE
   if (target.backend == Backend::Cuda)
     return cuda::select(call, target.precision);
@@ -51,6 +49,8 @@ static std::unique_ptr<Implementation> selectOn(const Target &target, const Call
     if (auto fast = cpu::select(call))
       return fast;
 #endif
+  if (call.hasNarrowFloats())
+    return selectWidened(target, call);
   return std::make_unique<Reference>(call);
 }
 

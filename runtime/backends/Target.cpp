@@ -91,6 +91,10 @@ static Isa findHostIsa() {
   return best;
 }
 
+bool hasBfloatProducts(Isa isa) {
+  return isa >= Isa::Avx512Vnni && __builtin_cpu_supports("avx512bf16");
+}
+
 Isa hostIsa() {
   static const Isa isa = findHostIsa();
   return isa;

@@ -21,6 +21,9 @@ std::vector<std::string> isaNames();
 /// Whether it adds int8 products straight into 32 bits.
 inline bool hasVnni(Isa isa) { return isa == Isa::Avx2Vnni || isa >= Isa::Avx512Vnni; }
 
+/// Whether this machine multiplies bfloat16 when it runs that one. No kernel's choice depends on
+/// it.
+bool hasBfloatProducts(Isa isa);
 /// The best that this machine has and that `ONEDNN_MAX_CPU_ISA` allows.
 Isa hostIsa();
 
@@ -28,7 +31,7 @@ Isa hostIsa();
 /// for a target with the host's instruction set.
 enum class OneDnnUse : uint8_t { Never, WhereFaster, WhereverItCan };
 
-/// What a GPU's float products may round their factors to. Sums are always float32.
+/// What float products may round their factors to. Sums are always float32.
 enum class Precision : uint8_t { F32, Tf32, Bf16 };
 
 const char *nameOf(Precision precision);

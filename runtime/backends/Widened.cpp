@@ -30,7 +30,7 @@ public:
       if (const std::optional<Copy> &copy = inputs[i]) {
         wideInputs[i] = copy->in(buffers);
         for (int64_t at = copy->lowest; at < copy->end; ++at)
-          copy->in(buffers)[at] = convert<float>(buffers.input<Bfloat>(i)[at]);
+          copy->in(buffers)[at] = load<float>(copy->layout.type, buffers.inputs[i], at);
       }
     for (size_t i = 0; i < outputs.size(); ++i)
       if (outputs[i])
@@ -43,7 +43,7 @@ public:
       if (const std::optional<Copy> &copy = outputs[i])
         forEachIndex(copy->layout.shape, [&](Dims index) {
           int64_t at = copy->layout.offsetOf(index);
-          buffers.output<Bfloat>(i)[at] = toBfloat(copy->in(buffers)[at]);
+          store(copy->layout.type, buffers.outputs[i], at, copy->in(buffers)[at]);
         });
   }
 
@@ -59,7 +59,7 @@ private:
   };
 
   std::optional<Copy> reserveCopy(Layout operand) {
-    if (operand.type != ElementType::BF16)
+    if (!isNarrowFloat(operand.type))
       return std::nullopt;
     operand.offset = 0;
     const int64_t lowest = operand.byteRange().first / sizeOf(operand.type),

@@ -8,8 +8,8 @@
 namespace nncc {
 
 StoredType StoredType::of(ElementType type) {
-  if (type == ElementType::BF16)
-    return {BFloat, sizeof(Bfloat)};
+  if (isNarrowFloat(type))
+    return {type == ElementType::BF16 ? BFloat : Float, 2};
   return visitType(type, []<typename T>(T) {
     Kind kind = std::is_enum_v<T>             ? Bool
                 : std::is_floating_point_v<T> ? Float

@@ -2,16 +2,16 @@
 
 namespace nncc {
 
-bool Call::hasBfloats() const {
-  auto isBfloat = [](const Layout &operand) { return operand.type == ElementType::BF16; };
-  return std::ranges::any_of(inputs, isBfloat) || std::ranges::any_of(outputs, isBfloat);
+bool Call::hasNarrowFloats() const {
+  auto isNarrow = [](const Layout &operand) { return isNarrowFloat(operand.type); };
+  return std::ranges::any_of(inputs, isNarrow) || std::ranges::any_of(outputs, isNarrow);
 }
 
 Call Call::widened() const {
   Call wide = *this;
   for (std::vector<Layout> *operands : {&wide.inputs, &wide.outputs})
     for (Layout &operand : *operands)
-      if (operand.type == ElementType::BF16)
+      if (isNarrowFloat(operand.type))
         operand.type = ElementType::F32;
   return wide;
 }

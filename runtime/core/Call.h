@@ -24,7 +24,7 @@ struct Call {
   /// Whether the second input holds the same values on every run, and so may be packed ahead.
   bool constantWeight = false;
 
-  bool hasBfloats() const;
+  bool hasNarrowFloats() const;
   /// The same call with float32 in their place.
   Call widened() const;
 

@@ -8,18 +8,22 @@
 namespace nncc {
 
 /// Plans and the C API hold these numbers: only append.
-enum class ElementType : uint8_t { F32, Bool, I8, U8, I16, U16, I32, U32, I64, BF16 };
-inline constexpr ElementType lastElementType = ElementType::BF16;
+enum class ElementType : uint8_t { F32, Bool, I8, U8, I16, U16, I32, U32, I64, BF16, F16 };
+inline constexpr ElementType lastElementType = ElementType::F16;
 
-/// BF16 is only a way to store a float32 inside a plan: no input, output or variable has it.
+/// These are only ways to store a float32 inside a plan: no input or output has them.
+NNCC_PORTABLE inline bool isNarrowFloat(ElementType type) {
+  return type == ElementType::BF16 || type == ElementType::F16;
+}
+
 NNCC_PORTABLE inline bool holdsFloats(ElementType type) {
-  return type == ElementType::F32 || type == ElementType::BF16;
+  return type == ElementType::F32 || isNarrowFloat(type);
 }
 
 /// NumPy's name for the type.
 inline const char *nameOf(ElementType type) {
-  constexpr const char *names[] = {"float32", "bool",  "int8",   "uint8", "int16",
-                                   "uint16",  "int32", "uint32", "int64", "bfloat16"};
+  constexpr const char *names[] = {"float32", "bool",   "int8",  "uint8",    "int16",  "uint16",
+                                   "int32",   "uint32", "int64", "bfloat16", "float16"};
   return names[static_cast<int>(type)];
 }
 
@@ -48,6 +52,8 @@ NNCC_PORTABLE decltype(auto) visitType(ElementType type, Visitor &&visitor) {
     return visitor(int64_t{});
   case ElementType::BF16:
     return visitor(Bfloat{});
+  case ElementType::F16:
+    return visitor(Half{});
     // NOLINTEND(bugprone-branch-clone)
   }
   __builtin_unreachable();

@@ -24,6 +24,29 @@ enum class Boolean : uint8_t {};
 /// The upper half of a float's bits.
 enum class Bfloat : uint16_t {};
 
+/// IEEE's binary16.
+enum class Half : uint16_t {};
+
+/// The nearest one, or the even one of two.
+NNCC_PORTABLE inline Half toHalf(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value), size = bits & 0x7FFFFFFF;
+  // Floats next to 0.5 lie as far apart as the denormal halves do.
+  const uint32_t denormal = std::bit_cast<uint32_t>(std::abs(value) + 0.5f) - 0x3F000000,
+                 normal = (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13;
+  const uint32_t rounded = std::isnan(value)            ? 0x7E00
+                           : std::abs(value) >= 65520   ? 0x7C00
+                           : std::abs(value) < 0x1p-14f ? denormal
+                                                        : normal;
+  return static_cast<Half>((bits >> 16 & 0x8000) | rounded);
+}
+
+NNCC_PORTABLE inline float fromHalf(Half value) {
+  const auto bits = static_cast<uint32_t>(value), size = bits & 0x7FFF;
+  const uint32_t wide = size < 0x400 ? std::bit_cast<uint32_t>(size * 0x1p-24f)
+                                     : (size << 13) + (size < 0x7C00 ? 112 << 23 : 224 << 23);
+  return std::bit_cast<float>((bits & 0x8000) << 16 | wide);
+}
+
 /// The nearest one, or the even one of two.
 NNCC_PORTABLE inline Bfloat toBfloat(float value) {
   uint16_t rounded = 0x7FFF;
@@ -42,6 +65,10 @@ template <typename To, typename From>
 NNCC_PORTABLE To convert(From value) {
   if constexpr (std::is_same_v<From, Bfloat>) {
     return convert<To>(std::bit_cast<float>(static_cast<uint32_t>(value) << 16));
+  } else if constexpr (std::is_same_v<From, Half>) {
+    return convert<To>(fromHalf(value));
+  } else if constexpr (std::is_same_v<To, Half>) {
+    return toHalf(convert<float>(value));
   } else if constexpr (std::is_same_v<To, Bfloat>) {
     return toBfloat(convert<float>(value));
   } else if constexpr (std::is_same_v<From, Boolean> || std::is_same_v<To, Boolean>) {

@@ -11,7 +11,8 @@ Attention::Attention(const Call &call) {
   const Shape &q = call.inputs[Queries].shape, &k = call.inputs[Keys].shape,
               &v = call.inputs[Values].shape;
   for (Input input : {Queries, Keys, Values})
-    requireType(call.inputs[input], ElementType::F32, "tensor");
+    if (!isNarrowFloat(call.inputs[input].type))
+      requireType(call.inputs[input], ElementType::F32, "tensor");
   if (q.size() < 2 || k.size() != q.size() || v.size() != q.size() || k.back() != q.back() ||
       !std::equal(q.begin(), q.end() - 2, k.begin()) ||
       !std::equal(k.begin(), k.end() - 1, v.begin()))

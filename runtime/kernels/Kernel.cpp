@@ -23,7 +23,7 @@ const Kernel &findKernel(std::string_view name) {
 
 uint32_t formatVersionFor(const Call &call) {
   const Kernel &kernel = findKernel(call.kernel);
-  uint32_t version = std::max<uint32_t>(kernel.since, call.hasBfloats() ? 2 : 1);
+  uint32_t version = std::max<uint32_t>(kernel.since, call.hasNarrowFloats() ? 2 : 1);
   for (const auto &[name, value] : call.attributes) {
     const Word *word = std::ranges::find(kernel.attributes, name, &Word::text);
     require(word != kernel.attributes.end(), "'{}' has no attribute '{}'", kernel.name, name);
@@ -47,7 +47,7 @@ static bool isSlice(const Layout &layout) {
   return !layout.packing;
 }
 
-/// Any float32 operand may be stored as bfloat16, so no kernel's check has to know of that.
+/// Any float32 operand may be stored in 16 bits, so no kernel's check has to know of that.
 static Contract checkWidened(const Kernel &kernel, const Call &call) {
   Contract contract = kernel.check(call.widened());
   for (size_t i = 0; i < std::min(contract.results.size(), call.outputs.size()); ++i)
@@ -70,7 +70,7 @@ Contract inferResults(const Call &call) {
     require(isWeight && elementCount(input.packing->shape) == elements,
             "input {} of '{}' cannot be packed in this way", i, kernel.name);
   }
-  Contract contract = call.hasBfloats() ? checkWidened(kernel, call) : kernel.check(call);
+  Contract contract = call.hasNarrowFloats() ? checkWidened(kernel, call) : kernel.check(call);
   for (const Contract::Result &result : contract.results)
     elementCount(result.shape);
   return contract;

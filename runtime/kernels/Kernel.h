@@ -49,7 +49,7 @@ struct Kernel {
   /// type, so it also serves as the shape rule.
   Contract (*check)(const Call &);
   /// The plain version, for any strides. It is the oracle for every faster one. Only a map's takes
-  /// bfloat16; `selectImplementation` widens it for the others.
+  /// 16-bit floats; `selectImplementation` widens them for the others.
   void (*reference)(const Call &, const Buffers &);
   /// How results along an axis depend on the inputs. Without it, a call is never cut into parts.
   Reaches (*reach)(const Call &, size_t axis) = nullptr;

@@ -69,6 +69,9 @@ LinearLayer::LinearLayer(const Call &call)
           "the weight takes {} input channels, but the input has {}", checkedMul(weight[1], groups),
           channels);
   channels = weight[0];
+  constexpr int64_t fewestChannels = 8;
+  suitsBfloats =
+      !isInteger && weight[1] % 2 == 0 && std::min(weight[1], weight[0] / groups) >= fewestChannels;
 
   requireShape(call.inputs[Bias], hasMultipliers ? Shape{2, channels} : Shape{channels}, "bias");
   if (hasResidual)

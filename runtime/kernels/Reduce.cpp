@@ -102,6 +102,8 @@ static Contract checkNormalize(const Call &call) {
 
 static void runNormalize(const Call &call, const Buffers &buffers) {
   auto normalize = [&](Dims, auto forEachMember, double mean, double variance) {
+    if (call.has("uncentred"))
+      variance += std::pow(std::exchange(mean, 0), 2);
     double deviation = std::sqrt(variance + call.real("epsilon"));
     forEachMember([&](Dims member) {
       buffers.output()[call.outputs[0].offsetOf(member)] =
@@ -142,7 +144,7 @@ constexpr Kernel kernels::normalize = {
     .name = "normalize",
     .minInputs = 1,
     .maxInputs = 1,
-    .attributes = {"axes", "epsilon"},
+    .attributes = {"axes", "epsilon", {"uncentred", 2}},
     .check = checkNormalize,
     .reference = runNormalize,
     .reach = reachBesideAxes,

@@ -10,7 +10,8 @@
 using namespace nncc;
 
 static_assert(NNCC_ALIGNMENT == alignment && NNCC_INT64 == static_cast<int>(ElementType::I64));
-static_assert(NNCC_ROLE_SEED == static_cast<int>(schema::Role::MAX));
+static_assert(NNCC_FLOAT16 == static_cast<int>(ElementType::F16));
+static_assert(NNCC_ROLE_STATE == static_cast<int>(schema::Role::MAX));
 
 struct nncc_plan {
   using TensorTable = std::vector<std::vector<nncc_tensor_info>>;
@@ -97,6 +98,8 @@ static nncc_status guard(nncc_error *error, std::initializer_list<const void *> 
   try {
     body();
     return report(NNCC_OK, "");
+  } catch (const ContextFull &failure) {
+    return report(NNCC_CONTEXT_FULL, failure.what());
   } catch (const Error &failure) {
     return report(blame, failure.what());
   } catch (const Cancelled &failure) {
@@ -184,6 +187,10 @@ size_t nncc_plan_variable_count(const nncc_plan *plan) { return plan ? plan->var
 
 const nncc_variable_info *nncc_plan_variable(const nncc_plan *plan, size_t variable) {
   return variable < nncc_plan_variable_count(plan) ? &plan->variables[variable] : nullptr;
+}
+
+size_t nncc_plan_state_capacity(const nncc_plan *plan) {
+  return plan ? plan->plan.stateCapacity() : 0;
 }
 
 nncc_status nncc_plan_find_entry(const nncc_plan *plan, const char *name, size_t *out_entry,
@@ -318,6 +325,44 @@ nncc_status nncc_instance_write_variable(nncc_instance *instance, size_t variabl
                                          size_t bytes, nncc_error *out_error) {
   return guard(out_error, {instance, data}, NNCC_INVALID_ARGUMENT,
                [&] { instance->writeVariable(variable, bytesAt(data, bytes)); });
+}
+
+nncc_status nncc_instance_keep_outputs(nncc_instance *instance, size_t tokens,
+                                       nncc_error *out_error) {
+  return guard(out_error, {instance}, NNCC_INVALID_ARGUMENT,
+               [&] { instance->keepOutputs(std::min<size_t>(tokens, maxElements)); });
+}
+
+size_t nncc_instance_state_length(const nncc_instance *instance) {
+  return instance ? instance->state().length() : 0;
+}
+
+nncc_status nncc_instance_reset_state(nncc_instance *instance, nncc_error *out_error) {
+  return guard(out_error, {instance}, NNCC_INVALID_ARGUMENT, [&] { instance->state().reset(); });
+}
+
+nncc_status nncc_instance_rewind_state(nncc_instance *instance, size_t length,
+                                       nncc_error *out_error) {
+  return guard(out_error, {instance}, NNCC_INVALID_ARGUMENT,
+               [&] { instance->state().rewind(length); });
+}
+
+nncc_status nncc_instance_saved_state_bytes(const nncc_instance *instance, size_t *out_bytes,
+                                            nncc_error *out_error) {
+  return guard(out_error, {instance, out_bytes}, NNCC_INVALID_ARGUMENT,
+               [&] { *out_bytes = instance->state().savedBytes(); });
+}
+
+nncc_status nncc_instance_save_state(const nncc_instance *instance, void *data, size_t bytes,
+                                     nncc_error *out_error) {
+  return guard(out_error, {instance, data}, NNCC_INVALID_ARGUMENT,
+               [&] { instance->state().save(bytesAt(data, bytes)); });
+}
+
+nncc_status nncc_instance_restore_state(nncc_instance *instance, const void *data, size_t bytes,
+                                        nncc_error *out_error) {
+  return guard(out_error, {instance, data}, NNCC_INVALID_ARGUMENT,
+               [&] { instance->state().restore(bytesAt(data, bytes)); });
 }
 
 nncc_status nncc_instance_record(nncc_instance *instance, size_t entry, nncc_error *out_error) {

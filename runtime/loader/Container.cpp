@@ -30,16 +30,20 @@ struct Census {
   void visit(const schema::Packing &x) {
     add(x.shape(), x.strides(), x.block_axes(), x.block_sizes());
   }
-  void visit(const schema::Operand &x) { add(x.shape(), x.strides(), x.packing()); }
-  void visit(const schema::Attribute &x) { add(x.name(), x.integers(), x.floats()); }
+  void visit(const schema::Operand &x) { add(x.shape(), x.strides(), x.packing(), x.sizes()); }
+  void visit(const schema::Attribute &x) { add(x.name(), x.integers(), x.floats(), x.sizes()); }
   void visit(const schema::Step &x) {
     add(x.name(), x.kernel(), x.inputs(), x.outputs(), x.attributes());
   }
   void visit(const schema::Loop &x) { add(x.lane_ends()); }
-  void visit(const schema::Tensor &x) { add(x.name(), x.shape()); }
+  void visit(const schema::Group &x) { add(x.axes(), x.scales()); }
+  void visit(const schema::Symbol &x) { add(x.name()); }
+  void visit(const schema::Control &x) { add(x.name()); }
+  void visit(const schema::Tensor &x) { add(x.name(), x.shape(), x.sizes()); }
   void visit(const schema::Allocation &x) { add(x.name()); }
   void visit(const schema::Entry &x) {
-    add(x.name(), x.inputs(), x.outputs(), x.steps(), x.allocations(), x.loops(), x.portions());
+    add(x.name(), x.inputs(), x.outputs(), x.steps(), x.allocations(), x.loops(), x.portions(),
+        x.symbols(), x.sizes(), x.requirements(), x.controls(), x.groups());
   }
   void visit(const schema::Variable &x) { add(x.name(), x.place()); }
   void visit(const schema::Stage &x) { add(x.name()); }

@@ -40,6 +40,21 @@ static bool isSound(const schema::ControlT &control, const Plan &plan, const Ent
   return false;
 }
 
+static Growth readGrowth(const Plan &plan, const Entry &entry, const schema::GrowthT &stored) {
+  const std::vector<schema::SymbolT> &symbols = entry.table.symbols;
+  auto startsAt = [&](uint32_t symbol, int64_t least) {
+    return symbol < symbols.size() && symbols[symbol].least == least;
+  };
+  require(plan.keepsState() && entry.batch == 1 && startsAt(stored.held, 0) &&
+              stored.next < entry.table.sizes.size(),
+          "its state's growth is malformed");
+  const schema::Slices *slices = stored.slices.get();
+  require(!slices || (startsAt(slices->tokens(), 1) && startsAt(slices->wanted(), 1) &&
+                      startsAt(slices->fresh(), 1) && startsAt(slices->kept(), 0)),
+          "its slices are malformed");
+  return {stored.held, stored.next, stored.appends, slices ? std::optional(*slices) : std::nullopt};
+}
+
 static void readAll(const Plan &plan, Entry &entry, const schema::EntryT &stored) {
   entry.table = SizeTable(stored);
   for (const auto &control : stored.requirements)
@@ -48,7 +63,7 @@ static void readAll(const Plan &plan, Entry &entry, const schema::EntryT &stored
     entry.controls.push_back(*control);
 
   require(entry.varies() || (entry.controls.empty() && entry.groups.empty()), "it has no sizes");
-  require(!entry.varies() || (plan.version >= 2 && plan.stateBytes == 0),
+  require(!entry.varies() || (plan.version >= 2 && (plan.stateBytes == 0 || plan.keepsState())),
           "its sizes cannot vary in this kind of plan");
   require(entry.controls.empty() || entry.batch == 1, "it has both controls and a batch");
   for (const schema::ControlT &control : entry.controls)
@@ -56,6 +71,9 @@ static void readAll(const Plan &plan, Entry &entry, const schema::EntryT &stored
   for (const schema::ControlT &requirement : entry.requirements)
     require(requirement.action <= Action::RequireAtMost && isSound(requirement, plan, entry),
             "a requirement is malformed");
+
+  if (stored.growth)
+    entry.growth = readGrowth(plan, entry, *stored.growth);
 
   for (const auto *tensors : {&entry.inputs, &entry.outputs})
     for (const TensorInfo &tensor : *tensors)

@@ -122,7 +122,7 @@ void Executable::prepare(std::byte *extra) {
   isPrepared = true;
 }
 
-/// What divides an operand's address in every turn, and whichever sample a portion starts at.
+/// What divides an operand's address in every turn, and wherever a portion or a slice starts.
 static int alignmentOf(const Entry &entry, Place place, const Layout &layout) {
   int64_t bytes = std::gcd(layout.offset, place.turnStride) * sizeOf(layout.type);
   if (place.space == schema::Space::Input || place.space == schema::Space::Output) {
@@ -131,6 +131,8 @@ static int alignmentOf(const Entry &entry, Place place, const Layout &layout) {
     if (tensor.hasSamples)
       bytes =
           std::gcd(bytes, tensor.sizes.empty() ? entry.bytesOf(tensor, 1) : sizeOf(tensor.type));
+    if (entry.hasTokens(tensor))
+      bytes = std::gcd(bytes, sizeOf(tensor.type));
   }
   return std::gcd(bytes, cuda::widestAccess);
 }

@@ -32,7 +32,8 @@ Instance::Instance(Executable &executable, int threads, std::span<std::byte> giv
                   ? std::make_unique<Offload>(executable, stream)
                   : nullptr),
       arena(borrowOrAllocate(givenArena, executable.plan.arenaBytes, ownArena, "arena")),
-      extra(borrowOrAllocate(givenExtra, executable.extraBytes, ownExtra, "extra buffer")) {
+      extra(borrowOrAllocate(givenExtra, executable.extraBytes, ownExtra, "extra buffer")),
+      carried(executable.plan, arena, offload ? offload->device.get() : nullptr) {
   for (const Entry &entry : executable.plan.entries) {
     bindings.push_back(
         {std::vector<Bytes>(entry.inputs.size()), std::vector<Bytes>(entry.outputs.size()),
@@ -68,12 +69,38 @@ void Instance::setShapes(size_t entry, const GivenShapes &shapes) {
   const Entry &described = entryAt(entry);
   for (const auto &[name, shape] : shapes)
     requireKnownInput(name, described.inputs);
-  bindings[entry].sizes = RunSizes(described, shapes);
+  if (described.growth)
+    carried.requireRoom(0);
+  bindings[entry].sizes = RunSizes(described, shapes, carried.length());
+}
+
+void Instance::keepOutputs(int64_t tokens) {
+  require(entryAt(0).runsInSlices(), "the plan gives all its outputs; compile it with --context");
+
+  keptTokens = tokens == 0 ? maxElements : tokens;
+  bindings[0].sizes.hasRun = false;
+}
+
+RunSizes &Instance::sizesForRun(size_t entry) {
+  const Entry &described = entryAt(entry);
+  RunSizes &sizes = bindings[entry].sizes;
+  sizes.hasRun = false;
+  if (!described.hasVaryingInputs())
+    sizes.samples = boundSamples(entry);
+  if (described.growth)
+    sizes.values.set(described.growth->held, carried.length());
+  if (described.runsInSlices()) {
+    const schema::Slices &slices = *described.growth->slices;
+    sizes.values.set(slices.wanted(), std::min(keptTokens, sizes.values.symbol(slices.tokens())));
+  }
+  return sizes;
 }
 
 Shape Instance::outputShape(size_t entry, size_t index) {
   require(index < entryAt(entry).outputs.size(), "the plan has no output {}", index);
-  return bindings[entry].sizes.shapeOf(entryAt(entry).outputs[index]);
+  const bool isStale = entryAt(entry).growth && !bindings[entry].sizes.hasRun;
+  return (isStale ? sizesForRun(entry) : bindings[entry].sizes)
+      .shapeOf(entryAt(entry).outputs[index]);
 }
 
 static void checkBuffer(const Entry &entry, const std::vector<TensorInfo> &tensors, size_t index,
@@ -125,10 +152,9 @@ int64_t Instance::boundSamples(size_t entry) const {
 void Instance::checkBindings(size_t entry) {
   const Entry &described = entryAt(entry);
   const std::vector<Bytes> &in = bindings[entry].inputs, &out = bindings[entry].outputs;
-  RunSizes &sizes = bindings[entry].sizes;
-  sizes.hasRun = false;
-  if (!described.hasVaryingInputs())
-    sizes.samples = boundSamples(entry);
+  RunSizes &sizes = sizesForRun(entry);
+  if (described.growth)
+    carried.requireRoom(0);
   auto check = [&](const TensorInfo &tensor, const Bytes &data, bool mayBeLarger) {
     const int64_t needed = sizes.bytesOf(tensor), spare = std::ssize(data) - needed;
     require(!data.empty() || needed == 0, "'{}' is not bound to a buffer", tensor.name);

@@ -3,6 +3,7 @@
 #include "runtime/backends/threads/Crew.h"
 #include "runtime/core/AlignedBuffer.h"
 #include "runtime/loader/Selection.h"
+#include "runtime/loader/State.h"
 #include "runtime/loader/Tasks.h"
 
 #include <atomic>
@@ -31,6 +32,8 @@ public:
 
   /// Sets the sizes of later runs. Throws, changing nothing, unless the entry point takes them.
   void setShapes(size_t entry, const GivenShapes &shapes);
+  /// Makes later runs in slices give outputs for so many of their last tokens, or with 0 for all.
+  void keepOutputs(int64_t tokens);
   /// A size that depends on data is at its most, until a run has found it.
   Shape outputShape(size_t entry, size_t index);
   void bindInput(size_t entry, size_t index, std::span<const std::byte> data);
@@ -41,6 +44,9 @@ public:
   void checkBindings(size_t entry);
   /// Throws unless the arena holds what the entry point reads from it.
   void checkOrder(size_t entry) const;
+
+  State &state() { return carried; }
+  const State &state() const { return carried; }
 
   /// Where it lies. For a cuda plan, that is on the GPU unless it is a constant.
   std::span<const std::byte> variable(size_t index) const;
@@ -72,8 +78,8 @@ public:
 private:
   struct Bindings {
     std::vector<std::span<const std::byte>> inputs, outputs;
-    /// For a tensor that has samples, the bytes of one; the inputs come first.
-    Shape sampleBytes;
+    /// What earlier portions or slices have covered of each tensor; the inputs come first.
+    Shape skippedBytes;
     RunSizes sizes;
     Tasks tasks;
   };
@@ -82,10 +88,12 @@ private:
   const Variable &variableAt(size_t index) const;
   int64_t boundSamples(size_t entry) const;
 
+  /// Brings the sizes up to date with the state and the bindings, for a run that is yet to start.
+  RunSizes &sizesForRun(size_t entry);
+
   /// One run of a portion.
   struct Pass {
     size_t entry;
-    int64_t firstSample;
     Observer *observer;
   };
   /// A lane's current step's operands, with room for any step's.
@@ -97,6 +105,8 @@ private:
   std::byte *borrowOrAllocate(std::span<std::byte> given, int64_t needed, AlignedBuffer &own,
                               const char *role);
   void copy(std::span<std::byte> to, std::span<const std::byte> from, size_t variable);
+
+  void runSlices(size_t entry, Observer *observer);
   void runPortions(size_t entry, Observer *observer);
   void runPortion(const Pass &pass, Range steps);
   /// Carries out a control, and returns whether it is a jump that is taken.
@@ -118,8 +128,10 @@ private:
   std::unique_ptr<Offload> offload;
   AlignedBuffer ownArena, ownExtra;
   std::byte *arena, *extra;
+  State carried;
+  int64_t keptTokens = 1;
   std::vector<Bindings> bindings;
-  bool isInitialized = executable.plan.stateBytes == 0;
+  bool isInitialized = executable.plan.stateBytes == 0 || executable.plan.keepsState();
   /// The entry point that can resume from what is now in the arena.
   std::optional<size_t> resumable;
   std::vector<Operands> lanes;

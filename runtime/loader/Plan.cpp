@@ -15,7 +15,8 @@ static ElementType readType(uint8_t number) {
 
 /// Of a tensor that the caller sees.
 static ElementType readPublicType(uint8_t number) {
-  require(readType(number) != ElementType::BF16, "only a step's operands can be bfloat16");
+  require(!isNarrowFloat(readType(number)), "only a step's operands can be {}",
+          nameOf(readType(number)));
   return readType(number);
 }
 
@@ -95,10 +96,16 @@ static Variable readVariable(const schema::VariableT &stored) {
     Layout layout = readLayout(*stored.place);
     elementCount(layout.shape);
     require(!layout.packing && layout.isRowMajor(), "it is not row-major");
-    return {{stored.name, readPublicType(stored.place->type), layout.shape},
-            stored.role,
-            {stored.place->space, stored.place->index},
-            checkedMul(layout.offset, sizeOf(layout.type))};
+    const bool isState = stored.role == schema::Role::State, grows = stored.growing_axis != -1;
+    require(!grows || (isState && static_cast<size_t>(stored.growing_axis) < layout.rank()),
+            "it cannot grow along axis {}", stored.growing_axis);
+    const bool isHalved = isState && layout.type == ElementType::F16;
+    return {
+        {stored.name, isHalved ? layout.type : readPublicType(stored.place->type), layout.shape},
+        stored.role,
+        {stored.place->space, stored.place->index},
+        checkedMul(layout.offset, sizeOf(layout.type)),
+        grows ? std::optional<size_t>(stored.growing_axis) : std::nullopt};
   } catch (const Error &error) {
     fail("the variable '{}' is invalid: {}", stored.name, error.what());
   }
@@ -199,8 +206,25 @@ void Plan::read(const schema::PlanT &stored) {
     stages.push_back(*stage);
   for (const auto &entry : stored.entries)
     entries.push_back(readEntry(*this, *entry));
-  require(stateBytes == 0 || findEntry(initEntryName), "it has state, but no entry point '{}'",
-          initEntryName);
+  require(!keepsState() ||
+              (entries.size() == 1 && entries[0].growth.has_value() == (stateCapacity() > 0)),
+          "its state does not suit its entry points");
+  require(stateBytes == 0 || keepsState() || findEntry(initEntryName),
+          "it has state, but no entry point '{}'", initEntryName);
+}
+
+int64_t Plan::stateCapacity() const {
+  for (const Variable &variable : variables)
+    if (variable.growingAxis)
+      return variable.shape[*variable.growingAxis];
+  return 0;
+}
+
+bool Entry::hasTokens(const TensorInfo &tensor) const {
+  if (!runsInSlices() || tensor.sizes.size() < 2)
+    return false;
+  const std::optional<size_t> symbol = table.symbolAt(tensor.sizes[1]);
+  return symbol == growth->slices->tokens() || symbol == growth->slices->wanted();
 }
 
 template <typename Named>

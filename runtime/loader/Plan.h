@@ -64,6 +64,13 @@ struct Portion {
   Range steps;
 };
 
+/// See the schema.
+struct Growth {
+  uint32_t held, next;
+  bool appends;
+  std::optional<schema::Slices> slices;
+};
+
 struct Entry {
   std::string name;
   std::vector<TensorInfo> inputs, outputs;
@@ -80,6 +87,11 @@ struct Entry {
   SizeTable table;
   std::vector<schema::ControlT> requirements, controls;
   std::vector<schema::GroupT> groups;
+  std::optional<Growth> growth;
+
+  bool runsInSlices() const { return growth && growth->slices; }
+  /// Whether those cut it along its second axis.
+  bool hasTokens(const TensorInfo &tensor) const;
 
   /// Whether any size, or the order of its steps, is chosen at run time.
   bool varies() const { return !table.sizes.empty(); }
@@ -99,12 +111,13 @@ struct Entry {
   }
 };
 
-/// A tensor of a training plan that outlasts a run.
+/// A tensor that outlasts a run.
 struct Variable : TensorInfo {
   schema::Role role;
   Place place;
   /// In bytes.
   int64_t offset;
+  std::optional<size_t> growingAxis;
 
   bool isMutable() const { return place.space == schema::Space::Arena; }
   /// Whether the source model has it too.
@@ -113,7 +126,7 @@ struct Variable : TensorInfo {
   }
 };
 
-/// The entry point that sets the state, and so must run before any other.
+/// The entry point that sets a training plan's variables, and so must run before any other.
 inline constexpr std::string_view initEntryName = "init";
 
 /// A plan that has been checked in full: running it touches only the memory that it declares.
@@ -133,6 +146,11 @@ public:
   /// Reads all the weights, which loading does not, and throws if they are not as they were
   /// written.
   void verifyWeights() const;
+  /// Whether it is an inference plan with variables.
+  bool keepsState() const { return !variables.empty() && variables[0].role == schema::Role::State; }
+  /// The most that such a state can grow to.
+  int64_t stateCapacity() const;
+
   std::optional<size_t> findEntry(std::string_view name) const;
   std::optional<size_t> findVariable(std::string_view name) const;
 
@@ -144,6 +162,7 @@ public:
   int64_t arenaBytes, weightBytes;
   /// The start of the arena, which keeps its contents from run to run.
   int64_t stateBytes;
+  uint64_t weightChecksum = 0;
   std::vector<schema::Segment> segments;
   std::vector<Variable> variables;
   std::vector<Entry> entries;
@@ -155,7 +174,6 @@ private:
 
   std::optional<MappedFile> file;
   const std::byte *weights = nullptr;
-  uint64_t weightChecksum = 0;
 };
 
 /// The lowest format version that can express a step, which makes this call.

@@ -1,4 +1,4 @@
-// How an instance runs an entry point: its portions, controls, loops and steps.
+// How an instance runs an entry point: its slices, portions, controls, loops and steps.
 
 #include "runtime/backends/Workers.h"
 #include "runtime/backends/threads/FloatMode.h"
@@ -16,7 +16,7 @@ static size_t tensorNumber(const Entry &entry, Place place) {
 const std::byte *Instance::callersBuffer(const Pass &pass, Place place) const {
   const Bindings &bound = bindings[pass.entry];
   const size_t number = tensorNumber(executable.plan.entries[pass.entry], place);
-  const int64_t skipped = bound.sampleBytes[number] * pass.firstSample;
+  const int64_t skipped = bound.skippedBytes[number];
   if (offload)
     return offload->addressOf(pass.entry, number) + skipped;
   return (place.space == schema::Space::Input ? bound.inputs : bound.outputs)[place.index].data() +
@@ -30,7 +30,7 @@ void Instance::requireInCallersBuffer(const Pass &pass, Place place, const Layou
     return;
   const Bindings &bound = bindings[pass.entry];
   const size_t number = tensorNumber(executable.plan.entries[pass.entry], place);
-  const int64_t end = bound.sampleBytes[number] * pass.firstSample + layout.byteRange().second +
+  const int64_t end = bound.skippedBytes[number] + layout.byteRange().second +
                       turn * place.turnStride * sizeOf(layout.type);
   const auto &buffers = place.space == schema::Space::Input ? bound.inputs : bound.outputs;
   require(end <= std::ssize(buffers[place.index]), "a step reaches outside the caller's buffer");
@@ -62,22 +62,26 @@ std::byte *Instance::addressOf(const Pass &pass, Place place, const Layout &layo
 
 void Instance::run(size_t entry, Observer *observer) {
   checkOrder(entry);
-  bindings[entry].sizes.hasRun = false;
-  if (!entryAt(entry).hasVaryingInputs())
-    bindings[entry].sizes.samples = boundSamples(entry);
+  RunSizes &sizes = sizesForRun(entry);
   const std::vector<Entry> &entries = executable.plan.entries;
   const Entry &described = entries[entry];
+  if (described.growth)
+    carried.requireRoom(
+        described.runsInSlices() ? sizes.values.symbol(described.growth->slices->tokens()) : 0);
   bool isResumed = entry + 1 < entries.size() && entries[entry + 1].resumes;
   if (described.writesBeyondState || described.resumes || isResumed)
     resumable.reset();
   isCancelled.store(false, std::memory_order_relaxed);
   if (offload) {
-    offload->run(entry, bindings[entry].sizes, [&] { runPortions(entry, observer); }, !observer);
+    offload->run(entry, sizes, [&] { runSlices(entry, observer); }, !observer);
   } else {
     Crew::Shift shift(crew);
     FloatModeScope floatMode;
-    runPortions(entry, observer);
+    runSlices(entry, observer);
   }
+  // Until now, a failure has left what the state held as it was.
+  if (described.growth)
+    carried.setLength(sizes.values[described.growth->next]);
   if (isResumed)
     resumable = entry + 1;
   isInitialized = true;
@@ -94,21 +98,58 @@ void Instance::wait() {
     offload->wait();
 }
 
+/// Calls `visitor(tensor, bytes)` with each input and output, and what is skipped of it.
+static void forEachTensor(const Entry &entry, Shape &skippedBytes, auto visitor) {
+  auto bytes = skippedBytes.begin();
+  for (const auto *tensors : {&entry.inputs, &entry.outputs})
+    for (const TensorInfo &tensor : *tensors)
+      visitor(tensor, *bytes++);
+}
+
+void Instance::runSlices(size_t entry, Observer *observer) {
+  const Entry &described = entryAt(entry);
+  RunSizes &sizes = bindings[entry].sizes;
+  if (!described.runsInSlices())
+    return runPortions(entry, observer);
+
+  const schema::Slices &slices = *described.growth->slices;
+  const int64_t tokens = sizes.values.symbol(slices.tokens()),
+                unwanted = tokens - sizes.values.symbol(slices.wanted());
+  forEachPart({0, tokens}, described.table.symbols[slices.fresh()].most, [&](Range slice) {
+    sizes.hasRun = false;
+    sizes.values.set(described.growth->held, carried.length() + slice.begin);
+    sizes.values.set(slices.fresh(), slice.size());
+    sizes.values.set(slices.kept(), std::clamp<int64_t>(slice.end - unwanted, 0, slice.size()));
+    forEachTensor(described, bindings[entry].skippedBytes,
+                  [&](const TensorInfo &tensor, int64_t &skipped) {
+                    if (!described.hasTokens(tensor))
+                      return;
+                    // It holds the last of the tokens.
+                    const int64_t own = sizes.sizeAlong(tensor, 1);
+                    skipped = floorDiv(sizes.bytesOf(tensor), own) *
+                              std::max<int64_t>(slice.begin - (tokens - own), 0);
+                  });
+    runPortions(entry, observer);
+  });
+}
+
 void Instance::runPortions(size_t entry, Observer *observer) {
   const Entry &described = entryAt(entry);
-  Bindings &bound = bindings[entry];
-  auto sampleBytes = bound.sampleBytes.begin();
-  for (const auto *tensors : {&described.inputs, &described.outputs})
-    for (const TensorInfo &tensor : *tensors)
-      *sampleBytes++ = tensor.hasSamples ? bound.sizes.bytesOf(tensor) / bound.sizes.samples : 0;
+  RunSizes &sizes = bindings[entry].sizes;
+  if (described.growth)
+    sizes.checkRequirements();
 
-  Pass pass{entry, 0, observer};
+  int64_t done = 0;
   for (const Portion &portion : described.portions)
-    while (pass.firstSample + portion.samples <= bound.sizes.samples) {
-      runPortion(pass, portion.steps);
-      pass.firstSample += portion.samples;
+    for (; done + portion.samples <= sizes.samples; done += portion.samples) {
+      forEachTensor(described, bindings[entry].skippedBytes,
+                    [&](const TensorInfo &tensor, int64_t &skipped) {
+                      if (tensor.hasSamples)
+                        skipped = sizes.bytesOf(tensor) / sizes.samples * done;
+                    });
+      runPortion({entry, observer}, portion.steps);
     }
-  bound.sizes.hasRun = true;
+  sizes.hasRun = true;
 }
 
 void Instance::runPortion(const Pass &pass, Range steps) {

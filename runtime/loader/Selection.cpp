@@ -45,7 +45,10 @@ std::string describeShapes(const Entry &entry, const TensorInfo &tensor) {
   return described;
 }
 
-RunSizes::RunSizes(const Entry &entry, const GivenShapes &given) : RunSizes(entry) {
+RunSizes::RunSizes(const Entry &entry, const GivenShapes &given, int64_t stateLength)
+    : RunSizes(entry) {
+  if (entry.growth)
+    values.set(entry.growth->held, stateLength);
   // The last is for the samples.
   std::vector<Source> sources(entry.table.symbols.size() + 1);
   for (const TensorInfo &input : entry.inputs)
@@ -54,7 +57,13 @@ RunSizes::RunSizes(const Entry &entry, const GivenShapes &given) : RunSizes(entr
   for (const TensorInfo &input : entry.inputs)
     if (given.contains(input.name))
       requireShape(input, given.at(input.name), sources);
-  for (const schema::ControlT &requirement : entry.requirements)
+  // The state may yet change, so those are for each run to check.
+  if (!entry.growth)
+    checkRequirements();
+}
+
+void RunSizes::checkRequirements() {
+  for (const schema::ControlT &requirement : entry->requirements)
     check(requirement);
 }
 
@@ -65,9 +74,13 @@ void RunSizes::takeSymbols(const TensorInfo &input, const Shape &shape, std::spa
   }
   for (size_t axis = 0; axis < input.sizes.size(); ++axis) {
     const std::optional<size_t> number = entry->table.symbolAt(input.sizes[axis]);
-    if (!number || sources[*number].input)
+    if (!number || sources[*number].input || (entry->growth && number == entry->growth->held))
       continue;
     const schema::SymbolT &symbol = entry->table.symbols[*number];
+    if (axis == 1 && entry->hasTokens(input) && shape[axis] > symbol.most)
+      throw ContextFull(text(
+          "the input '{}' has {} tokens, but the context holds {}; compile with a larger --context",
+          input.name, shape[axis], symbol.most));
     if (shape[axis] < symbol.least || shape[axis] > symbol.most)
       fail("the input '{}' has size {} along axis {}, but the plan takes '{}' from {} to {}; "
            "compile it with --dim '{}={}..{}', or with that range in --shape",
@@ -189,6 +202,8 @@ size_t selectEntry(std::span<const Entry> candidates, const GivenShapes &given) 
         return index;
       if (!best || entry.batch < candidates[*best].batch)
         best = index;
+    } catch (const ContextFull &) {
+      throw;
     } catch (const Error &problem) {
       problems.emplace_back(problem.what());
     }

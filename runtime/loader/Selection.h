@@ -4,6 +4,11 @@
 
 namespace nncc {
 
+/// A run would make the state longer than it can be.
+struct ContextFull : Error {
+  using Error::Error;
+};
+
 /// Of some of an entry point's inputs, by name.
 using GivenShapes = std::map<std::string, Shape>;
 
@@ -17,7 +22,7 @@ public:
       : values(entry.table), samples(entry.batch), entry(&entry) {}
   /// An input that is not given follows the others where it can, and is otherwise at its largest.
   /// Throws unless the entry point takes these shapes.
-  RunSizes(const Entry &entry, const GivenShapes &given);
+  RunSizes(const Entry &entry, const GivenShapes &given, int64_t stateLength = 0);
 
   /// Of an input or an output. A size that depends on the run is at its most until `hasRun`. These
   /// throw if a size is out of its range.
@@ -25,6 +30,8 @@ public:
   int64_t sizeAlong(const TensorInfo &tensor, size_t axis);
   int64_t bytesOf(const TensorInfo &tensor);
 
+  /// Throws unless the entry point's own requirements hold.
+  void checkRequirements();
   /// Throws unless the requirement holds.
   void check(const schema::ControlT &requirement);
   /// Throws unless the value lies in the symbol's range.

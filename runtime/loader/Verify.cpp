@@ -143,6 +143,11 @@ void verifyVariables(const Plan &plan) {
     require(variable.role != schema::Role::Seed ||
                 (variable.type == ElementType::I64 && elementCount(variable.shape) == 1),
             "the seed '{}' is not one int64", variable.name);
+    require((variable.role == schema::Role::State) == plan.keepsState() &&
+                (!plan.keepsState() || plan.version >= 2),
+            "the variable '{}' has no place in this kind of plan", variable.name);
+    require(!variable.growingAxis || variable.shape[*variable.growingAxis] == plan.stateCapacity(),
+            "the variable '{}' has another length than the rest of the state", variable.name);
     // Equal constants may share a segment.
     if (variable.isMutable() && variable.bytes() > 0)
       inState.push_back(&variable);

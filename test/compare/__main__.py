@@ -10,6 +10,7 @@ from pathlib import Path
 
 from compare.cases import Options, Outcome, Status
 from compare.suites import (
+    generation,
     int8_accuracy,
     int8_mxnet,
     int8_onnx,
@@ -32,6 +33,7 @@ SUITES: dict[str, Callable[[Options], Iterator[Outcome]]] = {
     "onnx-contributed": onnx_contributed.run,
     "pytorch-models": pytorch_models.run,
     "published": published.run,
+    "generation": generation.run,
     "int8-accuracy": int8_accuracy.run,
     "int8-mxnet": int8_mxnet.run,
     "int8-onnx": int8_onnx.run,

@@ -7,6 +7,7 @@ from harness import inspect, run_plan, succeed
 from int8_harness import calibrate
 from onnx_harness import COMPILE, evaluate, noise, save
 from sizes_harness import assert_same, check_each
+from training_harness import given_gradients, run_step
 
 SIZES = ("--dim=n=1..2", "--dim=m=1..300", "--dim=k=1..300")
 LOWEST = np.finfo("f").min
@@ -134,3 +135,51 @@ def test_repeated_heads_are_not_copied():
     ]
     check_each(requests, *SIZES[1:])
     assert kernels() == {"attention"}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
+def test_on_a_gpu_it_takes_a_block_of_queries_at_a_time(stand_in, precision):
+    scores = "u = Unsqueeze(mask, middle) s = Where(u, p, minus_infinity)"
+    save_attention(scores, "lost = IsNaN(soft) w = Where(lost, zero, soft)")
+    options = ("--target=cuda", f"--precision={precision}", "--dim=n=2")
+    succeed(*COMPILE, *options, "--dim=m=8000", "--dim=k=8000")
+    assert kernels() == {"attention"}
+    assert inspect()["arena_bytes"] < 80e6
+    succeed(*COMPILE, *options, "--dim=m=1100", "--dim=k=1000")
+    inputs = request(2, 1100, 1000)
+    assert_same(run_plan(inputs), evaluate(onnx.load("model.onnx"), inputs), 1e-5 if precision == "f32" else 5e-2)
+
+
+@pytest.mark.parametrize(
+    ("scores", "sizes"),
+    [*((name, (2, 9, 7)) for name in SCORES), ("causal and padding", (2, 900, 900)), ("capped", (1, 2000, 1100))],
+)
+def test_its_gradient_computes_the_scores_again(scores, sizes):
+    save_attention(SCORES[scores])
+    options = [f"--dim={name}={size}" for name, size in zip("nmk", sizes, strict=True)]
+    options += ["--train", "--prefer=speed", *(f"--input-gradient={x}" for x in ("q", "keys", "v"))]
+    succeed(*COMPILE, *options, "--disable-pass=nn-fuse-attention")
+    inputs = request(*sizes) | given_gradients()
+    expected, unfused = run_step(inputs), inspect()["arena_bytes"]
+    succeed(*COMPILE, *options)
+    assert_same(run_step(inputs), expected)
+    assert "softmax" not in kernels()
+    assert sizes[1] < 100 or inspect()["arena_bytes"] < unfused / 3
+
+
+def test_a_bias_on_the_scores_has_a_gradient_too():
+    text = """(float[2, 3, 700, 4] q, float[2, 3, 4, 600] keys, float[2, 3, 600, 4] v, float[3, 700, 600] bias) => (float[] y) {
+        p = MatMul(q, keys) s = Add(p, bias) w = Softmax <axis = -1> (s) y = MatMul(w, v)
+    }"""
+    save(text)
+    q, keys, v, bias = noise(2, 3, 700, 4), noise(2, 3, 4, 600), noise(2, 3, 600, 4), noise(3, 700, 600)
+    succeed(*COMPILE, "--train", "--input-gradient=bias")
+    assert "attention" in kernels()
+    given = given_gradients()
+    weights = np.exp(q.astype(float) @ keys + bias)
+    weights /= weights.sum(-1, keepdims=True)
+    by_weight = given["grad:y"] @ v.swapaxes(2, 3)
+    expected = (weights * (by_weight - (by_weight * weights).sum(-1, keepdims=True))).sum(0)
+    actual = run_step({"q": q, "keys": keys, "v": v, "bias": bias, **given})["grad:bias"]
+    assert_same({"bias": actual}, {"bias": expected})

@@ -42,6 +42,37 @@ TEST(TransformerKernels, AttentionAcrossTiles) {
     }
 }
 
+TEST(TransformerKernels, AttentionReadsHalves) {
+  for (int64_t queries : {1, 20})
+    for (int64_t keys : {7, 1100})
+      for (int64_t width : {9, 80}) {
+        Case test = attention(queries, keys, {});
+        test.inputs = {heads(queries, width), heads(keys, width), heads(keys, width)};
+        test.inputs[Attention::Keys].type = test.inputs[Attention::Values].type = F16;
+        test.like = heads(queries, width);
+        check(test);
+      }
+}
+
+TEST(TransformerKernels, HalvesRoundAsTheCompilersOwnDo) {
+  for (uint32_t bits = 0; bits < 1 << 16; ++bits) {
+    const float value = std::bit_cast<_Float16>(static_cast<uint16_t>(bits));
+    if (std::isnan(value)) {
+      ASSERT_TRUE(std::isnan(fromHalf(toHalf(fromHalf(static_cast<Half>(bits))))));
+      continue;
+    }
+    ASSERT_EQ(fromHalf(static_cast<Half>(bits)), value);
+    for (float near : {value, value * (1 + 0x1p-12f), value * (1 + 0x1p-11f), value * 1.5f, value / 2})
+      ASSERT_EQ(toHalf(near), std::bit_cast<Half>(static_cast<_Float16>(near))) << near;
+  }
+}
+
+TEST(TransformerKernels, RootMeanSquareNorm) {
+  for (int64_t axis : {0, 1})
+    for (const Shape &shape : {Shape{7, 300}, Shape{40, 3}})
+      check({"normalize", {plain(shape)}, {{"axes", ints({axis})}, {"epsilon", reals({1e-5})}, {"uncentred", {}}}});
+}
+
 TEST(TransformerKernels, AttentionSkipsOnlyWhatHasNoWeight) {
   for (float filler : {-INFINITY, std::numeric_limits<float>::lowest(), -10.0f})
     for (int64_t queries : {2, 150})

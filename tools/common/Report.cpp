@@ -32,6 +32,8 @@ std::string nodeLabel(const std::string &name, bool recomputes) {
 }
 
 std::string describeState(const Plan &plan) {
+  if (plan.keepsState())
+    return formatBytes(plan.stateBytes) + " of state";
   StateBytes state(plan);
   return text("{} of weights, {} of gradients, {} of optimizer state", formatBytes(state.weights),
               formatBytes(state.gradients), formatBytes(state.optimizer));
@@ -87,7 +89,10 @@ static int64_t printEntry(const Entry &entry, size_t repeatedInputs = 0) {
     for (const TensorInfo &tensor : tensors) {
       row(label,
           text("{}: {} {}", tensor.name, nameOf(tensor.type), describeShapes(entry, tensor)));
-      bytes += tensor.bytes();
+      // Unless more are asked for, such an output has one token.
+      bytes +=
+          tensor.bytes() /
+          (entry.hasTokens(tensor) && tensors.data() == entry.outputs.data() ? tensor.shape[1] : 1);
     }
   return bytes;
 }
@@ -109,11 +114,23 @@ static int64_t printTrainingEntries(const Plan &plan, const TrainingEntries &tra
   return bytes;
 }
 
+static void printState(const Plan &plan) {
+  const Entry &entry = plan.entries[0];
+  row("state", text("{} in {} tensor{}, in the arena{}", formatBytes(plan.stateBytes),
+                    plan.variables.size(), plan.variables.size() == 1 ? "" : "s",
+                    entry.growth ? text(", up to a length of {}", plan.stateCapacity()) : ""));
+  if (entry.runsInSlices())
+    row("slices", text("of at most {}; outputs are for the last token unless a run asks for more",
+                       entry.table.symbols[entry.growth->slices->fresh()].most));
+}
+
 static std::string describeTarget(const Plan &plan) {
+  const char *rounding =
+      std::array{"", ", with TF32", ", with bfloat16"}[static_cast<int>(plan.precision)];
   if (plan.backend == Backend::Cpu)
-    return text("cpu, {}, {} thread{}", plan.isa, plan.threads, plan.threads == 1 ? "" : "s");
-  constexpr const char *precisions[] = {"", ", with TF32", ", with bfloat16"};
-  return text("{}{}", nameOf(plan.backend), precisions[static_cast<int>(plan.precision)]);
+    return text("cpu, {}, {} thread{}{}", plan.isa, plan.threads, plan.threads == 1 ? "" : "s",
+                rounding);
+  return text("{}{}", nameOf(plan.backend), rounding);
 }
 
 static std::string describeDeviceMemory(const Plan &plan) {
@@ -130,6 +147,9 @@ void printSummary(const Plan &plan) {
   else
     for (const Entry &entry : plan.entries)
       callerBytes = std::max(callerBytes, printEntry(entry));
+  if (plan.keepsState())
+    printState(plan);
+
   int64_t overhead = runtimeOverhead(plan);
   row("arena", text("{} bytes ({}){}", plan.arenaBytes, formatBytes(plan.arenaBytes),
                     plan.stages.empty() ? ""

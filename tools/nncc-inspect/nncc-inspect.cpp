@@ -102,7 +102,8 @@ Json toJson(const Entry &entry, const std::vector<TensorInfo> &tensors) {
 }
 
 Json describeVariables(const Plan &plan) {
-  constexpr const char *roleNames[] = {"weight", "statistic", "gradient", "optimizer", "seed"};
+  constexpr const char *roleNames[] = {"weight",    "statistic", "gradient",
+                                       "optimizer", "seed",      "state"};
   static_assert(std::size(roleNames) == static_cast<size_t>(schema::Role::MAX) + 1);
   Json list = Json::array();
   for (const Variable &variable : plan.variables) {

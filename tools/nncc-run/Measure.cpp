@@ -100,6 +100,9 @@ void measure(const Options &options, Session &session, const std::vector<size_t>
   for (Stopwatch total;
        times.size() < fewestRuns ||
        (times.size() < mostRuns && total.milliseconds() < 1000 * options.seconds);) {
+    // Every run starts as the first did.
+    if (session.plan.keepsState())
+      session.instance.state().reset();
     Stopwatch run;
     for (size_t entry : entries)
       session.instance.run(entry, options.profile ? &profilers[entry] : nullptr);

@@ -38,6 +38,8 @@ struct CommandLine {
   /// Completes `options` from the parsed arguments.
   void resolve();
   void resolveTarget();
+  void addStateOptions();
+  void resolveState();
   void addInt8Options();
   void resolveInt8();
   void addTrainingOptions();
@@ -45,8 +47,9 @@ struct CommandLine {
 
   CLI::App app{"Compiles a neural network into a plan that runs in one fixed arena.", "nncc"};
   CompileOptions options;
-  std::vector<std::string> shapes, dimensions, bounds, constants;
-  std::string target = "cpu", precision = "f32", isa, emit, budget, preference, method = "minmax";
+  std::vector<std::string> shapes, dimensions, bounds, constants, states;
+  std::string target = "cpu", precision = "f32", isa, emit, budget, preference, method = "minmax",
+              stateType = "f32";
   bool wantsInt8 = false, wantsTraining = false, shunsOneDnn = false;
   Int8Options int8;
   TrainingOptions training;
@@ -57,6 +60,7 @@ CommandLine::CommandLine() {
   addExamples(app,
               {"nncc model.onnx -o model.plan",
                "nncc model-symbol.json --shape data=1x3x224x224 --memory-budget 4MB -o model.plan",
+               "nncc decoder.onnx --context 2048 --weights int8 --state-type f16 -o chat.plan",
                "nncc model.onnx --int8 --calibrate samples.npz -o int8.plan",
                "nncc model.onnx --train --loss cross-entropy --optimizer adam -o train.plan"},
               "MLIR's own --mlir-print-ir-* and --mlir-timing flags work too.");
@@ -111,8 +115,7 @@ CommandLine::CommandLine() {
       ->check(CLI::Range(1, maxThreads))
       ->capture_default_str();
   CLI::Option *rounding =
-      app.add_option("--precision", precision,
-                     "On cuda, what float products read; bf16 also narrows the activations")
+      app.add_option("--precision", precision, "What float products read; tf32 is for cuda")
           ->check(CLI::IsMember({"f32", "tf32", "bf16"}))
           ->capture_default_str();
   app.add_flag_callback(
@@ -128,6 +131,7 @@ CommandLine::CommandLine() {
   app.add_flag("--memory-curve", options.wantsMemoryCurve,
                "Print the time that each smaller arena would cost");
 
+  addStateOptions();
   addInt8Options();
   addTrainingOptions();
 
@@ -140,8 +144,9 @@ CommandLine::CommandLine() {
 }
 
 void CommandLine::resolveTarget() {
-  if (precision != "f32" && target != "cuda")
-    throw UsageError(text("--precision {} needs --target cuda", precision));
+  if (precision != "f32" && target != "cuda" && (precision != "bf16" || target != "cpu"))
+    throw UsageError(text("--precision {} needs --target {}cuda", precision,
+                          precision == "bf16" ? "cpu or " : ""));
   if (precision == "bf16" && wantsInt8)
     throw UsageError("--int8 and --precision bf16 exclude each other");
   if (!options.weights.empty() && options.weights != "f32" &&
@@ -160,6 +165,37 @@ void CommandLine::resolveTarget() {
                                  .Default(Precision::F32);
   options.target.isa = findIsa(isa).value_or(hostIsa());
   options.target.oneDnn = shunsOneDnn ? OneDnnUse::Never : OneDnnUse::WhereFaster;
+}
+
+void CommandLine::addStateOptions() {
+  app.option_defaults()->group("State");
+  app.add_option("--state", states,
+                 "Each such output is the next run's input, and lives in the arena; repeatable")
+      ->type_name("'OUTPUT*=INPUT*'")
+      ->allow_extra_args(false);
+  constexpr int64_t longest = 1 << 24;
+  app.add_option("--context", options.import.state.context,
+                 "Keep the cache of a decoder with Hugging Face's names, for so many tokens")
+      ->type_name("N")
+      ->check(CLI::Range(int64_t{2}, longest));
+  app.add_option("--state-type", stateType, "How state is stored")
+      ->check(CLI::IsMember({"f32", "f16"}))
+      ->capture_default_str();
+}
+
+void CommandLine::resolveState() {
+  StateOptions &state = options.import.state;
+  for (const std::string &argument : states) {
+    auto [output, input] = parseAssignment(argument, "--state 'OUTPUT*=INPUT*'");
+    if (llvm::count(output, '*') > 1 || llvm::count(output, '*') != llvm::count(input, '*'))
+      throw UsageError(text("--state: expected one * on each side of '{}', or none", argument));
+    state.feedbacks.push_back({output, input});
+  }
+  state.type = stateType == "f16" ? ElementType::F16 : ElementType::F32;
+  if (app.count("--state-type") > 0 && !state.isWanted())
+    throw UsageError("--state-type needs --state or --context");
+  if (state.isWanted() && (wantsTraining || options.import.shapes.size() > 1))
+    throw UsageError("--state and --context are for inference, with one --shape for each input");
 }
 
 void CommandLine::addInt8Options() {
@@ -300,6 +336,7 @@ void CommandLine::resolve() {
   options.import.shapes = parseShapes(shapes);
   options.import.dimensions = parseDimensions(dimensions);
   options.import.bounds = parseBounds(bounds);
+  resolveState();
   resolveTraining();
   for (const std::string &argument : constants) {
     auto [name, path] = parseAssignment(argument, "--constant NAME=FILE.npy");

@@ -33,6 +33,10 @@ Selection select(const Call &call) {
   const Kernel &kernel = findKernel(call.kernel);
   if (kernel.takesPackedWeight)
     return selectLinear(call);
+  const bool takesNarrowFloats = &kernel == &kernels::attention || &kernel == &kernels::scatter ||
+                                 (&kernel == &kernels::map && !call.has("pieces"));
+  if (call.hasNarrowFloats() && !takesNarrowFloats)
+    return nullptr;
 
   static constexpr std::pair<const Kernel *, Selection (*)(const Call &)> selectors[] = {
       {&kernels::avgPool, selectPool},

@@ -3,6 +3,7 @@
 #include "runtime/kernels/Indexing.h"
 #include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Cpu.h"
+#include "runtime/backends/cpu/TypedRows.h"
 #include "runtime/backends/cpu/Vector.h"
 
 #include <bit>
@@ -35,12 +36,37 @@ Selection selectGather(const Call &call) {
   });
 }
 
+/// Writes rows of floats from any strides, as a cache takes its new tokens.
+static Selection selectRowWrites(const Call &call) {
+  const Layout &updates = call.inputs[2], &output = call.outputs[0];
+  const size_t axis = call.axis(), last = output.rank() - 1;
+  if (axis == last || updates.type != ElementType::F32 || call.inputs[0].type != output.type ||
+      !updates.isContiguousAlong(last) || !output.isContiguousAlong(last))
+    return nullptr;
+
+  return implement("simd:scatter", [=, copy = selectCopy(call.inputs[0], output)](
+                                       const Buffers &buffers) {
+    checkIndices(call, buffers, output.shape[axis]);
+    if (buffers.inputs[0] != buffers.outputs[0])
+      copy->run(buffers);
+    forEachIndex(Dims(updates.shape).first(last), [&](const Index &row) {
+      Index target = row;
+      target[axis] = indexAt(call, buffers, row[axis], output.shape[axis]);
+      simd::convertRow(output.type,
+                       buffers.output<std::byte>() + output.offsetOf(target) * sizeOf(output.type),
+                       updates.type, buffers.input(2) + updates.offsetOf(row), updates.shape[last]);
+    });
+  });
+}
+
 Selection selectScatter(const Call &call) {
   const Layout &updates = call.inputs[2], &output = call.outputs[0];
   std::optional<AxisSplit> split =
       splitAlongAxis({call.kernel, {output}, {updates}, call.attributes});
   const Function combiner = functionAt(call.integer("combiner"));
-  if (!split || output.type != ElementType::F32 ||
+  if (!split || call.hasNarrowFloats())
+    return combiner == Function::Identity ? selectRowWrites(call) : nullptr;
+  if (output.type != ElementType::F32 ||
       (combiner != Function::Add && combiner != Function::Identity))
     return nullptr;
   auto [outer, length, inner] = *split;

@@ -3,6 +3,7 @@
 
 #include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Cpu.h"
+#include "runtime/backends/cpu/conv/Pack.h"
 
 namespace nncc::cpu {
 namespace {
@@ -67,7 +68,20 @@ constexpr Candidate candidates[] = {
 
 } // namespace
 
+/// Of narrow floats, only a weight in bfloat16 has a kernel of its own.
+static Selection selectOnBfloats(const Call &call) {
+  const Call wide = call.widened();
+  Call expected = wide;
+  expected.inputs[Weight].type = ElementType::BF16;
+  const LinearLayer layer(wide);
+  return call == expected && layer.suitsBfloats && conv::isPackable(call)
+             ? selectProductLayer(call, layer)
+             : nullptr;
+}
+
 Selection selectLinear(const Call &call) {
+  if (call.hasNarrowFloats())
+    return selectOnBfloats(call);
   LinearLayer layer(call);
   Selection fastest;
   for (auto [select, isWorthAsking] : candidates) {

@@ -165,12 +165,14 @@ Selection selectNormalize(const Call &call) {
     return nullptr;
   int64_t length = split->length;
   float epsilon = call.real("epsilon");
+  const bool centres = !call.has("uncentred");
   return alongAxes(
       "simd:normalize", *split, length,
-      [=](float *out, const float *in) { simd::normalize(out, in, epsilon, length); },
+      [=](float *out, const float *in) { simd::normalize(out, in, centres, epsilon, length); },
       [=](const Strip &strip) {
-        Columns columns;
-        strip.combine(Add, columns.data(), strip.in);
+        Columns columns{};
+        if (centres)
+          strip.combine(Add, columns.data(), strip.in);
         strip.scale(columns.data(), 1.0f / length);
         strip.applyToRows(Sub, strip.in, columns.data());
         strip.combine(Add, columns.data(), strip.out, length, [&](const float *row, float *room) {

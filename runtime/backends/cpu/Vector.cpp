@@ -51,6 +51,10 @@ void bytesToFloats(float *out, const uint8_t *in, int64_t count) {
   });
 }
 
+void halvesToFloats(float *out, const Half *in, int64_t count) {
+  forEachVector(count, [=](auto at) HWY_ATTR { at.store(loadFloats(at, in), out); });
+}
+
 void floatsToBytes(uint8_t *out, const float *in, int64_t count) {
   forEachVector(count, [=](auto at) HWY_ATTR {
     Floats x = at.load(in), inRange = hn::IfThenElseZero(x > splat(0), hn::Min(x, splat(255)));
@@ -169,8 +173,8 @@ void softmax(float *out, const float *x, bool takeLog, int64_t count) {
                 [=](auto at) HWY_ATTR { at.store(hn::MulAdd(at.load(out), scale, shift), out); });
 }
 
-void normalize(float *out, const float *x, float epsilon, int64_t count) {
-  float mean = reduce(Function::Add, x, count) / count;
+void normalize(float *out, const float *x, bool centres, float epsilon, int64_t count) {
+  float mean = centres ? reduce(Function::Add, x, count) / count : 0;
   double squares = 0;
   constexpr int64_t block = 4096;
   for (int64_t first = 0; first < count; first += block) {
@@ -254,6 +258,10 @@ void transpose(float *out, int64_t outStride, const float *in, int64_t inStride,
 void convert(float *out, const uint8_t *in, int64_t count) {
   DISPATCH(bytesToFloats, out, in, count);
 }
+void convert(float *out, const Half *in, int64_t count) {
+  DISPATCH(halvesToFloats, out, in, count);
+}
+
 void convert(uint8_t *out, const float *in, int64_t count) {
   DISPATCH(floatsToBytes, out, in, count);
 }
@@ -276,8 +284,8 @@ void blendRows(float *out, std::span<const float *const> rows, const float *weig
 void softmax(float *out, const float *x, bool takeLog, int64_t count) {
   DISPATCH(softmax, out, x, takeLog, count);
 }
-void normalize(float *out, const float *x, float epsilon, int64_t count) {
-  DISPATCH(normalize, out, x, epsilon, count);
+void normalize(float *out, const float *x, bool centres, float epsilon, int64_t count) {
+  DISPATCH(normalize, out, x, centres, epsilon, count);
 }
 
 void applyFilters(const FilterBank &bank, int64_t count) { DISPATCH(applyFilters, bank, count); }

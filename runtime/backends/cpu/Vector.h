@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backends/cpu/VectorProgram.h"
+#include "runtime/core/Portable.h"
 
 #include <array>
 #include <span>
@@ -20,6 +21,7 @@ void transpose(float *out, int64_t outStride, const float *in, int64_t inStride,
 // As `nncc::convert` does.
 void convert(float *out, const uint8_t *in, int64_t count);
 void convert(uint8_t *out, const float *in, int64_t count);
+void convert(float *out, const Half *in, int64_t count);
 /// out[4 * i + p] = planes[p][i].
 void interleave(uint8_t *out, const std::array<const uint8_t *, 4> &planes, int64_t count);
 /// The largest of at least one row, element by element.
@@ -34,7 +36,7 @@ void blendRows(float *out, std::span<const float *const> rows, const float *weig
                bool accumulate, int64_t count);
 
 void softmax(float *out, const float *x, bool takeLog, int64_t count);
-void normalize(float *out, const float *x, float epsilon, int64_t count);
+void normalize(float *out, const float *x, bool centres, float epsilon, int64_t count);
 
 /// A few filters of a convolution, applied to a few rows of a row-major image of bytes.
 struct FilterBank {

@@ -8,6 +8,7 @@
 #endif
 
 #include "runtime/backends/cpu/VectorMath-inl.h"
+#include "runtime/core/Portable.h"
 
 #include <hwy/cache_control.h>
 
@@ -50,6 +51,14 @@ struct Tail {
     hn::StoreN(value, tag, row + at, count);
   }
 };
+
+HWY_INLINE Floats loadFloats(auto at, const float *row) { return at.load(row); }
+
+HWY_INLINE Floats loadFloats(auto at, const Half *row) {
+  const auto bits =
+      at.loadAs(hn::Rebind<uint16_t, decltype(d)>(), reinterpret_cast<const uint16_t *>(row));
+  return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, decltype(d)>(), bits));
+}
 
 template <int64_t width = lanes, typename Body>
 HWY_INLINE void forEachVector(int64_t count, Body body) {

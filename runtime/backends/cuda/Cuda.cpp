@@ -65,7 +65,7 @@ std::unique_ptr<Implementation> select(const Call &call, Precision precision) {
       {&kernels::scatter, planScatter},     {&kernels::softmax, planSoftmax},
       {&kernels::topK, planTopK},           {&kernels::iota, planIota},
       {&kernels::nonZero, planNonZero},     {&kernels::roiAlign, planRoiAlign},
-      {&kernels::boxNms, planBoxNms},
+      {&kernels::boxNms, planBoxNms},       {&kernels::attention, planAttention},
   };
   const Kernel &kernel = findKernel(call.kernel);
   for (auto [candidate, planner] : planners)

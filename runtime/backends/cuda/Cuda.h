@@ -12,6 +12,7 @@ std::unique_ptr<Implementation> select(const Call &call, Precision precision);
 
 // The same, for each family of kernels.
 void planApplyMask(Recipe &recipe, const Call &call);
+void planAttention(Recipe &recipe, const Call &call);
 void planBoxNms(Recipe &recipe, const Call &call);
 void planConcat(Recipe &recipe, const Call &call);
 void planDropout(Recipe &recipe, const Call &call);
@@ -40,6 +41,14 @@ void planWeightGradient(Recipe &recipe, const Call &call);
 void addMap(Recipe &recipe, const Program &program, const Operand &result,
             const std::vector<Operand> &inputs);
 void addCopy(Recipe &recipe, const Operand &result, const Operand &input);
+/// Of the matrices in the last two axes. The last two numbers are for integers.
+void addProduct(Recipe &recipe, const Operand &result, const Operand &left, const Operand &right,
+                float inputZero = 0, float outputScale = 1);
+/// Along the axes where the result has size 1.
+void addReduction(Recipe &recipe, Function combiner, const Operand &result, const Operand &input,
+                  int64_t divisor = 1);
+void addSoftmax(Recipe &recipe, const Operand &result, const Operand &input, Dims axes,
+                bool takesLog = false);
 /// `operand` if it is dense in that order and of that type, and otherwise such a copy of it.
 Operand arranged(Recipe &recipe, const Operand &operand, ElementType type, Dims order);
 

@@ -17,25 +17,25 @@ int64_t workspaceFor(const MatmulProblem &problem) {
                                           std::max<int64_t>(problem.depth / shortestPart, 8));
 }
 
-static void addGenericProduct(Recipe &recipe, const Call &call) {
-  size_t column = call.outputs[0].rank() - 1, row = column - 1;
-  MatmulWork work{{},
-                  {},
-                  call.inputs[0].shape[column],
-                  call.real("input_zero", 0),
-                  call.real("output_scale", 1)};
-  std::vector operands = {outputOf(call), inputOf(call, 0), inputOf(call, 1)};
+static void addGenericProduct(Recipe &recipe, const std::vector<Operand> &given, float inputZero,
+                              float outputScale) {
+  const Layout &result = given[0].layout;
+  size_t column = result.rank() - 1, row = column - 1;
+  MatmulWork work{{}, {}, given[1].layout.shape[column], inputZero, outputScale};
+  std::vector operands = given;
   for (auto [operand, summed] : {std::pair(1, column), {2, row}}) {
-    operands[operand].layout.shape = call.outputs[0].shape;
+    operands[operand].layout.shape = result.shape;
     operands[operand].layout.strides[summed] = 0;
   }
   work.grid = shareGrid(operands, work.tensors);
   for (auto [operand, summed] : {std::pair(1, column), {2, row}}) {
+    Layout whole = given[operand].layout;
+    whole.offset = 0;
     Tensor &tensor = work.tensors[operand];
-    tensor.step = call.inputs[operand - 1].strides[summed];
-    std::tie(tensor.lowest, tensor.end) = inputOf(call, operand - 1).layout.byteRange();
+    tensor.step = whole.strides[summed];
+    std::tie(tensor.lowest, tensor.end) = whole.byteRange();
   }
-  recipe.launch(work, call.outputs[0].elements());
+  recipe.launch(work, result.elements());
 }
 
 MatmulProblem::Matrix matrixOf(const Layout &layout, int64_t batchStep) {
@@ -61,17 +61,17 @@ Operand asMatrices(Recipe &recipe, const Operand &operand, ElementType type) {
   return copy.broadcastTo(layout.shape);
 }
 
-static bool useLibrary(Recipe &recipe, const Call &call) {
-  const Operand result = outputOf(call);
-  if (!holdsFloats(call.inputs[0].type) || call.inputs[0].elements() == 0 ||
-      !result.layout.holdsRows())
+static bool useLibrary(Recipe &recipe, const Operand &result, const Operand &first,
+                       const Operand &second) {
+  if (!holdsFloats(first.layout.type) || first.layout.elements() == 0 || !result.layout.holdsRows())
     return false;
   // cuBLASLt rounds a result to bfloat16 only if the factors are so.
-  const ElementType type = call.hasBfloats() ? factorTypeFor(recipe.precision) : ElementType::F32;
-  if (sizeOf(result.layout.type) < sizeOf(type))
+  const bool isNarrow = std::ranges::any_of(
+      std::array{result.layout.type, first.layout.type, second.layout.type}, isNarrowFloat);
+  const ElementType type = isNarrow ? factorTypeFor(recipe.precision) : ElementType::F32;
+  if (result.layout.type != ElementType::F32 && result.layout.type != type)
     return false;
-  const Operand left = asMatrices(recipe, inputOf(call, 0), type),
-                right = asMatrices(recipe, inputOf(call, 1), type);
+  const Operand left = asMatrices(recipe, first, type), right = asMatrices(recipe, second, type);
 
   std::array batches = {result, left, right};
   for (Operand &batch : batches) {
@@ -110,9 +110,15 @@ static bool useLibrary(Recipe &recipe, const Call &call) {
   return recipe.callLibrary(problem, calls, workspaceFor(problem));
 }
 
+void addProduct(Recipe &recipe, const Operand &result, const Operand &left, const Operand &right,
+                float inputZero, float outputScale) {
+  if (!useLibrary(recipe, result, left, right))
+    addGenericProduct(recipe, {result, left, right}, inputZero, outputScale);
+}
+
 void planMatmul(Recipe &recipe, const Call &call) {
-  if (!useLibrary(recipe, call))
-    addGenericProduct(recipe, call);
+  addProduct(recipe, outputOf(call), inputOf(call, 0), inputOf(call, 1), call.real("input_zero", 0),
+             call.real("output_scale", 1));
 }
 
 } // namespace nncc::cuda

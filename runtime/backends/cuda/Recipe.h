@@ -32,6 +32,13 @@ public:
     return temporary(type, shape, rowMajorOrder(shape.size()));
   }
 
+  /// Later launches may overwrite the temporaries that `body` makes.
+  void withOwnTemporaries(const std::function<void()> &body) {
+    const int64_t before = usedBytes;
+    body();
+    usedBytes = before;
+  }
+
   /// Of a generic kernel.
   void launch(const Work &work, int64_t threads);
   /// Only within `specialize`.

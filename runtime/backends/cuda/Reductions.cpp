@@ -17,11 +17,6 @@ static int64_t groupSize(const Call &call) {
   return elementCount(permuted(call.inputs[0].shape, call.axes()));
 }
 
-/// A float for each group of the input.
-static Operand oneForEachGroup(Recipe &recipe, const Call &call) {
-  return recipe.temporary(ElementType::F32, reducedShape(call.inputs[0].shape, call.axes()));
-}
-
 static std::vector<Operand> inputAndPivots(const Call &call) {
   Operand pivots = inputOf(call, 0);
   pivots.layout.shape = reducedShape(pivots.layout.shape, call.axes());
@@ -53,10 +48,8 @@ void planMapSum(Recipe &recipe, const Call &call) {
   }
 }
 
-void planReduce(Recipe &recipe, const Call &call) {
-  const Function combiner = functionAt(call.integer("combiner"));
-  const int64_t divisor = call.has("average") ? groupSize(call) : 1;
-  const Operand input = inputOf(call, 0), result = outputOf(call);
+void addReduction(Recipe &recipe, Function combiner, const Operand &result, const Operand &input,
+                  int64_t divisor) {
   recipe.specialize(
       [&] {
         if (holdsFloats(input.layout.type))
@@ -66,6 +59,11 @@ void planReduce(Recipe &recipe, const Call &call) {
       [&] {
         addGenericReduction(recipe, Program::of(Identity), combiner, result, {input}, divisor);
       });
+}
+
+void planReduce(Recipe &recipe, const Call &call) {
+  addReduction(recipe, functionAt(call.integer("combiner")), outputOf(call), inputOf(call, 0),
+               call.has("average") ? groupSize(call) : 1);
 }
 
 static void addGenericMoments(Recipe &recipe, const Call &call, const Operand &mean,
@@ -85,51 +83,62 @@ void planMoments(Recipe &recipe, const Call &call) {
 }
 
 /// Rewrites each element by `program`, which also takes two statistics of the element's group.
-static void addRewrite(Recipe &recipe, const Call &call, const Statistic &statistic,
+static void addRewrite(Recipe &recipe, const Operand &result, Dims axes, const Statistic &statistic,
                        const std::vector<Operand> &inputs, const Program &program,
                        const std::function<void(const Operand &, const Operand &)> &addGeneric) {
-  const Operand input = inputOf(call, 0), first = oneForEachGroup(recipe, call),
-                second = oneForEachGroup(recipe, call);
+  const Shape groups = reducedShape(result.layout.shape, axes);
+  const Operand first = recipe.temporary(ElementType::F32, groups),
+                second = recipe.temporary(ElementType::F32, groups);
   recipe.specialize(
       [&] {
         specializeReduction(recipe, {.statistic = statistic,
                                      .inputs = inputs,
                                      .results = {first, second},
-                                     .rewrite = {{bodyOf(program), outputOf(call)}}});
+                                     .rewrite = {{bodyOf(program), result}}});
       },
       [&] {
         addGeneric(first, second);
-        addGenericMap(recipe, program, outputOf(call), {input, first, second});
+        addGenericMap(recipe, program, result, {inputs[0], first, second});
       });
 }
 
 void planNormalize(Recipe &recipe, const Call &call) {
   // The reciprocal is the same for a whole group, and so is computed once.
-  Program program = Program::of(Sub);
-  Argument padded = program.append(Add, {thirdInput, program.addLiteral(call.real("epsilon"))});
+  constexpr Argument element{Argument::Input, 0}, centre{Argument::Input, 1};
+  Program program;
+  const bool centres = !call.has("uncentred");
+  const Argument term = centres ? program.append(Sub, {element, centre}) : element;
+  const Argument squares =
+      centres ? thirdInput
+              : program.append(Add, {program.append(Mul, {centre, centre}), thirdInput});
+  Argument padded = program.append(Add, {squares, program.addLiteral(call.real("epsilon"))});
   Argument scale = program.append(Div, {program.addLiteral(1), program.append(Sqrt, {padded})});
-  program.append(Mul, {difference, scale});
-  addRewrite(recipe, call, moments(), inputAndPivots(call), program,
+  program.append(Mul, {term, scale});
+  addRewrite(recipe, outputOf(call), call.axes(), moments(), inputAndPivots(call), program,
              [&](const Operand &mean, const Operand &variance) {
                addGenericMoments(recipe, call, mean, variance);
              });
 }
 
-void planSoftmax(Recipe &recipe, const Call &call) {
+void addSoftmax(Recipe &recipe, const Operand &result, const Operand &input, Dims axes,
+                bool takesLog) {
   Program power = Program::of(Sub), program = power;
   Argument raised = power.append(Exp, {difference});
-  if (call.has("log")) {
+  if (takesLog) {
     program.append(Sub, {difference, program.append(Log, {thirdInput})});
   } else {
     program = power;
     program.append(Mul, {raised, program.append(Div, {program.addLiteral(1), thirdInput})});
   }
-  addRewrite(recipe, call, exponentials(), {inputOf(call, 0)}, program,
+  addRewrite(recipe, result, axes, exponentials(), {input}, program,
              [&](const Operand &largest, const Operand &total) {
-               const Operand input = inputOf(call, 0);
                addGenericReduction(recipe, Program::of(Identity), Max, largest, {input});
                addGenericReduction(recipe, power, Add, total, {input, largest});
              });
+}
+
+void planSoftmax(Recipe &recipe, const Call &call) {
+  addSoftmax(recipe, outputOf(call), inputOf(call, 0), call.axes(), call.has("log"));
 }
 
 } // namespace nncc::cuda

@@ -54,7 +54,8 @@ typedef enum nncc_status {
   NNCC_OUT_OF_MEMORY = 4,
   NNCC_BACKEND_FAILURE = 5, /* Such as a cuda plan on a machine with no GPU. */
   NNCC_OUT_OF_ORDER = 6,    /* Another entry point must run first. */
-  NNCC_CANCELLED = 7
+  NNCC_CANCELLED = 7,
+  NNCC_CONTEXT_FULL = 8 /* The state has no room for the run, and is as it was. */
 } nncc_status;
 
 typedef struct nncc_error {
@@ -70,7 +71,8 @@ typedef enum nncc_dtype {
   NNCC_UINT16 = 5,
   NNCC_INT32 = 6,
   NNCC_UINT32 = 7,
-  NNCC_INT64 = 8
+  NNCC_INT64 = 8,
+  NNCC_FLOAT16 = 10 /* Only state has it. */
 } nncc_dtype;
 
 /* A dense row-major tensor in the source model's own layout. The pointers are the plan's. */
@@ -101,10 +103,11 @@ typedef enum nncc_role {
   NNCC_ROLE_STATISTIC = 1, /* A running mean or variance, under the source model's name. */
   NNCC_ROLE_GRADIENT = 2,  /* "grad:" and the weight's name. */
   NNCC_ROLE_OPTIMIZER = 3,
-  NNCC_ROLE_SEED = 4
+  NNCC_ROLE_SEED = 4,
+  NNCC_ROLE_STATE = 5 /* Of an inference plan, under the name of the source model's input. */
 } nncc_role;
 
-/* A tensor of a training plan that keeps its value from run to run. */
+/* A tensor that keeps its value from run to run. */
 typedef struct nncc_variable_info {
   nncc_tensor_info tensor;
   nncc_role role;
@@ -168,6 +171,9 @@ NNCC_API size_t nncc_plan_batch(const nncc_plan *plan, size_t entry);
 NNCC_API size_t nncc_plan_variable_count(const nncc_plan *plan);
 NNCC_API const nncc_variable_info *nncc_plan_variable(const nncc_plan *plan, size_t variable);
 
+/* The length to which an inference plan's state can grow, or 0. */
+NNCC_API size_t nncc_plan_state_capacity(const nncc_plan *plan);
+
 /* These find the number of an entry point or a variable.
  * Failure: NNCC_INVALID_ARGUMENT if the plan has none of that name. The result is not written. */
 NNCC_API nncc_status nncc_plan_find_entry(const nncc_plan *plan, const char *name,
@@ -196,7 +202,7 @@ NNCC_API nncc_status nncc_plan_tune(const nncc_plan *plan, nncc_error *out_error
 
 /* Prepares `plan` to run in `arena`, or in an arena of the instance's own if that is NULL. For
  * inference the arena's contents matter only during a run, so instances that take turns may share
- * one. A training plan keeps its variables there, so each instance needs an arena to itself.
+ * one. A plan with variables keeps them there, so each instance needs an arena to itself.
  * Ownership: `plan` and `arena` are borrowed and must outlive the instance. The caller ends
  *   `*out_instance` with nncc_instance_destroy(), which frees neither.
  * Failure: `*out_instance` is NULL and nothing needs releasing.
@@ -258,11 +264,38 @@ NNCC_API nncc_status nncc_instance_write_variable(nncc_instance *instance, size_
                                                   const void *data, size_t bytes,
                                                   nncc_error *out_error);
 
+/* For a plan compiled with --context: later runs compute their outputs for only so many of their
+ * last tokens, or with 0 for all. At first it is 1. */
+NNCC_API nncc_status nncc_instance_keep_outputs(nncc_instance *instance, size_t tokens,
+                                                nncc_error *out_error);
+
+/* For a plan compiled with --state or --context: how many tokens the state holds. Each run that
+ * succeeds adds its own. It is 0 if no part of the state grows. */
+NNCC_API size_t nncc_instance_state_length(const nncc_instance *instance);
+
+/* Makes the state as it is in a new instance: empty where it grows, and otherwise zeros. */
+NNCC_API nncc_status nncc_instance_reset_state(nncc_instance *instance, nncc_error *out_error);
+
+/* Forgets all but the first `length` tokens, in no time.
+ * Failure: NNCC_INVALID_ARGUMENT if it has fewer, or if runs do more than append to it. */
+NNCC_API nncc_status nncc_instance_rewind_state(nncc_instance *instance, size_t length,
+                                                nncc_error *out_error);
+
+/* These copy the filled part of the state to the host, and back into an instance of any plan with
+ * the same weights and enough room. The first gives the exact size of the buffer.
+ * Failure: NNCC_INVALID_ARGUMENT if the bytes are damaged or another model's. The state stays. */
+NNCC_API nncc_status nncc_instance_saved_state_bytes(const nncc_instance *instance,
+                                                     size_t *out_bytes, nncc_error *out_error);
+NNCC_API nncc_status nncc_instance_save_state(const nncc_instance *instance, void *data,
+                                              size_t bytes, nncc_error *out_error);
+NNCC_API nncc_status nncc_instance_restore_state(nncc_instance *instance, const void *data,
+                                                 size_t bytes, nncc_error *out_error);
+
 /* Runs an entry point whose inputs and outputs are all bound. It flushes denormals, and leaves the
  * caller's floating-point mode and OpenMP settings as it found them.
- * Failure: the instance can run again. After NNCC_INVALID_ARGUMENT or NNCC_OUT_OF_ORDER nothing has
- *   changed. Otherwise the outputs, and the variables that the entry point writes, are unspecified.
- */
+ * Failure: the instance can run again. After NNCC_INVALID_ARGUMENT, NNCC_OUT_OF_ORDER or
+ *   NNCC_CONTEXT_FULL nothing has changed. Otherwise the outputs, and the variables that the entry
+ *   point writes, are unspecified, except that a state that is only appended to stays as it was. */
 NNCC_API nncc_status nncc_instance_run(nncc_instance *instance, size_t entry,
                                        nncc_error *out_error);
 

@@ -2,7 +2,15 @@
 
 from nncc._compiler import compile
 from nncc._description import Axis, Entry, Tensor, Variable
-from nncc._errors import Cancelled, CompileError, CompileWarning, DataError, Error, PlanError
+from nncc._errors import (
+    Cancelled,
+    CompileError,
+    CompileWarning,
+    ContextFull,
+    DataError,
+    Error,
+    PlanError,
+)
 from nncc._instance import Instance, Variables
 from nncc._plan import DEFAULT_STREAM, Plan, load
 
@@ -12,6 +20,7 @@ __all__ = [
     "Cancelled",
     "CompileError",
     "CompileWarning",
+    "ContextFull",
     "DataError",
     "Entry",
     "Error",

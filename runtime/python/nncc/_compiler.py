@@ -34,6 +34,9 @@ def compile(
     dims: Mapping[str, Size | tuple[int, int]] | None = None,
     bound: int | Mapping[str, int] | None = None,
     outputs: Sequence[str] = (),
+    state: Mapping[str, str] | None = None,
+    context: int | None = None,
+    state_type: Literal["f32", "f16"] | None = None,
     target: Literal["cpu", "cuda", "reference"] = "cpu",
     precision: Literal["f32", "tf32", "bf16"] | None = None,
     weights: Literal["f32", "f16", "bf16", "int8", "int4"] | None = None,
@@ -50,6 +53,7 @@ def compile(
 
     The keywords are `nncc`'s options, and `options` takes any others. Several shapes for one
     input give several entry points. In `dims`, a pair is the least and the most of a size.
+    `state` maps outputs to the inputs that they feed, as in `{"present*": "past*"}`.
     `calibrate` asks for int8: it is a data file, or an iterable of batches, each an array or a
     dictionary of them by input. Those are spooled to disk.
     """
@@ -65,6 +69,8 @@ def compile(
             calibrate = _spool(calibrate, folder / "calibration")
         settings = {
             "params": params,
+            "context": context,
+            "state-type": state_type,
             "target": target,
             "precision": precision,
             "weights": weights,
@@ -84,6 +90,7 @@ def compile(
                 *(f"--dim={name}={_spell(size)}" for name, size in (dims or {}).items()),
                 *_bound_options(bound),
                 *(f"--output={node}" for node in outputs),
+                *(f"--state={given}={fed}" for given, fed in (state or {}).items()),
                 *options,
                 *("-o", os.fspath(path), "--", os.fspath(model)),
             ]

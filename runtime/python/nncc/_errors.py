@@ -17,6 +17,10 @@ class DataError(Error, ValueError):
     """An array has the wrong name, shape or type, or holds a value that the model forbids."""
 
 
+class ContextFull(DataError):
+    """The state has no room for the run, and is as it was."""
+
+
 class Cancelled(Error):
     """Another thread has called `cancel`. The instance stays usable."""
 

@@ -25,7 +25,7 @@ Shape = tuple[int, ...]
 
 
 class Variables(Mapping[str, np.ndarray]):
-    """A training plan's weights, gradients (`grad:NAME`) and other state.
+    """A training plan's weights, gradients (`grad:NAME`) and so on, or an inference plan's state.
 
     On the host, a mutable one is a view of the arena, and so can be changed in place. On a GPU,
     or if it is constant, it is a read-only copy. Assigning works on any target.
@@ -75,6 +75,7 @@ class Instance:
         self._in_flight: list[list[_buffers.Buffer]] = []
         self._forward_inputs: Mapping[str, Any] = {}
         self._last_addresses: dict[int, list[int | None]] = {}
+        self._has_context, self._kept_tokens = plan.state_capacity > 0, 1
         self.variables = Variables(plan, self._handle)
         self._statistics = [
             v.name for v in plan.variables if v.role == "statistic" and v.is_mutable
@@ -83,20 +84,69 @@ class Instance:
             self._run(self._find("init"), {})
 
     def run(
-        self, inputs: Inputs, *, out: Mapping[str, Any] | None = None, record: bool = False
+        self,
+        inputs: Inputs,
+        *,
+        out: Mapping[str, Any] | None = None,
+        record: bool = False,
+        keep: int = 1,
     ) -> Arrays:
         """The outputs by name. The shapes choose the entry point; a training plan evaluates.
 
         Dense arrays of the right type are used where they lie. `out` gives buffers for outputs.
         Where sizes vary, each result has its true shape; a buffer may be larger than that, and the
         result is then a view of its start. On a GPU, `record` makes this run a graph, which later
-        runs on the same buffers replay.
+        runs on the same buffers replay. With a `context`, outputs are computed for only the last
+        `keep` tokens, or with 0 for all.
         """
         entry = self._find("evaluate") if self._is_training else 0
         named = self._name(inputs, entry)
         if len(self._entries) > 1 and not self._is_training:
             entry = self._select(named)
-        return self._run(entry, named, out, record)
+        with self._lock:
+            if keep < 0:
+                raise DataError(f"cannot keep the outputs of {keep} tokens")
+            if keep != self._kept_tokens:
+                call("instance_keep_outputs", self._handle, keep)
+                self._kept_tokens = keep
+            return self._run(entry, self._without_derived(named), out, record)
+
+    @property
+    def state_length(self) -> int:
+        """How many tokens the state holds."""
+        with self._lock:
+            return int(function("instance_state_length")(self._handle))
+
+    def reset_state(self) -> None:
+        """Makes the state as it is in a new instance."""
+        with self._lock:
+            call("instance_reset_state", self._handle)
+
+    def rewind_state(self, length: int) -> None:
+        """Forgets all but the first `length` tokens."""
+        if length < 0:
+            raise DataError(f"cannot rewind to {length}")
+        with self._lock:
+            call("instance_rewind_state", self._handle, length)
+
+    def save_state(self) -> bytearray:
+        """The filled part of the state, for `restore_state` in any plan with the same weights."""
+        with self._lock:
+            size = c_size_t()
+            call("instance_saved_state_bytes", self._handle, byref(size))
+            saved = bytearray(size.value)
+            call(
+                "instance_save_state",
+                self._handle,
+                np.frombuffer(saved, np.uint8).ctypes.data,
+                len(saved),
+            )
+        return saved
+
+    def restore_state(self, saved: bytes | bytearray | memoryview) -> None:
+        view = np.frombuffer(saved, np.uint8)
+        with self._lock:
+            call("instance_restore_state", self._handle, view.ctypes.data, view.size)
 
     def forward(self, inputs: Inputs, *, out: Mapping[str, Any] | None = None) -> Arrays:
         """Takes the model's inputs and any labels, which must not change before `backward`."""
@@ -169,6 +219,21 @@ class Instance:
         if len(names) != 1:
             raise DataError(f"the plan has {len(names)} inputs; give a dictionary with {names}")
         return {names[0]: inputs}
+
+    def _without_derived(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A tokenizer gives a mask too. It may be passed on, if it says what the plan assumes."""
+        if not self._has_context:
+            return inputs
+        taken = {tensor.name for tensor in self._entries[0].inputs}
+        derived = inputs.keys() & {"attention_mask", "position_ids"} - taken
+        for name in derived:
+            given = _buffers.as_array(inputs[name]).ravel()
+            assumed = 1 if name == "attention_mask" else self.state_length + np.arange(given.size)
+            if (given != assumed).any():
+                raise DataError(
+                    f"the plan derives '{name}' from its state, and gets other values than these"
+                )
+        return {name: value for name, value in inputs.items() if name not in derived}
 
     def _select(self, inputs: Mapping[str, Any]) -> int:
         entry = c_size_t()

@@ -7,11 +7,18 @@ from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
 from typing import Any
 
-from nncc._errors import Cancelled, DataError, Error, PlanError
+from nncc._errors import Cancelled, ContextFull, DataError, Error, PlanError
 from nncc._home import home
 
-DTYPES = ["float32", "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
-ROLES = ["weight", "statistic", "gradient", "optimizer", "seed"]
+DTYPES = {
+    **dict(
+        enumerate(
+            ["float32", "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
+        )
+    ),
+    10: "float16",
+}
+ROLES = ["weight", "statistic", "gradient", "optimizer", "seed", "state"]
 
 
 class TensorInfo(ctypes.Structure):
@@ -82,6 +89,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "plan_output_sizes": (POINTER(SizeInfo), c_void_p, c_size_t, c_size_t),
     "plan_variable_count": (c_size_t, c_void_p),
     "plan_variable": (POINTER(VariableInfo), c_void_p, c_size_t),
+    "plan_state_capacity": (c_size_t, c_void_p),
     "plan_select_entry": (_STATUS, c_void_p, c_void_p, c_size_t, c_void_p),
     "plan_requirements": (_STATUS, c_void_p, c_int, c_void_p),
     "instance_create_with": (_STATUS, c_void_p, c_void_p, c_void_p),
@@ -94,6 +102,13 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "instance_mutable_variable": (_STATUS, c_void_p, c_size_t, c_void_p),
     "instance_read_variable": (_STATUS, c_void_p, c_size_t, c_void_p, c_size_t),
     "instance_write_variable": (_STATUS, c_void_p, c_size_t, c_void_p, c_size_t),
+    "instance_keep_outputs": (_STATUS, c_void_p, c_size_t),
+    "instance_state_length": (c_size_t, c_void_p),
+    "instance_reset_state": (_STATUS, c_void_p),
+    "instance_rewind_state": (_STATUS, c_void_p, c_size_t),
+    "instance_saved_state_bytes": (_STATUS, c_void_p, c_void_p),
+    "instance_save_state": (_STATUS, c_void_p, c_void_p, c_size_t),
+    "instance_restore_state": (_STATUS, c_void_p, c_void_p, c_size_t),
     "instance_run": (_STATUS, c_void_p, c_size_t),
     "instance_record": (_STATUS, c_void_p, c_size_t),
     "instance_wait": (_STATUS, c_void_p),
@@ -104,6 +119,7 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     3: DataError,
     4: MemoryError,
     7: Cancelled,
+    8: ContextFull,
 }
 _MESSAGE_BYTES = 512
 

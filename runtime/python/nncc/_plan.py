@@ -58,6 +58,8 @@ class Plan:
         call("plan_requirements", address, 0, byref(needs))
         self.arena_bytes: int = needs.arena_bytes
         self.weight_bytes: int = needs.weight_bytes
+        # The length to which the state can grow, or 0.
+        self.state_capacity: int = function("plan_state_capacity")(address)
         # What the compiler printed, if this process compiled it.
         self.summary = ""
         self._local = threading.local()

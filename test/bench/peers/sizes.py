@@ -11,6 +11,7 @@ from pathlib import Path
 from bench.report import Report
 from bench.table import print_table, three_digits
 from bench.timers import Peer, Settings, Task, Timing, interleave, ratio
+from frameworks.decoders import python_package
 from frameworks.environments import ONNX_RUNTIME, PROJECT_ROOT, SetupError
 from frameworks.nncc import shape_options, temporary_plan
 from frameworks.published import MODELS, Published, sentences
@@ -47,14 +48,7 @@ def _beside_peer(model: Published, settings: Settings) -> tuple[Timing, Timing, 
     requests = [example.inputs_file for example in examples]
     with temporary_plan() as plan:
         plan.compile(examples[0].model, [*model.options, *settings.nncc_options])
-        home = Path(shutil.which("nncc") or "").parents[1]
-        ours = task.peer_timer(
-            _IN_PYTHON,
-            requests=requests,
-            plan=plan.path,
-            home=home,
-            package=PROJECT_ROOT / "runtime/python",
-        )
+        ours = task.peer_timer(_IN_PYTHON, requests=requests, plan=plan.path, **python_package())
         theirs = task.peer_timer(_IN_PYTHON, requests=requests, model=examples[0].model)
         timings = interleave({"nncc": ours, "peer": theirs}, {}, settings.rounds)
         return timings["nncc"], timings["peer"], plan.inspect()["arena_bytes"]

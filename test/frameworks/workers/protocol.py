@@ -1,6 +1,8 @@
 """The worker's side of frameworks.jobs, and the files that every example consists of."""
 
+import importlib
 import json
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -29,6 +31,12 @@ def serve(do_job: Callable[[Job, Path], None]) -> None:
             (folder / ERROR_FILE).write_text(traceback.format_exc())
         else:
             cache.mark_complete(folder)
+
+
+def import_nncc(job: Job) -> Any:
+    os.environ["NNCC_HOME"] = job["home"]
+    sys.path.append(job["package"])
+    return importlib.import_module("nncc")
 
 
 def save_arrays(path: Path, arrays: dict[str, Any]) -> None:

@@ -5,7 +5,8 @@
 namespace nncc::cpu::conv {
 
 /// The one matrix product under every layer, matmul and weight gradient. It works on words of four
-/// bytes: a float, or four channels in int8. For each row r and each filter f, it finishes
+/// bytes: a float, or two channels in bfloat16, or four in int8. For each row r and each filter f,
+/// it finishes
 ///
 ///   the sum, over each segment s and each k below `depth`, of
 ///   input[r.input + s.input + k * depthStep] * weights[s.tap * tapStep + (k * blockWidth + f) *
@@ -52,5 +53,13 @@ bool suitsTarget(int64_t blockWidth);
 /// Blocks may also be one filter wide if `depthStep` is a word. Then the lanes hold terms.
 void multiplyFloats(const Product &product);
 void multiplyBytes(const Product &product);
+void multiplyBfloats(const Product &product);
+
+// These round floats to the factors of such a product.
+/// Keeps their order.
+void narrowRow(std::byte *out, const float *in, int64_t count);
+/// Makes a row of `width` words from each two rows, which lie `step` apart. An odd last row is
+/// paired with zeros. `out` may be `in`, if `step` is `width`.
+void pairRows(std::byte *out, const float *in, int64_t step, int64_t rows, int64_t width);
 
 } // namespace nncc::cpu::conv

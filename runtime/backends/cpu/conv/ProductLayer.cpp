@@ -131,6 +131,8 @@ void ProductLayer::runBlock(const Part &part, int64_t block, const Windows &wind
                           static_cast<size_t>(product.depth * weight.lineBytes())};
     if (weight.elementBytes == 1)
       multiplyBytes(product);
+    else if (weight.isInBfloat())
+      multiplyBfloats(product);
     else
       multiplyFloats(product);
   }

@@ -1,5 +1,6 @@
 #include "runtime/backends/cpu/conv/Stage.h"
 
+#include "runtime/backends/cpu/Tiling.h"
 #include "runtime/backends/cpu/Vector.h"
 #include "runtime/backends/cpu/conv/Product.h"
 
@@ -7,11 +8,12 @@
 
 namespace nncc::cpu::conv {
 
-Stage::Stage(const Sweep &sweep, const Layout &image, int64_t windows, uint8_t padByte)
+Stage::Stage(const Sweep &sweep, const Layout &image, int64_t windows, int64_t elementBytes,
+             uint8_t padByte)
     : height(sweep.axes[Sweep::Height]), width(sweep.axes[Sweep::Width]), channels(image.shape[1]),
       sourceChannelStep(hasAdjacentChannels(image) ? 1 : image.strides[1]),
-      elementBytes(sizeOf(image.type)), mostColumns(width.sourcesOf({0, windows}).size()),
-      padByte(padByte) {
+      sourceBytes(sizeOf(image.type)), elementBytes(elementBytes),
+      mostColumns(width.sourcesOf({0, windows}).size()), padByte(padByte) {
   bool keepsPlanes = sourceChannelStep != 1 && elementBytes == Product::wordBytes;
   int64_t allChannels = ceilDiv(channels * elementBytes, Product::wordBytes) * Product::wordBytes;
   channelStep = keepsPlanes ? mostColumns * elementBytes : elementBytes;
@@ -33,8 +35,34 @@ void Stage::write(const std::byte *image, Range rows, Range columns, std::byte *
       std::memset(plane + before + inside.size() * pixelStep, padByte, after);
     }
     int64_t first = row * height.inputStep + inside.begin * width.inputStep;
-    writeRow(image + first * elementBytes, inside.size(), staged + before);
+    if (sourceBytes == elementBytes)
+      writeRow(image + first * sourceBytes, inside.size(), staged + before);
+    else
+      roundRow(reinterpret_cast<const float *>(image) + first, inside.size(), staged + before);
   }
+}
+
+void Stage::roundRow(const float *from, int64_t count, std::byte *to) const {
+  if (sourceChannelStep == 1 && width.inputStep == channels && pixelStep == channels * elementBytes)
+    return narrowRow(to, from, count * channels);
+  if (sourceChannelStep == 1) {
+    for (int64_t pixel = 0; pixel < count; ++pixel)
+      narrowRow(to + pixel * pixelStep, from + pixel * width.inputStep, channels);
+    return;
+  }
+  // Channels that lie apart are gathered a square at a time.
+  constexpr int64_t side = 64;
+  std::array<float, side * side> square;
+  forEachPart({0, channels}, side, [&](Range some) {
+    forEachPart({0, count}, side, [&](Range pixels) {
+      moveTile(square.data(), side, 1,
+               from + pixels.begin * width.inputStep + some.begin * sourceChannelStep,
+               width.inputStep, sourceChannelStep, {pixels.size(), some.size()});
+      for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel)
+        narrowRow(to + pixel * pixelStep + some.begin * elementBytes,
+                  &square[(pixel - pixels.begin) * side], some.size());
+    });
+  });
 }
 
 void Stage::writeRow(const std::byte *from, int64_t count, std::byte *to) const {

@@ -5,12 +5,13 @@
 namespace nncc::cpu::conv {
 
 /// Copies a few rows of an image into the form that a `Product` reads: with their padding written
-/// out, and in int8 with whole words of channels.
+/// out, in int8 with whole words of channels, and rounded if it multiplies bfloat16.
 class Stage {
 public:
   /// `sweep` is of a convolution on `image`. A row of the copy holds up to so many `windows`, and a
   /// volume is copied a plane at a time.
-  Stage(const Sweep &sweep, const Layout &image, int64_t windows, uint8_t padByte);
+  Stage(const Sweep &sweep, const Layout &image, int64_t windows, int64_t elementBytes,
+        uint8_t padByte);
 
   /// `rows` and `columns` may reach into the padding. A null image is all padding.
   void write(const std::byte *image, Range rows, Range columns, std::byte *staged) const;
@@ -26,9 +27,10 @@ public:
 
 private:
   void writeRow(const std::byte *from, int64_t count, std::byte *to) const;
+  void roundRow(const float *from, int64_t count, std::byte *to) const;
 
   Axis height, width;
-  int64_t channels, sourceChannelStep, elementBytes;
+  int64_t channels, sourceChannelStep, sourceBytes, elementBytes;
   int64_t mostColumns;
   uint8_t padByte;
 };

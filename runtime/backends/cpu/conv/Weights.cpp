@@ -1,5 +1,6 @@
 #include "runtime/backends/cpu/conv/Weights.h"
 
+#include "runtime/backends/Workers.h"
 #include "runtime/backends/cpu/Vector.h"
 #include "runtime/backends/cpu/conv/Pack.h"
 
@@ -22,8 +23,15 @@ static bool suitsSingleFilters(const Layout &stored, const Layout &input, int64_
          hasAdjacentChannels(input) && !isInWideBlocks;
 }
 
+/// The compiler has rounded the constant weights that are to be, and any other is as it is decoded.
+static int64_t factorBytesOf(const Call &call, const LinearLayer &layer) {
+  const bool rounds = TargetScope::current().precision == Precision::Bf16 && layer.suitsBfloats &&
+                      !isPackable(call);
+  return rounds ? sizeof(Bfloat) : sizeOf(call.inputs[LinearLayer::Weight].type);
+}
+
 BlockedWeight::BlockedWeight(const Call &call, const LinearLayer &layer, const Layout &input)
-    : elementBytes(sizeOf(input.type)), groups(layer.groups),
+    : elementBytes(factorBytesOf(call, layer)), groups(layer.groups),
       filters(call.inputs[LinearLayer::Weight].shape[0] / groups),
       channels(input.shape[1] / groups), taps(elementCount(layer.window.kernel)),
       words(ceilDiv(channels * elementBytes, wordBytes)) {
@@ -33,14 +41,14 @@ BlockedWeight::BlockedWeight(const Call &call, const LinearLayer &layer, const L
   blocks = ceilDiv(filters, blockWidth);
   bool isPlainConvolution =
       layer.kind == LinearLayer::Convolution && groups == 1 && layer.window.rank() <= 2;
-  goesByPlanes = !layer.isInteger && !hasAdjacentChannels(input) && isPlainConvolution &&
+  goesByPlanes = elementBytes == wordBytes && !hasAdjacentChannels(input) && isPlainConvolution &&
                  isPackable(call) && taps > 1 && taps * channels <= shortSum;
 }
 
 Packing BlockedWeight::packing() const {
   const int64_t line = lineBytes() / elementBytes, block = taps * words * line;
   const int64_t word = goesByPlanes ? taps * line : line, tap = goesByPlanes ? line : words * line;
-  Shape sizes = {blockWidth, wordBytes / elementBytes};
+  Shape sizes = {blockWidth, channelsEachWord()};
   if (groups == 1)
     return {{filters, channels, taps}, {block, word, tap}, {0, 1}, sizes};
   return {{groups, filters, channels, taps}, {blocks * block, block, word, tap}, {1, 2}, sizes};
@@ -84,7 +92,8 @@ public:
         wordsTogether(weight, weight.taps > 1 ? panelBytes / weight.lineBytes() : shortSum);
     const int64_t blockBytes = weight.taps * panelWords * weight.lineBytes();
     panelBlocks = std::clamp<int64_t>(panelBytes / blockBytes, 1, weight.blocks);
-    scratchBytes = alignUp(panelBlocks * blockBytes);
+    // A block of bfloats is first written as floats, which reach over the next one's place.
+    scratchBytes = alignUp((panelBlocks + weight.isInBfloat()) * blockBytes);
   }
 
   Panel decode(const std::byte *stored, Range blocks, Range words, std::byte *scratch) const final {
@@ -111,14 +120,20 @@ public:
 private:
   void writeBlock(const std::byte *stored, Range filters, Range words,
                   std::byte *block) const override {
+    const Range channels{words.begin * weight.channelsEachWord(),
+                         words.end * weight.channelsEachWord()};
     const float *first = reinterpret_cast<const float *>(stored) + filters.begin * filterStep +
-                         words.begin * channelStep;
+                         channels.begin * channelStep;
     auto *packed = reinterpret_cast<float *>(block);
     if (weight.blockWidth > 1)
-      return packFilters({first, filters.size(), filterStep, words.size(), channelStep, taps},
-                         packed, weight.blockWidth);
-    for (size_t tap = 0; tap < taps.size(); ++tap)
-      simd::gather(packed + tap * words.size(), first + taps[tap], channelStep, words.size());
+      packFilters({first, filters.size(), filterStep, channels.size(), channelStep, taps}, packed,
+                  weight.blockWidth);
+    else
+      for (size_t tap = 0; tap < taps.size(); ++tap)
+        simd::gather(packed + tap * channels.size(), first + taps[tap], channelStep,
+                     channels.size());
+    if (weight.isInBfloat())
+      pairRows(block, packed, weight.blockWidth, weight.taps * channels.size(), weight.blockWidth);
   }
 
   int64_t filterStep, channelStep;

@@ -23,7 +23,11 @@ struct BlockedWeight {
   int64_t lineBytes() const { return blockWidth * Product::wordBytes; }
   int64_t blockBytes() const { return taps * words * lineBytes(); }
 
-  /// `filters`, `channels`, `words` and `blocks` are those of one group.
+  bool isInBfloat() const { return elementBytes == sizeof(Bfloat); }
+  int64_t channelsEachWord() const { return Product::wordBytes / elementBytes; }
+
+  /// `elementBytes` is of the factors as they are multiplied. `filters`, `channels`, `words` and
+  /// `blocks` are those of one group.
   int64_t elementBytes, groups, filters, channels, taps, words, blockWidth, blocks;
   bool goesByPlanes;
 };

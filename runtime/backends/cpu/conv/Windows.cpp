@@ -54,6 +54,8 @@ std::vector<Windows::Stretch> Windows::stretchesOf(const Axis &axis) {
 static bool needsStage(const Sweep &sweep, const Layout &input, const BlockedWeight &weight) {
   if (sweep.taps() == 0)
     return false;
+  if (weight.isInBfloat())
+    return true;
   const bool isInteger = weight.elementBytes == 1;
   if (isInteger && (!hasAdjacentChannels(input) || weight.channels % wordBytes != 0))
     return true;
@@ -68,7 +70,8 @@ static bool needsStage(const Sweep &sweep, const Layout &input, const BlockedWei
 
 Windows::Windows(const Sweep &whole, const LinearLayer &layer, const Layout &input,
                  const BlockedWeight &weight, int64_t panelWords, int64_t pieceBytes)
-    : sweep(flattened(whole)), elementBytes(weight.elementBytes) {
+    : sweep(flattened(whole)), elementBytes(sizeOf(input.type)),
+      channelsEachWord(weight.channelsEachWord()) {
   const auto &[batch, planes, height, width] = sweep.axes;
   constexpr int64_t fewestPixels = 96, cachedResultBytes = 256 << 10;
   const int64_t pixelBytes = weight.groups * panelWords * wordBytes;
@@ -79,10 +82,11 @@ Windows::Windows(const Sweep &whole, const LinearLayer &layer, const Layout &inp
 
   channelStep = (hasAdjacentChannels(input) ? 1 : input.strides[1]) * elementBytes;
   // Each term of a transposed matrix lies in a cache line of its own, and often in the same set.
-  if (layer.kind == LinearLayer::Dense && !layer.isInteger && !hasAdjacentChannels(input) &&
-      weight.blocks > 1) {
+  const bool isTransposed = layer.kind == LinearLayer::Dense && !layer.isInteger &&
+                            !hasAdjacentChannels(input) && weight.blocks > 1;
+  if (isTransposed || (weight.isInBfloat() && weight.groups == 1 && sweep.taps() > 0)) {
     Layout part = input;
-    part.shape[1] = panelWords;
+    part.shape[1] = panelWords * channelsEachWord;
     sourceChannelStep = channelStep;
     readStaged(part, weight, 0);
   } else if (needsStage(sweep, input, weight)) {
@@ -93,7 +97,7 @@ Windows::Windows(const Sweep &whole, const LinearLayer &layer, const Layout &inp
 
   // A segment is as long as the order in memory allows.
   const bool hasOneWordEachTap = weight.goesByPlanes || weight.words == 1;
-  depthStep = hasOneWordEachTap ? tapSteps[Width] : channelStep * (wordBytes / elementBytes);
+  depthStep = hasOneWordEachTap ? tapSteps[Width] : channelStep * channelsEachWord;
   const bool tapsAdjoin = hasOneWordEachTap || (panelWords == weight.words &&
                                                 tapSteps[Width] == weight.words * depthStep);
   auto along = [&](const Axis &axis) {
@@ -124,7 +128,7 @@ void Windows::readStaged(const Layout &input, const BlockedWeight &weight, uint8
   pixelsTogether = cutsRows ? width.outputs : height.outputs * width.outputs;
   const int64_t rows =
       cutsRows ? 1 : std::min(ceilDiv(piecePixels - 1, width.outputs) + 1, height.outputs);
-  stage.emplace(sweep, input, cutsRows ? piecePixels : width.outputs, padByte);
+  stage.emplace(sweep, input, cutsRows ? piecePixels : width.outputs, weight.elementBytes, padByte);
 
   planeBytes = height.sourcesOf({0, rows}).size() * stage->rowStep;
   // The last group's last word may reach past its pixel, where it meets weights of zero.
@@ -206,14 +210,15 @@ void Windows::addRows(const Zone &zone, Range pixels, const Sweep::Position &ori
 void Windows::open(const std::byte *input, Range pixels, Range words, std::byte *staged,
                    Piece &piece) const {
   Sweep::Position origin{};
+  const int64_t channel = words.begin * channelsEachWord;
   if (sourceChannelStep) {
-    origin = writeStage(input + words.begin * *sourceChannelStep, pixels,
-                        stage->withChannels(words.size()), staged);
+    origin = writeStage(input + channel * *sourceChannelStep, pixels,
+                        stage->withChannels(words.size() * channelsEachWord), staged);
     piece.input = staged;
   } else {
     if (stage)
       origin = writeStage(input, pixels, *stage, staged);
-    piece.input = (stage ? staged : input) + words.begin * channelStep;
+    piece.input = (stage ? staged : input) + channel * channelStep;
   }
   piece.rowCount = piece.runCount = 0;
   for (const Zone &zone : zones) {

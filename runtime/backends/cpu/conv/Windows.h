@@ -73,7 +73,8 @@ private:
                              std::byte *staged) const;
   void addRows(const Zone &zone, Range pixels, const Sweep::Position &origin, Piece &piece) const;
 
-  int64_t elementBytes, planeBytes = 0;
+  /// `elementBytes` is the input's own.
+  int64_t elementBytes, channelsEachWord, planeBytes = 0;
   /// No piece crosses a multiple of this.
   int64_t pixelsTogether = 0;
   /// In bytes, along each axis: from one window to the next, and from one tap to the next.

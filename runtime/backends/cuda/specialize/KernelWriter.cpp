@@ -114,7 +114,7 @@ int64_t KernelWriter::vectorWidth(const Operand &operand, TileShape tile) const 
 std::string KernelWriter::tensor(const Operand &operand, TileShape tile) {
   static constexpr const char *elements[] = {"float",   "Boolean",  "int8_t",  "uint8_t",
                                              "int16_t", "uint16_t", "int32_t", "uint32_t",
-                                             "int64_t", "Bfloat"};
+                                             "int64_t", "Bfloat",   "Half"};
   static_assert(std::size(elements) == static_cast<size_t>(lastElementType) + 1);
   const Layout &layout = operand.layout;
   Shape strides;

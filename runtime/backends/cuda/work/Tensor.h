@@ -60,13 +60,17 @@ struct Tensor {
   }
   // For one that holds floats, which is quicker than asking what it holds.
   NNCC_PORTABLE float real(int64_t offset) const {
-    return type == ElementType::F32 ? at(offset) : convert<float>(at<Bfloat>(offset));
+    return type == ElementType::F32    ? at(offset)
+           : type == ElementType::BF16 ? convert<float>(at<Bfloat>(offset))
+                                       : fromHalf(at<Half>(offset));
   }
   NNCC_PORTABLE void setReal(int64_t offset, float value) const {
     if (type == ElementType::F32)
       at(offset) = value;
-    else
+    else if (type == ElementType::BF16)
       at<Bfloat>(offset) = toBfloat(value);
+    else
+      at<Half>(offset) = toHalf(value);
   }
   /// As a layer's factor: a byte of that type, or any float.
   template <typename T>

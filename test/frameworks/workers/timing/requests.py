@@ -1,12 +1,9 @@
 """Times a series of requests of different sizes, in a plan or in ONNX Runtime."""
 
-import importlib
-import os
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from frameworks.workers.protocol import Arrays, Job, load_arrays
+from frameworks.workers.protocol import Arrays, Job, import_nncc, load_arrays
 from frameworks.workers.timing import onnxruntime
 from frameworks.workers.timing.loop import Run, serve_timing
 
@@ -15,9 +12,7 @@ def _open(job: Job) -> Callable[[Arrays], Iterable[Any]]:
     if "model" in job:
         session = onnxruntime.open_session(job)
         return lambda inputs: session.run(None, inputs)
-    os.environ["NNCC_HOME"] = job["home"]
-    sys.path.append(job["package"])
-    instance = importlib.import_module("nncc").load(job["plan"]).instance()
+    instance = import_nncc(job).load(job["plan"]).instance()
     return lambda inputs: instance.run(inputs).values()
 
 
