@@ -225,7 +225,7 @@ std::vector<size_t> CallOp::getOverwritable() {
   const SizedLayout &result = plan::sizedLayoutOf(getResult(0));
   std::erase_if(inputs, [&](size_t index) {
     const SizedLayout &input = plan::sizedLayoutOf(getInputs()[index]);
- return input.offset != 0 || !input.broadcastTo(result.shape).isArrangedLike(result);
+    return input.offset != 0 || !input.broadcastTo(result.shape).isArrangedLike(result);
   });
   return inputs;
 }

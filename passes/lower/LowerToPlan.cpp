@@ -98,7 +98,8 @@ private:
         .Case([&](nn::PauseOp pause) { lowerPause(pause); })
         .Case([&](mlir::func::ReturnOp) { lowerReturn(op); })
         .Default([&](Operation *) {
-          fail("'{}' has no form in a plan", op->getName().getStringRef().str()); });
+          fail("'{}' has no form in a plan", op->getName().getStringRef().str());
+        });
     for (Value result : op->getResults())
       if (outlivesItsVariable(result))
         tensors[result] = copyToRowMajor(tensors[result], op->getLoc());
@@ -109,7 +110,8 @@ private:
     auto source = tensors[value].root.getDefiningOp<plan::VariableOp>();
     return source && llvm::any_of(value.getUsers(), [&](Operation *user) {
              auto assign = dyn_cast<nn::AssignOp>(user);
-             return assign ? variables.lookup(assign.getName()) != source : isa<mlir::func::ReturnOp>(user);
+             return assign ? variables.lookup(assign.getName()) != source
+                           : isa<mlir::func::ReturnOp>(user);
            });
   }
 

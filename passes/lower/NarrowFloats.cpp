@@ -79,7 +79,15 @@ static void narrowConstants(Operation *product) {
     castIfConstant(layer.getBiasMutable());
 }
 
+static bool gainsOnCpu(const LinearLayer &layer) {
+  // On a large image, Winograd's method in float32 saves more.
+  constexpr int64_t manyPixels = 24 * 24;
+  return layer.suitsBfloats &&
+         !(layer.suitsWinograd() && elementCount(Dims(layer.outputShape).subspan(2)) >= manyPixels);
+}
+
 namespace {
+
 struct NarrowFloatsPass : impl::NarrowFloatsPassBase<NarrowFloatsPass> {
   using NarrowFloatsPassBase::NarrowFloatsPassBase;
 
@@ -87,7 +95,7 @@ struct NarrowFloatsPass : impl::NarrowFloatsPassBase<NarrowFloatsPass> {
     if (backend == Backend::Cuda)
       return narrowAll();
     for (nn::LinearOp layer : getOperation().getOps<nn::LinearOp>())
-      if (LinearLayer(nn::getCall(layer)).suitsBfloats)
+      if (gainsOnCpu(LinearLayer(nn::getCall(layer))))
         castIfConstant(layer.getWeightMutable());
   }
 

@@ -65,6 +65,45 @@ static bool isExactInFloat(nn::MapOp map) {
 
 namespace {
 
+/// A constant mask with two values, of which one covers consecutive keys for each query. Causal and
+/// sliding ones are such, once a model of a fixed size has had them folded.
+struct Band {
+  static std::optional<Band> of(Value mask) {
+    if (!mask.getDefiningOp<nn::ConstantOp>() || rankOf(mask) < 2 ||
+        (typeOf(mask) != ElementType::F32 && typeOf(mask) != ElementType::Bool))
+      return std::nullopt;
+    const int64_t queries = nn::sizeAlong(mask, -2), keys = nn::sizeAlong(mask, -1);
+    if (std::min(queries, keys) < 2 || queries * keys != plannedElementsOf(mask))
+      return std::nullopt;
+
+    const std::vector<float> all = nn::evaluate(mask).values<float>();
+    const auto [least, most] = std::ranges::minmax(all);
+    // A mask may mark what is hidden, as well as what is seen.
+    for (Band band : {Band{most, least}, Band{least, most}}) {
+      for (ArrayRef<float> rest = all; !rest.empty() && band.addRow(rest.take_front(keys));)
+        rest = rest.drop_front(keys);
+      if (std::ssize(band.ends) == queries)
+        return band;
+    }
+    return std::nullopt;
+  }
+
+  bool addRow(ArrayRef<float> row) {
+    auto isInside = [&](float x) { return x == inside; };
+    auto isOutside = [&](float x) { return x == outside; };
+    const ArrayRef<float> fromBegin = row.drop_while(isOutside),
+                          fromEnd = fromBegin.drop_while(isInside);
+    if (!llvm::all_of(fromEnd, isOutside))
+      return false;
+    begins.push_back(row.size() - fromBegin.size());
+    ends.push_back(row.size() - fromEnd.size());
+    return true;
+  }
+
+  float inside, outside;
+  std::vector<float> begins = {}, ends = {};
+};
+
 class Collector {
 public:
   using Argument = Program::Argument;
@@ -82,6 +121,8 @@ public:
       return scaled;
     if (std::optional<float> scalar = nn::getScalar(value))
       return result.program.addLiteral(*scalar);
+    if (const std::optional<Band> band = takesMasks ? Band::of(value) : std::nullopt)
+      return collectBand(*band, nn::sizeAlong(value, -1), view);
     if (!fits() || !isTaken(value))
       return termFor(view(value));
     Operation *op = value.getDefiningOp();
@@ -110,6 +151,20 @@ public:
   ScoreProgram result;
 
 private:
+  Argument collectBand(const Band &band, int64_t keys, const View &view) {
+    Program &program = result.program;
+    auto byQuery = [&](const std::vector<float> &positions) {
+      return termFor(
+          view(b.constant(Array::of(ElementType::F32, {std::ssize(positions), 1}, positions))));
+    };
+    const Argument key = termFor(view(b.iota(keys)));
+    const Argument isInside = program.append(
+        Function::Min, {program.append(Function::LessEqual, {byQuery(band.begins), key}),
+                        program.append(Function::Less, {key, byQuery(band.ends)})});
+    return program.append(Function::Select, {isInside, program.addLiteral(band.inside),
+                                             program.addLiteral(band.outside)});
+  }
+
   /// Whether the program computes `value` itself, rather than reading it.
   bool isTaken(Value value) const {
     return followsProducts(value) || (takesMasks && isMask(value));

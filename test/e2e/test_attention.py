@@ -148,12 +148,20 @@ def test_on_a_gpu_it_takes_a_block_of_queries_at_a_time(stand_in, precision):
     assert inspect()["arena_bytes"] < 80e6
     succeed(*COMPILE, *options, "--dim=m=1100", "--dim=k=1000")
     inputs = request(2, 1100, 1000)
-    assert_same(run_plan(inputs), evaluate(onnx.load("model.onnx"), inputs), 1e-5 if precision == "f32" else 5e-2)
+    assert_same(
+        run_plan(inputs),
+        evaluate(onnx.load("model.onnx"), inputs),
+        1e-5 if precision == "f32" else 5e-2,
+    )
 
 
 @pytest.mark.parametrize(
     ("scores", "sizes"),
-    [*((name, (2, 9, 7)) for name in SCORES), ("causal and padding", (2, 900, 900)), ("capped", (1, 2000, 1100))],
+    [
+        *((name, (2, 9, 7)) for name in SCORES),
+        ("causal and padding", (2, 900, 900)),
+        ("capped", (1, 2000, 1100)),
+    ],
 )
 def test_its_gradient_computes_the_scores_again(scores, sizes):
     save_attention(SCORES[scores])
@@ -169,11 +177,17 @@ def test_its_gradient_computes_the_scores_again(scores, sizes):
 
 
 def test_a_bias_on_the_scores_has_a_gradient_too():
-    text = """(float[2, 3, 700, 4] q, float[2, 3, 4, 600] keys, float[2, 3, 600, 4] v, float[3, 700, 600] bias) => (float[] y) {
+    text = """(float[2, 3, 700, 4] q, float[2, 3, 4, 600] keys, float[2, 3, 600, 4] v,
+        float[3, 700, 600] bias) => (float[] y) {
         p = MatMul(q, keys) s = Add(p, bias) w = Softmax <axis = -1> (s) y = MatMul(w, v)
     }"""
     save(text)
-    q, keys, v, bias = noise(2, 3, 700, 4), noise(2, 3, 4, 600), noise(2, 3, 600, 4), noise(3, 700, 600)
+    q, keys, v, bias = (
+        noise(2, 3, 700, 4),
+        noise(2, 3, 4, 600),
+        noise(2, 3, 600, 4),
+        noise(3, 700, 600),
+    )
     succeed(*COMPILE, "--train", "--input-gradient=bias")
     assert "attention" in kernels()
     given = given_gradients()

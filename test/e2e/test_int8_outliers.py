@@ -19,7 +19,9 @@ def calibrate_layer(tokens, weight):
 
 
 def error_on(tokens):
-    return relative_error(run_plan({"x": tokens})["y"], evaluate(onnx.load("model.onnx"), {"x": tokens})["y"])
+    return relative_error(
+        run_plan({"x": tokens})["y"], evaluate(onnx.load("model.onnx"), {"x": tokens})["y"]
+    )
 
 
 def test_large_channels_move_into_the_weight():

@@ -14,7 +14,11 @@ LAYERS = {
     "long sums": ("MatMul(x, w)", (300, 2600), (2600, 64)),
     "3x3": ("Conv <pads = [1, 1, 1, 1]> (x, w)", (2, 18, 21, 17), (20, 18, 3, 3)),
     "long windows": ("Conv <pads = [1, 1, 1, 1]> (x, w)", (1, 300, 5, 5), (64, 300, 3, 3)),
-    "strided groups": ("Conv <strides = [2, 3], group = 2> (x, w)", (1, 20, 30, 31), (16, 10, 2, 3)),
+    "strided groups": (
+        "Conv <strides = [2, 3], group = 2> (x, w)",
+        (1, 20, 30, 31),
+        (16, 10, 2, 3),
+    ),
     "long rows": ("Conv <dilations = [3], pads = [3, 3]> (x, w)", (1, 8, 3000), (9, 8, 3)),
     "volumes": ("Conv <pads = [1, 0, 1, 0, 1, 1]> (x, w)", (1, 8, 5, 6, 7), (8, 8, 2, 3, 3)),
     "transposed": ("ConvTranspose <strides = [3, 2]> (x, w)", (1, 12, 9, 8), (12, 10, 2, 4)),
@@ -50,19 +54,26 @@ def test_products_of_two_activations_and_their_gradients():
     given = given_gradients()
     results = run_step({"a": a, "b": b, **given})
     a, b, dy = map(rounded, (a, b, given["grad:y"]))
-    assert_same(results, {"y": a @ b, "grad:a": dy @ b.swapaxes(1, 2), "grad:b": a.swapaxes(1, 2) @ dy})
+    assert_same(
+        results, {"y": a @ b, "grad:a": dy @ b.swapaxes(1, 2), "grad:b": a.swapaxes(1, 2) @ dy}
+    )
 
 
 @pytest.mark.parametrize("sizes", [(70, 131), (5, 1)])
 def test_attention(sizes):
     queries, keys = sizes
-    text = f"""(float[3, {queries}, 34] q, float[3, 34, {keys}] keys, float[3, {keys}, 21] v) => (float[] y) {{
+    text = f"""(float[3, {queries}, 34] q, float[3, 34, {keys}] keys, float[3, {keys}, 21] v)
+        => (float[] y) {{
         p = MatMul(q, keys) w = Softmax <axis = -1> (p) y = MatMul(w, v)
     }}"""
     save(text)
     inputs = {"q": noise(3, queries, 34) / 6, "keys": noise(3, 34, keys), "v": noise(3, keys, 21)}
     succeed(*COMPILE, "--precision=bf16")
-    assert 1e-4 < relative_error(run_plan(inputs)["y"], evaluate(onnx.load("model.onnx"), inputs)["y"]) < 6e-3
+    assert (
+        1e-4
+        < relative_error(run_plan(inputs)["y"], evaluate(onnx.load("model.onnx"), inputs)["y"])
+        < 6e-3
+    )
 
 
 def test_few_channels_stay_in_float32_and_tf32_is_for_gpus():

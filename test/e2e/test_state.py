@@ -22,13 +22,13 @@ def expect(outputs, logits, tolerance=1e-5):
 
 
 def check_reading_in_pieces(decoder, pieces, tolerance=1e-5):
-    tokens, start = some_tokens(sum(pieces)), 0
+    tokens, end = some_tokens(sum(pieces)), 0
     expected = logits_of(tokens)
     for count, keep in zip(pieces, [1, 0, 3, 11, 0, 1], strict=False):
-        start, end = decoder.state_length, start + count
+        start, end = end, end + count
         first = max(end - keep, start) if keep else start
         expect(decoder.run(tokens[:, start:end], keep=keep), expected[:, first:end], tolerance)
-        assert (start := decoder.state_length) == end
+        assert decoder.state_length == end
 
 
 @pytest.mark.parametrize(
@@ -67,18 +67,24 @@ def test_the_cache_is_never_copied_and_unwanted_logits_are_not_computed():
     plan = inspect()
     assert plan["state_bytes"] == 2 * 2 * 300 * 8 * 2
     assert [tensor["name"] for tensor in plan["entries"][0]["inputs"]] == ["input_ids"]
-    touching = [step["kernel"] for step in plan["entries"][0]["steps"] if "float16" in step["input_dtypes"]]
+    touching = [
+        step["kernel"] for step in plan["entries"][0]["steps"] if "float16" in step["input_dtypes"]
+    ]
     assert touching == ["scatter", "scatter", "attention"]
     tokens = some_tokens(21)
     expect(run_plan({"input_ids": tokens}), logits_of(tokens)[:, -1:], 3e-3)
     emitted = succeed("nncc", "model.onnx", *SMALL_SLICES, "--emit=plan").stdout
-    assert all("kept_in_slice" in line for line in emitted.splitlines() if 'call "attention"' in line)
+    assert all(
+        "kept_in_slice" in line for line in emitted.splitlines() if 'call "attention"' in line
+    )
 
 
 def test_a_failed_run_leaves_the_state_whole():
     decoder, tokens = open_decoder(*SMALL_SLICES), some_tokens(40)
     decoder.run(tokens[:, :25])
-    with pytest.raises(nncc.ContextFull, match="holds 25 of 40 tokens, and has no room for 16 more"):
+    with pytest.raises(
+        nncc.ContextFull, match="holds 25 of 40 tokens, and has no room for 16 more"
+    ):
         decoder.run(some_tokens(16))
     with pytest.raises(nncc.ContextFull, match="41 tokens, but the context holds 40"):
         decoder.run(some_tokens(41))
@@ -113,7 +119,11 @@ def test_a_saved_state_moves_to_any_plan_of_the_model_with_room():
 
     longer = open_decoder("--context=60", "--dim=sequence=1..8")
     longer.restore_state(saved)
-    for damaged, saying in [(saved[:-1], "truncated"), (saved[:-1] + b"?", "damaged"), (b"x", "not a saved")]:
+    for damaged, saying in [
+        (saved[:-1], "truncated"),
+        (saved[:-1] + b"?", "damaged"),
+        (b"x", "not a saved"),
+    ]:
         with pytest.raises(nncc.DataError, match=saying):
             longer.restore_state(damaged)
     expect(longer.run(tokens[:, 30:]), logits_of(tokens)[:, -1:])
@@ -136,7 +146,9 @@ def test_a_cache_that_is_named_by_hand_takes_the_callers_mask():
 
     for start, end in [(0, 6), (6, 7), (7, 10), (10, 16)]:
         expect(read(start, end), logits_of(tokens)[:, start:end])
-    with pytest.raises(nncc.ContextFull, match="its length is 16, and the plan takes 'past' up to 10"):
+    with pytest.raises(
+        nncc.ContextFull, match="its length is 16, and the plan takes 'past' up to 10"
+    ):
         read(16, 17)
 
 
@@ -158,7 +170,8 @@ def check_against_feeding_back(text, first, requests, *options):
 
 
 def test_state_of_a_fixed_size_starts_as_zeros():
-    text = """(float[2, 3] x, float[2, 3] a, float[2, 3] b) => (float[] next_a, float[] y, float[] next_b) {
+    text = """(float[2, 3] x, float[2, 3] a, float[2, 3] b)
+        => (float[] next_a, float[] y, float[] next_b) {
         m = MatMul(b, w) s = Add(m, x) next_a = Tanh(s) next_b = Identity(a) y = Sub(next_a, a)
     }"""
     zeros = np.zeros((2, 3), "f")
@@ -174,7 +187,9 @@ def test_a_sliding_window_cannot_be_rewound():
     }"""
     requests = [{"x": noise(n, 3)} for n in (1, 2, 3, 1)]
     first = {"window": np.zeros((0, 3), "f")}
-    instance, _ = check_against_feeding_back(text, first, requests, "--dim=n=1..3", "--dim=past=0..4")
+    instance, _ = check_against_feeding_back(
+        text, first, requests, "--dim=n=1..3", "--dim=past=0..4"
+    )
     assert instance.state_length == 4
     with pytest.raises(nncc.DataError, match="cannot be rewound"):
         instance.rewind_state(2)

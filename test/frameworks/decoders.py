@@ -1,4 +1,4 @@
-"""Models that generate tokens, as Optimum exports them, and the tokens that `transformers` gives."""
+"""Models that generate tokens, as Optimum exports them, and what `transformers` generates."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -28,11 +28,15 @@ class Decoder:
     def options_by_file(self) -> dict[str, list[str]]:
         if not self.layers:
             return {"model": ["--context=1024"]}
-        memory = [f"--output=present.{layer}.encoder.{part}" for layer in range(self.layers) for part in ("key", "value")]
+        memory = [
+            f"--output=present.{layer}.encoder.{part}"
+            for layer in range(self.layers)
+            for part in ("key", "value")
+        ]
         sizes = ["--dim=batch_size=1", f"--dim=encoder_sequence_length={self.encoded}"]
         return {
             "encoder_model": sizes[:1] if self is WHISPER else sizes,
-            "decoder_model": [*sizes, *memory],
+            "decoder_model": [*sizes, "--constant=input_ids=0", *memory],
             "decoder_model_merged": [*sizes, "--context=448"],
         }
 
@@ -50,11 +54,16 @@ class Decoder:
 
 def python_package() -> Job:
     """Where a worker finds nncc."""
-    return {"home": Path(shutil.which("nncc") or "").parents[1], "package": PROJECT_ROOT / "runtime/python"}
+    return {
+        "home": Path(shutil.which("nncc") or "").parents[1],
+        "package": PROJECT_ROOT / "runtime/python",
+    }
 
 
 SMOLLM2 = Decoder("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past")
-WHISPER = Decoder("whisper-tiny", "openai/whisper-tiny", "automatic-speech-recognition-with-past", 4, "1500")
+WHISPER = Decoder(
+    "whisper-tiny", "openai/whisper-tiny", "automatic-speech-recognition-with-past", 4, "1500"
+)
 DECODERS = [
     SMOLLM2,
     Decoder("distilgpt2", "distilbert/distilgpt2", "text-generation-with-past"),

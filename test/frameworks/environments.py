@@ -97,7 +97,14 @@ OPENVINO_QUANTIZER = Environment("openvino-quantizer", (*OPENVINO.packages, "nnc
 # Built from source, since the published binaries leave out this machine's newer instructions.
 LLAMA_CPP = Environment(
     "llama-cpp",
-    ("--no-binary=llama-cpp-python", "llama-cpp-python==0.3.38", "gguf==0.19.0", "safetensors==0.8.0", "huggingface-hub==0.36.0", "numpy==2.4.6"),
+    (
+        "--no-binary=llama-cpp-python",
+        "llama-cpp-python==0.3.38",
+        "gguf==0.19.0",
+        "safetensors==0.8.0",
+        "huggingface-hub==0.36.0",
+        "numpy==2.4.6",
+    ),
 )
 AUDIO = Environment("audio", ("soundfile==0.13.1", "soxr==1.0.0", "numpy==2.4.6"))
 MATPLOTLIB = Environment("matplotlib", ("matplotlib==3.10.7",))

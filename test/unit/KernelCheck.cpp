@@ -157,8 +157,10 @@ void check(const Case &test, double tolerance, double steps) {
   std::vector<double> expected = run({Backend::Reference}, test);
   if (testedDevice()) {
     const Call call = completeCall(test);
-    const bool hasBfloats = std::ranges::count(call.inputs, BF16, &Layout::type) > 0 || call.outputs[0].type == BF16;
-    const Target gpu = {.backend = Backend::Cuda, .precision = hasBfloats ? Precision::Bf16 : Precision::F32};
+    const bool hasBfloats =
+        std::ranges::count(call.inputs, BF16, &Layout::type) > 0 || call.outputs[0].type == BF16;
+    const Target gpu = {.backend = Backend::Cuda,
+                        .precision = hasBfloats ? Precision::Bf16 : Precision::F32};
     expectClose(run(gpu, test), expected, tolerance, steps);
     for (size_t input : verify(completeCall(test)).overwritable)
       expectClose(run(gpu, test, input), expected, tolerance, steps);

@@ -62,7 +62,8 @@ TEST(TransformerKernels, HalvesRoundAsTheCompilersOwnDo) {
       continue;
     }
     ASSERT_EQ(fromHalf(static_cast<Half>(bits)), value);
-    for (float near : {value, value * (1 + 0x1p-12f), value * (1 + 0x1p-11f), value * 1.5f, value / 2})
+    for (float near :
+         {value, value * (1 + 0x1p-12f), value * (1 + 0x1p-11f), value * 1.5f, value / 2})
       ASSERT_EQ(toHalf(near), std::bit_cast<Half>(static_cast<_Float16>(near))) << near;
   }
 }
@@ -70,7 +71,9 @@ TEST(TransformerKernels, HalvesRoundAsTheCompilersOwnDo) {
 TEST(TransformerKernels, RootMeanSquareNorm) {
   for (int64_t axis : {0, 1})
     for (const Shape &shape : {Shape{7, 300}, Shape{40, 3}})
-      check({"normalize", {plain(shape)}, {{"axes", ints({axis})}, {"epsilon", reals({1e-5})}, {"uncentred", {}}}});
+      check({"normalize",
+             {plain(shape)},
+             {{"axes", ints({axis})}, {"epsilon", reals({1e-5})}, {"uncentred", {}}}});
 }
 
 TEST(TransformerKernels, AttentionSkipsOnlyWhatHasNoWeight) {

@@ -3,10 +3,9 @@
 import sys
 from pathlib import Path
 
+import nncc
 import numpy as np
 from transformers import AutoTokenizer
-
-import nncc
 
 MODEL, PLAN = "HuggingFaceTB/SmolLM2-135M-Instruct", Path("smollm2.plan")
 LONGEST_ANSWER = 256
@@ -28,9 +27,14 @@ def main() -> None:
     print("Ask something. Ctrl-D ends the chat.")
     for line in sys.stdin:
         messages.append({"role": "user", "content": line.strip()})
-        prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)["input_ids"]
+        prompt = tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, return_dict=True
+        )["input_ids"]
         # The state still holds the start of the prompt, so only the rest is read.
-        known = next((i for i, pair in enumerate(zip(held, prompt, strict=False)) if pair[0] != pair[1]), len(held))
+        known = next(
+            (i for i, pair in enumerate(zip(held, prompt, strict=False)) if pair[0] != pair[1]),
+            len(held),
+        )
         decoder.rewind_state(known)
         answer: list[int] = []
         try:
@@ -42,7 +46,9 @@ def main() -> None:
             messages, held = [], []
             continue
         held = prompt + answer[:-1]
-        messages.append({"role": "assistant", "content": tokenizer.decode(answer, skip_special_tokens=True)})
+        messages.append(
+            {"role": "assistant", "content": tokenizer.decode(answer, skip_special_tokens=True)}
+        )
         print(messages[-1]["content"], flush=True)
 
 

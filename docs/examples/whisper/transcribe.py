@@ -1,15 +1,14 @@
-"""Writes down the English speech in a sound file. The first start downloads and compiles Whisper."""
+"""Writes down a sound file's English speech. The first start downloads and compiles Whisper."""
 
 import sys
 from pathlib import Path
 from typing import Any
 
+import nncc
 import numpy as np
 import soundfile
 import soxr
 from transformers import AutoProcessor
-
-import nncc
 
 MODEL, FOLDER = "openai/whisper-tiny", Path("whisper")
 LAYERS, CONTEXT, RATE, WINDOW_SECONDS = 4, 448, 16_000, 30
@@ -21,15 +20,19 @@ def load(name: str, **options: Any) -> nncc.Instance:
     if not model.exists():
         from optimum.exporters.onnx import main_export
 
-        main_export(MODEL, FOLDER, task="automatic-speech-recognition-with-past", do_validation=False)
+        main_export(
+            MODEL, FOLDER, task="automatic-speech-recognition-with-past", do_validation=False
+        )
     return (nncc.load(plan) if plan.exists() else nncc.compile(model, plan, **options)).instance()
 
 
 def main(path: str) -> None:
     sizes = {"batch_size": 1, "encoder_sequence_length": 1500}
     encoder = load("encoder_model", dims={"batch_size": 1})
-    # The keys and values of the sound are the same for every token, so they have a plan of their own.
-    heard = [f"present.{layer}.encoder.{part}" for layer in range(LAYERS) for part in ("key", "value")]
+    # The sound's keys and values are the same for every token, so they have a plan of their own.
+    heard = [
+        f"present.{layer}.encoder.{part}" for layer in range(LAYERS) for part in ("key", "value")
+    ]
     listener = load("decoder_model", dims=sizes, outputs=heard)
     decoder = load("decoder_model_merged", dims=sizes, context=CONTEXT)
     processor = AutoProcessor.from_pretrained(MODEL)
@@ -37,14 +40,18 @@ def main(path: str) -> None:
     channels, rate = soundfile.read(path, dtype="float32", always_2d=True)
     sound = soxr.resample(channels.mean(axis=1), rate, RATE)
     for start in range(0, len(sound), WINDOW_SECONDS * RATE):
-        window = processor(sound[start : start + WINDOW_SECONDS * RATE], sampling_rate=RATE, return_tensors="np")
+        window = processor(
+            sound[start : start + WINDOW_SECONDS * RATE], sampling_rate=RATE, return_tensors="np"
+        )
         memory = listener.run(encoder.run(window.input_features)["last_hidden_state"])
         inputs = {name.replace("present", "past_key_values"): x for name, x in memory.items()}
 
         decoder.reset_state()
         tokens = processor.tokenizer.convert_tokens_to_ids(MARKS)
         while tokens[-1] != processor.tokenizer.eos_token_id and len(tokens) < CONTEXT:
-            logits = decoder.run({"input_ids": [tokens[decoder.state_length :]], **inputs})["logits"]
+            logits = decoder.run({"input_ids": [tokens[decoder.state_length :]], **inputs})[
+                "logits"
+            ]
             tokens.append(int(np.argmax(logits)))
         print(processor.decode(tokens, skip_special_tokens=True).strip())
 

@@ -33,9 +33,29 @@ HWY_INLINE Floats maximum(Floats a, Floats b) {
   return hn::IfThenElse(hn::IsNaN(b), b, atLeast(a, b));
 }
 
+/// Coefficients run from the highest power down.
+template <typename... Rest>
+HWY_INLINE Floats polynomial(Floats x, float leading, Rest... rest) {
+  Floats sum = splat(leading);
+  ((sum = hn::MulAdd(sum, x, splat(rest))), ...);
+  return sum;
+}
+
+/// In half the work of Highway's, since it gives 0 for what would be denormal, or nearly so.
 HWY_INLINE Floats exponential(Floats x) {
-  // Highway's is defined up to 104, and infinite well before that.
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(d, hn::Min(hn::Max(x, splat(-200)), splat(100))));
+  // In this order, x86 keeps NaN.
+  x = hn::Min(splat(89), hn::Max(splat(-87.5f), x));
+  // Adding this leaves a whole number in the lowest bits: the exponent of half the power of two,
+  // which cannot overflow.
+  const Floats rounder = splat(0x1.8p23f + 126);
+  const Floats rounded = hn::MulAdd(x, splat(1.44269504f), rounder), twos = rounded - rounder;
+  const Floats rest =
+      hn::NegMulAdd(twos, splat(-2.12194440e-4f), hn::NegMulAdd(twos, splat(0.693359375f), x));
+  const auto exponent =
+      hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), rounded));
+  // A fit to twice exp(rest).
+  return hn::BitCast(d, exponent) * polynomial(rest, 0.00276288625f, 0.0167375942f, 0.0833367917f,
+                                               0.333330399f, 0.999999868f, 2.0f, 2.0f);
 }
 
 HWY_INLINE Floats logarithm(Floats x) {
@@ -114,14 +134,6 @@ HWY_INLINE Floats roundToHalf(Floats x) {
   Floats denormal = (size + splat(0.5f)) - splat(0.5f);
   Floats rounded = hn::IfThenElse(size < splat(0x1p-14f), denormal, shortened<11>(size));
   return hn::CopySign(hn::IfThenElse(rounded > splat(65504), splat(INFINITY), rounded), x);
-}
-
-/// Coefficients run from the highest power down.
-template <typename... Rest>
-HWY_INLINE Floats polynomial(Floats x, float leading, Rest... rest) {
-  Floats sum = splat(leading);
-  ((sum = hn::MulAdd(sum, x, splat(rest))), ...);
-  return sum;
 }
 
 /// Abramowitz and Stegun's formula 7.1.26, whose absolute error is below 1.5e-7.

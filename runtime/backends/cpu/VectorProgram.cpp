@@ -58,7 +58,7 @@ HWY_INLINE bool visitLongFormula(Function function, auto visitor) {
     FORMULA(Tanh, hyperbolicTangent(x));
     FORMULA(Sigmoid, sigmoid(x));
     FORMULA(Softplus, atLeast(x, splat(0)) + hn::Log1p(d, exponential(hn::Neg(hn::Abs(x)))));
-    FORMULA(Silu, x * sigmoid(x));
+    FORMULA(Silu, x / (splat(1) + exponential(hn::Neg(x))));
     FORMULA(HardSwish, x * unitClip(hn::MulAdd(x, splat(1.0f / 6), splat(0.5f))));
     FORMULA(Gelu, x * hn::MulAdd(coarseErf(x * splat(0.70710678f)), splat(0.5f), splat(0.5f)));
     FORMULA(GeluTanh, x * sigmoid(x * polynomial(x * x, 1.59576912f * 0.044715f, 1.59576912f)));

@@ -1,9 +1,10 @@
 """Speed on models of many kinds, each at one shape, most of them as their makers publish them."""
 
 import re
+import statistics
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from frameworks.published import OCR_FILE, PIPER_FILE
 from frameworks.pytorch_zoo import Network, exported
 from frameworks.workers.protocol import EXPECTED_FILE, INPUTS_FILE
 
-_PEERS = ["ONNX Runtime", "OpenVINO", OPENVINO_DEFAULT]
+_PEERS = ["ONNX Runtime", "OpenVINO"]
 _QUANTIZED = "MiniLM, its `model_quantized.onnx`"
 
 
@@ -78,29 +79,71 @@ _CASES: dict[str, Callable[[], Example]] = {
 }
 
 
+_TRANSFORMERS = list(_CASES)[5:10]
+
+
 @dataclass(frozen=True)
 class _Row:
     ours: Timing
+    in_bfloat: Timing
     peers: dict[str, Timing]
     arena_bytes: int
 
+    def speed(self) -> float:
+        """Beside the faster peer in float32."""
+        return min(ratio(self.peers[name], self.ours) for name in _PEERS if name in self.peers)
+
+    def bfloat_speed(self) -> float:
+        return ratio(self.peers[OPENVINO_DEFAULT], self.in_bfloat)
+
     def cells(self) -> list[str]:
-        peers = [self.peers.get(name) for name in _PEERS]
+        rounding = self.peers.get(OPENVINO_DEFAULT)
         return [
             three_digits(self.ours.median_ms),
             three_digits(self.arena_bytes / 1e6),
-            *(f"{ratio(peer, self.ours):.2f}" if peer else "wrong" for peer in peers),
-            f"{peers[-1].error:.2%}" if peers[-1] else "",
+            *(
+                f"{ratio(self.peers[name], self.ours):.2f}" if name in self.peers else "wrong"
+                for name in _PEERS
+            ),
+            three_digits(self.in_bfloat.median_ms),
+            f"{self.bfloat_speed():.2f}" if rounding else "wrong",
+            f"{self.in_bfloat.error:.2%}",
+            f"{rounding.error:.2%}" if rounding else "",
         ]
+
+
+def _verdicts(rows: dict[str, _Row]) -> dict[str, bool]:
+    speeds = {name: row.speed() for name, row in rows.items()}
+    rounded = [row for row in rows.values() if OPENVINO_DEFAULT in row.peers]
+    figures = [
+        ("transformers", statistics.geometric_mean(speeds[name] for name in _TRANSFORMERS), 1.25),
+        ("all", statistics.geometric_mean(speeds.values()), 1.2),
+        (f"the slowest, {min(speeds, key=speeds.__getitem__)}", min(speeds.values()), 1),
+        ("bf16", statistics.geometric_mean(row.bfloat_speed() for row in rounded), 1.05),
+    ]
+    return {
+        f"{label}: {speed:.2f} times the peer's speed, at least {least}": speed >= least
+        for label, speed, least in figures
+    }
 
 
 def run(settings: Settings, only: re.Pattern[str]) -> Report:
     if not (names := list(filter(only.search, _CASES))):
         raise SetupError("--only matches no case")
     rows = {name: _measure(name, settings) for name in names}
-    titles = ["Case", "nncc ms", "Arena MB", *_PEERS, "Its error"]
+    titles = [
+        "Case",
+        "nncc ms",
+        "Arena MB",
+        *_PEERS,
+        "bf16 ms",
+        OPENVINO_DEFAULT,
+        "Error",
+        "Its error",
+    ]
     print_table(titles, ([name, *row.cells()] for name, row in rows.items()))
-    return Report({name: asdict(row) for name, row in rows.items()}, {})
+    verdicts = _verdicts(rows) if len(rows) == len(_CASES) else {}
+    return Report({name: asdict(row) for name, row in rows.items()}, verdicts)
 
 
 def _measure(name: str, settings: Settings) -> _Row:
@@ -108,8 +151,10 @@ def _measure(name: str, settings: Settings) -> _Row:
     example = _CASES[name]()
     comparison = ROUNDED if name == _QUANTIZED else IN_FLOAT32
     task = Task(settings, example.inputs_file, example.expected(), comparison)
-    with temporary_plan() as plan:
-        plan.compile(example.model, [*example.compiler_options(), *settings.nncc_options])
-        peers = onnx_peers(task, example.model)
-        timings = interleave({"nncc": task.timer(plan)}, peers, settings.rounds)
-        return _Row(timings.pop("nncc"), timings, plan.inspect()["arena_bytes"])
+    with temporary_plan() as plan, temporary_plan() as rounding:
+        options = [*example.compiler_options(), *settings.nncc_options]
+        plan.compile(example.model, options)
+        rounding.compile(example.model, [*options, "--precision=bf16"])
+        ours = {"f32": task.timer(plan), "bf16": replace(task, comparison=ROUNDED).timer(rounding)}
+        timings = interleave(ours, onnx_peers(task, example.model), settings.rounds)
+        return _Row(timings.pop("f32"), timings.pop("bf16"), timings, plan.inspect()["arena_bytes"])

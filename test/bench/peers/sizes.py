@@ -2,17 +2,15 @@
 
 import random
 import re
-import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from pathlib import Path
 
 from bench.report import Report
 from bench.table import print_table, three_digits
 from bench.timers import Peer, Settings, Task, Timing, interleave, ratio
 from frameworks.decoders import python_package
-from frameworks.environments import ONNX_RUNTIME, PROJECT_ROOT, SetupError
+from frameworks.environments import ONNX_RUNTIME, SetupError
 from frameworks.nncc import shape_options, temporary_plan
 from frameworks.published import MODELS, Published, sentences
 

@@ -24,7 +24,9 @@ def run(options: Options) -> Iterator[Outcome]:
     for case in cases:
         if options.selects(case.name) and not options.slow:
             yield Outcome(case.name, Status.SKIPPED, NEEDS_SLOW)
-    yield from attempt_all((case for case in cases if options.selects(case.name) and options.slow), options)
+    yield from attempt_all(
+        (case for case in cases if options.selects(case.name) and options.slow), options
+    )
 
 
 def _check_tokens(decoder: Decoder) -> str:
@@ -47,7 +49,11 @@ def _expect_of_example(script: str, arguments: list[str], typed: str, wanted: st
         process = subprocess.run(
             [PYTORCH.python(), PROJECT_ROOT / "docs/examples" / script, *arguments],
             cwd=folder,
-            env={**os.environ, "NNCC_HOME": place["home"], "PYTHONPATH": f"{place['package']}:{libraries}"},
+            env={
+                **os.environ,
+                "NNCC_HOME": place["home"],
+                "PYTHONPATH": f"{place['package']}:{libraries}",
+            },
             input=typed,
             capture_output=True,
             text=True,
@@ -68,5 +74,9 @@ def _check_transcript() -> str:
     with tempfile.NamedTemporaryFile(suffix=".wav") as file:
         with wave.open(file.name, "wb") as sound:
             sound.setparams((1, 2, 22_050, 0, "NONE", ""))
-            sound.writeframes((np.load(WHISPER.folder() / "speech.npy") * 32_767).astype("<i2").tobytes())
-        return _expect_of_example("whisper/transcribe.py", [file.name], "", "weather is very nice today")
+            sound.writeframes(
+                (np.load(WHISPER.folder() / "speech.npy") * 32_767).astype("<i2").tobytes()
+            )
+        return _expect_of_example(
+            "whisper/transcribe.py", [file.name], "", "weather is very nice today"
+        )

@@ -12,7 +12,7 @@ namespace {
 
 using enum Attention::Input;
 
-constexpr int64_t mostQueries = 64;
+constexpr int64_t mostQueries = 128;
 /// With no more queries, a vector of them would be nearly empty, so each runs alone.
 constexpr int64_t fewQueries = 3;
 
@@ -97,11 +97,11 @@ private:
     forEachPart({0, attention.keys}, products.mostKeys, [&](Range keys) {
       const TileScoring &scoring = keys.size() == products.mostKeys ? block.whole : *block.rest;
       corner[row + 1] = keys.begin;
-      if (scoring.isHidden(tile, softmax.largest, buffers, corner))
+      const ScoreBounds bounds = scoring.bound(tile, buffers, corner);
+      if (scoring.isHidden(bounds, softmax.largest))
         return;
       products.score(tokenOf(Keys, keys.begin), keys.size(), tile, room);
-      scoring.apply(tile, buffers, corner);
-      softmax.weigh(tile, keys.size());
+      softmax.weigh(tile, keys.size(), scoring.apply(bounds, tile, buffers, corner));
       products.addValues(tokenOf(Values, keys.begin), keys.size(), tile, softmax.sums, room);
     });
     store(softmax, queries.size(),

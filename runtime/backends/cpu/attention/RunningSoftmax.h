@@ -8,8 +8,10 @@ namespace nncc::cpu {
 /// every matrix, so that no sum crosses a vector. There is one column, or a multiple of 16.
 struct RunningSoftmax {
   void start() const;
-  /// Turns a tile of scores into weights, and brings what was summed before to their scale.
-  void weigh(float *scores, int64_t keys) const;
+  /// Turns a tile of scores, each times a positive `factor`, into weights, and brings what was
+  /// summed
+  /// before to their scale.
+  void weigh(float *scores, int64_t keys, float factor) const;
 
   int64_t columns, width;
   /// One for each query: its largest score so far, and the sum of its weights.

@@ -1,39 +1,11 @@
 #include "runtime/backends/cpu/attention/Scoring.h"
 
-#include "runtime/backends/cpu/Vector.h"
-
-#include <bitset>
+#include "runtime/backends/cpu/Tiling.h"
 
 namespace nncc::cpu {
 
-/// Masks hold minus infinity or nearly the lowest float. No product makes up for that.
-static constexpr float hiddenScore = -1e30f, seenScore = hiddenScore / 10;
-
-/// Whether a score that is hidden for a product of 0 is so for any other.
-static bool hidesByTermsAlone(const Program &program) {
-  using enum Function;
-  using Argument = Program::Argument;
-  std::bitset<Program::maxValues> followers;
-  auto followsProduct = [&](Argument x) {
-    return x.kind == Argument::Result ? followers[x.index] : x == Argument{Argument::Input, 0};
-  };
-  for (size_t i = 0; i < program.instructions.size(); ++i) {
-    const auto &[function, arguments] = program.instructions[i];
-    followers[i] = std::ranges::any_of(arguments, followsProduct);
-    const bool scales =
-        (function == Mul && arguments[0].kind == Argument::Literal) ||
-        ((function == Mul || function == Div) && arguments[1].kind == Argument::Literal);
-    const bool masks =
-        function == Add || function == Sub || (function == Select && !followsProduct(arguments[0]));
-    if (followers[i] && !scales && !masks && function != Tanh)
-      return false;
-  }
-  return true;
-}
-
 TileScoring::TileScoring(const Attention &attention, int64_t queries, int64_t keys, int64_t columns)
-    : attention(attention), queries(queries), keys(keys), columns(columns),
-      canHide(!attention.terms.empty() && hidesByTermsAlone(attention.program)) {
+    : attention(attention), queries(queries), keys(keys) {
   if (attention.program.instructions.empty())
     return;
   const Layout tile{ElementType::F32, {keys, queries}, {columns, 1}, 0, {}};
@@ -44,9 +16,40 @@ TileScoring::TileScoring(const Attention &attention, int64_t queries, int64_t ke
   map = selectMap(call);
 }
 
-void TileScoring::apply(float *tile, const Buffers &buffers, const Index &corner) const {
-  if (!map)
-    return;
+ScoreBounds TileScoring::bound(float *tile, const Buffers &buffers, const Index &corner) const {
+  std::array<ScoreBounds, Program::maxValues> inputs;
+  inputs[0] = {1, 0, 0};
+  for (size_t i = 0; i < attention.terms.size(); ++i) {
+    // Its distinct elements, in the order that they have in memory.
+    const Layout &term = attention.terms[i];
+    int64_t outer = term.strides.end()[-2], inner = term.strides.back();
+    Tile part{outer != 0 ? queries : 1, inner != 0 ? keys : 1};
+    if (outer == 1) {
+      std::swap(outer, inner);
+      std::swap(part.rows, part.columns);
+    }
+    visitType(term.type, [&]<typename T>(T) {
+      moveTile(tile, part.columns, 1,
+               buffers.input<T>(Attention::FirstTerm + i) + term.offsetOf(corner), outer, inner,
+               part);
+    });
+    inputs[i + 1] = {0, simd::reduce(Function::Min, tile, part.elements()),
+                     simd::reduce(Function::Max, tile, part.elements())};
+  }
+  return ScoreBounds::of(attention.program, inputs);
+}
+
+bool TileScoring::isHidden(ScoreBounds bounds, const float *largest) const {
+  // Masks hold minus infinity or nearly the lowest float. No product makes up for that.
+  constexpr float hiddenScore = -1e30f, seenScore = hiddenScore / 10;
+  return bounds.isKnown() && bounds.high <= hiddenScore &&
+         simd::reduce(Function::Min, largest, queries) > seenScore;
+}
+
+float TileScoring::apply(ScoreBounds bounds, float *tile, const Buffers &buffers,
+                         const Index &corner) const {
+  if (bounds.slope > 0 && bounds.low == 0 && bounds.high == 0)
+    return bounds.slope;
   std::array<const void *, Program::maxValues> inputs{tile};
   for (size_t i = 0; i < attention.terms.size(); ++i) {
     const Layout &term = attention.terms[i];
@@ -55,23 +58,7 @@ void TileScoring::apply(float *tile, const Buffers &buffers, const Index &corner
   }
   void *output = tile;
   map->run({{inputs.data(), attention.terms.size() + 1}, {&output, 1}});
-}
-
-bool TileScoring::isHidden(float *tile, const float *largest, const Buffers &buffers,
-                           const Index &corner) const {
-  if (!canHide)
-    return false;
-  // The last query and the first key are the pair that causality hides last.
-  Index likeliest = corner;
-  likeliest[attention.batch.size()] += queries - 1;
-  if (!(attention.score(0, buffers, likeliest) <= hiddenScore) ||
-      !(simd::reduce(Function::Min, largest, queries) > seenScore))
-    return false;
-  simd::fill(tile, 0, keys * columns);
-  apply(tile, buffers, corner);
-  for (int64_t key = 0; key < keys && queries < columns; ++key)
-    simd::fill(tile + key * columns + queries, hiddenScore, columns - queries);
-  return simd::reduce(Function::Max, tile, keys * columns) <= hiddenScore;
+  return 1;
 }
 
 } // namespace nncc::cpu

@@ -11,11 +11,14 @@ namespace nncc::cpu {
 namespace conv {
 namespace {
 
-constexpr int64_t fewRows = 3, rowsAtOnce = 96, panelColumns = 256;
+constexpr int64_t fewRows = 3, rowsAtOnce = 96, panelColumns = 256,
+                  rowsRoundedAtOnce = 4 * rowsAtOnce;
 
 class CodedLayer final : public Implementation {
 public:
-  CodedLayer(const Coding &coding, int64_t rows) : coding(coding), rows(rows) {
+  CodedLayer(const Coding &coding, int64_t rows)
+      : coding(coding), rows(rows), rounds(TargetScope::current().precision == Precision::Bf16 &&
+                                           rows > fewRows && coding.columns % 2 == 0) {
     name = "simd:coded_product";
     const int64_t weights = coding.rows * coding.columns;
     const int teams = teamsFor(static_cast<double>(weights) * rows, weights);
@@ -23,38 +26,53 @@ public:
                       rows, coding.columns * sizeof(float));
     if (rows > fewRows && needsDecoding())
       panel = TeamScratch(std::min(coding.columns + 1, panelColumns) * Coding::groupRows);
-    scratchBytes = teams * panel.bytes;
+    if (rounds)
+      staged = TeamScratch(std::min(rows, rowsRoundedAtOnce) * coding.columns / 2);
+    scratchBytes = teams * (panel.bytes + staged.bytes);
     for (int64_t row = 0; row < rowsAtOnce; ++row)
-      places[row] = {row * coding.columns * Product::wordBytes, row * coding.rows};
+      places[row] = {row * coding.columns * factorBytes(), row * coding.rows};
   }
 
   void run(const Buffers &buffers) const override {
     runTeams(split.teams(), [&](int team) {
-      const Range own = split.pixelsOf(team, rows), groups = split.blocksOf(team, coding.groups());
-      for (int64_t number = groups.begin; number < groups.end; ++number) {
-        const int64_t first = number * Coding::groupRows;
-        const Group group{buffers.input<std::byte>(1) + number * coding.groupBytes(),
-                          std::min(coding.rows - first, Coding::groupRows), buffers.input(),
-                          buffers.output() + first};
-        if (rows > fewRows)
-          multiplyPanels(group, own, panel.of(team, buffers.scratch));
-        else
-          for (int64_t row = own.begin; row < own.end; ++row)
-            multiplyRow(coding, group.coded, group.input + row * coding.columns,
-                        group.output + row * coding.rows, group.filters);
-      }
+      auto *room = static_cast<std::byte *>(buffers.scratch) + team * (panel.bytes + staged.bytes);
+      forEachPart(split.pixelsOf(team, rows), rounds ? rowsRoundedAtOnce : rows, [&](Range some) {
+        runRows(buffers, some, split.blocksOf(team, coding.groups()), room);
+      });
     });
   }
 
 private:
+  /// Some rows of the input, and what they give with one group of the weight's.
   struct Group {
     const std::byte *coded;
-    int64_t filters;
-    const float *input;
+    int64_t filters, rows;
+    const std::byte *input;
     float *output;
   };
 
-  void multiplyPanels(const Group &group, Range own, float *decoded) const {
+  int64_t factorBytes() const { return rounds ? sizeof(Bfloat) : sizeof(float); }
+
+  void runRows(const Buffers &buffers, Range some, Range groups, std::byte *room) const {
+    const float *floats = buffers.input() + some.begin * coding.columns;
+    if (rounds)
+      narrowRow(room + panel.bytes, floats, some.size() * coding.columns);
+    for (int64_t number = groups.begin; number < groups.end; ++number) {
+      const int64_t first = number * Coding::groupRows;
+      const Group group{buffers.input<std::byte>(1) + number * coding.groupBytes(),
+                        std::min(coding.rows - first, Coding::groupRows), some.size(),
+                        rounds ? room + panel.bytes : reinterpret_cast<const std::byte *>(floats),
+                        buffers.output() + some.begin * coding.rows + first};
+      if (rows > fewRows)
+        multiplyPanels(group, room);
+      else
+        for (int64_t row = 0; row < group.rows; ++row)
+          multiplyRow(coding, group.coded, floats + row * coding.columns,
+                      group.output + row * coding.rows, group.filters);
+    }
+  }
+
+  void multiplyPanels(const Group &group, std::byte *decoded) const {
     forEachPart({0, coding.columns}, panelColumns, [&](Range columns) {
       auto codesAt = [&](int64_t column) {
         return group.coded + column / coding.blockColumns * coding.headerBytes() +
@@ -63,31 +81,36 @@ private:
       const std::byte *weights = codesAt(columns.begin), *next = codesAt(columns.end);
       std::span upcoming(next, next - weights);
       if (needsDecoding()) {
-        decodePanel(coding, group.coded, columns, decoded);
-        weights = reinterpret_cast<const std::byte *>(decoded);
+        decodePanel(coding, group.coded, columns, reinterpret_cast<float *>(decoded));
+        weights = decoded;
       }
-      forEachPart(own, rowsAtOnce, [&](Range some) {
+      if (rounds)
+        pairRows(decoded, reinterpret_cast<float *>(decoded), Coding::groupRows, columns.size(),
+                 Coding::groupRows);
+      forEachPart({0, group.rows}, rowsAtOnce, [&](Range some) {
         float *sums = group.output + some.begin * coding.rows;
-        const float *terms = group.input + some.begin * coding.columns + columns.begin;
-        multiplyFloats({.input = reinterpret_cast<const std::byte *>(terms),
-                        .rows = std::span(places).first(some.size()),
-                        .depth = columns.size(),
-                        .weights = weights,
-                        .blockWidth = Coding::groupRows,
-                        .filters = {0, group.filters},
-                        .upcoming = std::exchange(upcoming, {}),
-                        .finish = Finish::ofSums(sums, columns.begin > 0 ? sums : nullptr)});
+        (rounds ? multiplyBfloats : multiplyFloats)(
+            {.input = group.input + (some.begin * coding.columns + columns.begin) * factorBytes(),
+             .rows = std::span(places).first(some.size()),
+             .depth = columns.size() * factorBytes() / Product::wordBytes,
+             .weights = weights,
+             .blockWidth = Coding::groupRows,
+             .filters = {0, group.filters},
+             .upcoming = std::exchange(upcoming, {}),
+             .finish = Finish::ofSums(sums, columns.begin > 0 ? sums : nullptr)});
       });
     });
   }
 
   /// Floats lie as the product reads them.
-  bool needsDecoding() const { return coding.kind != Coding::F32; }
+  bool needsDecoding() const { return coding.kind != Coding::F32 || rounds; }
 
   Coding coding;
   int64_t rows;
+  /// Whether panels and inputs are rounded to bfloat16.
+  bool rounds;
   WorkSplit split;
-  TeamScratch panel;
+  TeamScratch panel, staged;
   std::array<Product::Row, rowsAtOnce> places;
 };
 

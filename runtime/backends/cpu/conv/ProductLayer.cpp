@@ -47,6 +47,9 @@ ProductLayer::ProductLayer(const Call &call, const LinearLayer &layer, const Lay
     stagedBytes = std::max(stagedBytes, phases.back().stagedBytes);
   }
 
+  if (activation.needsPass() && phases.size() > 1 && output.isDense())
+    interleavedResults = output.elements();
+
   const int64_t pixels = phases[0].sweep.pixels();
   const int teams = teamsFor(inferResults(call).products / (layer.isInteger ? 4 : 1),
                              weightBytes / Product::wordBytes);
@@ -75,6 +78,10 @@ void ProductLayer::multiply(const void *input, const void *weights, const Finish
     runShare({team, static_cast<const std::byte *>(input), static_cast<const std::byte *>(weights),
               bound, own, own + decoder->scratchBytes});
   });
+  if (interleavedResults > 0)
+    parallelFor(interleavedResults, 1, [&](int64_t begin, int64_t end) {
+      activation.applyTo(static_cast<float *>(bound.output) + begin, end - begin);
+    });
 }
 
 void ProductLayer::runShare(const Share &share) const {
@@ -101,7 +108,7 @@ void ProductLayer::runPanel(const Share &share, const Part &part, int64_t stretc
       windows.open(share.input, some, part.words, share.staged, piece);
       for (int64_t block = part.blocks.begin; block < part.blocks.end; ++block)
         runBlock(part, block, windows, piece);
-      if (activation.needsPass() && part.words.end == weight.words)
+      if (activation.needsPass() && interleavedResults == 0 && part.words.end == weight.words)
         activate(static_cast<float *>(part.finish.output), piece.rows(), filters);
     });
   }

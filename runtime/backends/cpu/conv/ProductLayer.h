@@ -35,6 +35,8 @@ private:
   int narrowTerms;
   /// One, unless it is transposed. The first is the largest.
   std::vector<Windows> phases;
+  /// How many wait for the activation until all phases are done, since each leaves short runs.
+  int64_t interleavedResults = 0;
   WorkSplit split;
   /// Of each team.
   int64_t stretches = 1, stagedBytes = 0;

@@ -38,7 +38,11 @@ def _write_floats(repository: str, path: Path) -> None:
         bfloats = np.frombuffer(stored["data"], np.uint16).reshape(stored["shape"])
         weight = (bfloats.astype(np.uint32) << 16).view(np.float32)
         if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbours, and not halves.
-            weight = weight.reshape(-1, 2, half_head, weight.shape[1]).swapaxes(1, 2).reshape(weight.shape)
+            weight = (
+                weight.reshape(-1, 2, half_head, weight.shape[1])
+                .swapaxes(1, 2)
+                .reshape(weight.shape)
+            )
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weight)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -51,7 +55,9 @@ def convert(job: Job, folder: Path) -> None:
     for kind in job["kinds"]:
         settings = llama_cpp.llama_model_quantize_default_params()
         settings.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
-        if llama_cpp.llama_model_quantize(bytes(floats), bytes(folder / f"{kind}.gguf"), ctypes.byref(settings)):
+        if llama_cpp.llama_model_quantize(
+            bytes(floats), bytes(folder / f"{kind}.gguf"), ctypes.byref(settings)
+        ):
             raise RuntimeError(f"llama.cpp could not write {kind}")
     floats.unlink()
 

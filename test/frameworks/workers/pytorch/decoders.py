@@ -23,10 +23,16 @@ _PHONEMES = "ðə wˈɛðɚɹ ɪz vˈɛɹi nˈaɪs tədˈeɪ."  # noqa: RUF001
 
 def _speech() -> np.ndarray:
     """Piper's, at 22,050 samples a second."""
-    model, settings = (hf_hub_download("rhasspy/piper-voices", _VOICE + end) for end in ("", ".json"))
+    model, settings = (
+        hf_hub_download("rhasspy/piper-voices", _VOICE + end) for end in ("", ".json")
+    )
     numbers = json.loads(Path(settings).read_bytes())["phoneme_id_map"]
     phonemes = [numbers[each][0] for each in "^_" + "_".join(_PHONEMES) + "_$"]
-    inputs = {"input": [phonemes], "input_lengths": [len(phonemes)], "scales": np.array([0, 1, 0], np.float32)}
+    inputs = {
+        "input": [phonemes],
+        "input_lengths": [len(phonemes)],
+        "scales": np.array([0, 1, 0], np.float32),
+    }
     return onnxruntime.InferenceSession(model).run(None, inputs)[0].ravel()
 
 
@@ -36,7 +42,9 @@ def _open(job: Job, folder: Path) -> tuple[Any, dict[str, Any], list[int]]:
     if "speech" in job["task"]:
         processor = transformers.AutoProcessor.from_pretrained(repository)
         np.save(folder / "speech.npy", speech := _speech())
-        slower = np.interp(np.arange(0, len(speech), 22_050 / 16_000), np.arange(len(speech)), speech)
+        slower = np.interp(
+            np.arange(0, len(speech), 22_050 / 16_000), np.arange(len(speech)), speech
+        )
         marks = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
         return (
             transformers.AutoModelForSpeechSeq2Seq.from_pretrained(repository),
@@ -46,7 +54,12 @@ def _open(job: Job, folder: Path) -> tuple[Any, dict[str, Any], list[int]]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
     if job["layers"]:
         model = transformers.AutoModelForSeq2SeqLM.from_pretrained(repository)
-        source = tokenizer("summarize: " + _PROSE[:2000], truncation=True, max_length=_PROMPT_TOKENS, return_tensors="pt")
+        source = tokenizer(
+            "summarize: " + _PROSE[:2000],
+            truncation=True,
+            max_length=_PROMPT_TOKENS,
+            return_tensors="pt",
+        )
         return model, dict(source), [model.config.decoder_start_token_id]
     tokens = tokenizer(_PROSE, verbose=False).input_ids[:_PROSE_TOKENS]
     np.save(folder / "prose.npy", tokens)
@@ -63,9 +76,15 @@ def prepare(job: Job, folder: Path) -> None:
 
     if source:
         source["encoder_outputs"] = model.get_encoder()(**source)
-    name, tokens, past = "decoder_input_ids" if source else "input_ids", [], None
+    name, past = "decoder_input_ids" if source else "input_ids", None
+    tokens: list[int] = []
     for _ in range(_NEW_TOKENS):
-        step = model(**source, **{name: torch.tensor([tokens[-1:] or prompt])}, past_key_values=past, use_cache=True)
+        step = model(
+            **source,
+            **{name: torch.tensor([tokens[-1:] or prompt])},
+            past_key_values=past,
+            use_cache=True,
+        )
         past = step.past_key_values
         tokens.append(int(step.logits[0, -1].argmax()))
     save_arrays(folder / EXPECTED_FILE, {"tokens": tokens})

@@ -16,7 +16,9 @@ Start = Callable[[Arrays], Step]
 
 
 def _mask_of(source: Arrays) -> Arrays:
-    return {"encoder_attention_mask": source["attention_mask"]} if "attention_mask" in source else {}
+    return (
+        {"encoder_attention_mask": source["attention_mask"]} if "attention_mask" in source else {}
+    )
 
 
 def _in_nncc(job: Job) -> Start:
@@ -26,7 +28,8 @@ def _in_nncc(job: Job) -> Start:
         decoder.reset_state()
         given = _mask_of(source)
         if encoders:
-            memory = encoders[1].run(encoders[0].run(source)["last_hidden_state"])
+            encoded = encoders[0].run(source)["last_hidden_state"]
+            memory = encoders[1].run({"encoder_hidden_states": encoded, **given})
             given |= {name.replace("present", "past_key_values"): x for name, x in memory.items()}
         return lambda tokens: decoder.run({"input_ids": tokens, **given})["logits"][0, -1]
 
@@ -34,12 +37,16 @@ def _in_nncc(job: Job) -> Start:
 
 
 def _in_onnx_runtime(job: Job) -> Start:
-    *encoders, decoder = (open_session(job | {"model": Path(job["folder"], f"{file}.onnx")}) for file in job["files"])
+    *encoders, decoder = (
+        open_session(job | {"model": Path(job["folder"], f"{file}.onnx")}) for file in job["files"]
+    )
     taken = {each.name: each.shape for each in decoder.get_inputs()}
     caches = [each.name.replace("present", "past_key_values") for each in decoder.get_outputs()[1:]]
 
     def start(source: Arrays) -> Step:
-        given = _mask_of(source) | {name: np.zeros((1, taken[name][1], 0, taken[name][3]), np.float32) for name in caches}
+        given = _mask_of(source) | {
+            name: np.zeros((1, taken[name][1], 0, taken[name][3]), np.float32) for name in caches
+        }
         if encoders:
             given["encoder_hidden_states"] = encoders[0].run(None, source)[0]
 
@@ -54,7 +61,11 @@ def _in_onnx_runtime(job: Job) -> Start:
                 "use_cache_branch": np.array([past > 0]),
             }
             logits, *present = decoder.run(None, {name: offered[name] for name in taken})
-            given.update((name, x) for name, x in zip(caches, present, strict=True) if not (past and ".encoder." in name))
+            given.update(
+                (name, x)
+                for name, x in zip(caches, present, strict=True)
+                if not (past and ".encoder." in name)
+            )
             return logits[0, -1]
 
         return step
