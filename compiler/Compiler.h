@@ -36,7 +36,7 @@ struct CompileOptions {
   std::optional<int64_t> memoryBudget;
   Preference preference = Preference::Balance;
   bool wantsMemoryCurve = false;
-  /// How dense layers and embeddings store them. Empty for as the model does.
+  /// How layers and embeddings store them. Empty for as the model does.
   std::string weights;
   std::optional<Int8Options> int8;
   std::optional<TrainingOptions> training;

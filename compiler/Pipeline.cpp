@@ -3,7 +3,7 @@
 #include "compiler/Routines.h"
 #include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
-#include "passes/quantize/CodedMatrix.h"
+#include "passes/quantize/Narrowing.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -70,15 +70,19 @@ std::string Pipeline::simplify(mlir::ModuleOp module) {
   run(listOf(noteSaving("naive allocation", Saving::Total), createSimplifyPass(),
              mlir::createCSEPass()),
       module);
-  if (!options.training && !options.int8 && options.target.backend != Backend::Cuda)
+  const bool narrows =
+      !options.training && !options.int8 && options.target.backend != Backend::Cuda;
+  if (narrows)
     run(listOf(createNarrowWeightsPass({options.weights})), module);
   run(listOf(createFoldConstantsPass(), createSimplifyPass(), createExpandBatchNormPass(),
              createFoldAffinePass(), createSimplifyPass(), mlir::createCSEPass(),
              createFoldConstantsPass(), createFuseEpiloguesPass(),
              noteSaving("folding and fusing into layers", Saving::Total)),
       module);
-  mlir::Attribute report = module->removeAttr(narrowingAttribute);
-  return report ? cast<mlir::StringAttr>(report).str() : "";
+  // In that precision they become bfloat16 anyway.
+  if (narrows && options.target.precision != Precision::Bf16)
+    run(listOf(createNarrowConvolutionsPass({options.weights}), createFoldConstantsPass()), module);
+  return takeReport(module);
 }
 
 void Pipeline::quantize(mlir::ModuleOp module) {
@@ -133,7 +137,7 @@ void Pipeline::scheduleFunctions(mlir::ModuleOp module, const Target &target, in
         listOf(chooseKernels(), note("kernels' scratch"), createOrderPass(), note("ordering")),
         module);
   if (tradeoff->allowsWinograd && target.backend == Backend::Cpu)
-    run(listOf(createChooseAlgorithmsPass()), module);
+    run(listOf(createChooseAlgorithmsPass({target.backend, target.precision})), module);
   // Weights are packed first, so that all portions of a batch share them. Each sample more at a
   // time adds its whole arena, so it has to gain more than a taller band does.
   constexpr double slackForSamples = 5;

@@ -176,6 +176,15 @@ def NarrowWeightsPass : ModulePass<"nn-narrow-weights"> {
   let options = [Option<"kind", "kind", "std::string", "", "f32, f16, bf16, int8 or int4">];
 }
 
+def NarrowConvolutionsPass : ModulePass<"nn-narrow-convolutions"> {
+  let summary = "Store the weights of convolutions in 16 bits";
+  let description = [{
+    Expects folded constants. With no `kind`, it takes only those that the model stores so. The integer
+    kinds give float16. Layers with few channels keep their small weights as they are.
+  }];
+  let options = [Option<"kind", "kind", "std::string", "", "f32, f16, bf16, int8 or int4">];
+}
+
 def LowerInt8Pass : FunctionPass<"nn-lower-int8"> {
   let summary = "Run layers on quantized types";
   let description = [{
@@ -255,6 +264,7 @@ def ChooseAlgorithmsPass : ModulePass<"plan-choose-algorithms"> {
     It judges by one sample, and leaves alone any weight that is not constant. A layer gets one
     algorithm in all entry points, so that they share its packed weight.
   }];
+  let options = BackendOptions;
 }
 
 def ChooseKernelsPass : FunctionPass<"plan-choose-kernels"> {

@@ -6,7 +6,7 @@
 #include "compiler/onnx/InputSizes.h"
 #include "compiler/onnx/LayerOperators.h"
 #include "compiler/onnx/Scope.h"
-#include "passes/quantize/CodedMatrix.h"
+#include "passes/quantize/Narrowing.h"
 #include "runtime/core/MappedFile.h"
 
 #include "llvm/ADT/StringExtras.h"

@@ -13,7 +13,7 @@ namespace nncc {
 /// The time that Winograd's method would save on one sample, if it applies.
 static std::optional<double> gainOfWinograd(plan::CallOp op) {
   Call call = op.getCall();
-  if (call.kernel != kernels::conv.name || !call.constantWeight || call.hasNarrowFloats() ||
+  if (call.kernel != kernels::conv.name || !call.constantWeight ||
       !LinearLayer(call).suitsWinograd() || !reachesOf(call, 0))
     return std::nullopt;
   Call direct = narrow(call, 0, {0, 1}), winograd = direct;
@@ -58,13 +58,15 @@ static void noteZeroBias(plan::CallOp op) {
     setParameter(op, "unbiased", mlir::UnitAttr::get(op.getContext()));
 }
 
-static void chooseAlgorithms(mlir::ModuleOp module) {
+static void chooseAlgorithms(mlir::ModuleOp module, Precision precision) {
   struct Layer {
     SmallVector<plan::CallOp> calls;
     double gain = 0;
   };
   llvm::DenseMap<std::pair<Location, mlir::Type>, Layer> layers;
   module.walk([&](plan::CallOp op) {
+    if (precision == Precision::Bf16 && op.isKernel() && op.getCall().hasNarrowFloats())
+      return;
     if (std::optional<double> gain = gainOfWinograd(op)) {
       Layer &layer = layers[{op.getLoc(), op.getInputs()[1].getType()}];
       layer.calls.push_back(op);
@@ -144,7 +146,9 @@ static void chooseKernel(plan::CallOp op, const Target &target, int mostSizedFor
 
 namespace {
 struct ChooseAlgorithmsPass : impl::ChooseAlgorithmsPassBase<ChooseAlgorithmsPass> {
-  void runOnOperation() override { chooseAlgorithms(getOperation()); }
+  using ChooseAlgorithmsPassBase::ChooseAlgorithmsPassBase;
+
+  void runOnOperation() override { chooseAlgorithms(getOperation(), precision); }
 };
 
 struct ChooseKernelsPass : impl::ChooseKernelsPassBase<ChooseKernelsPass> {

@@ -82,7 +82,7 @@ static void narrowConstants(Operation *product) {
 static bool gainsOnCpu(const LinearLayer &layer) {
   // On a large image, Winograd's method in float32 saves more.
   constexpr int64_t manyPixels = 24 * 24;
-  return layer.suitsBfloats &&
+  return layer.suitsNarrowWeight &&
          !(layer.suitsWinograd() && elementCount(Dims(layer.outputShape).subspan(2)) >= manyPixels);
 }
 

@@ -5,11 +5,6 @@
 
 namespace nncc {
 
-/// On a constant that the model stores in 16 bits: the number of its `Coding::Kind`.
-inline constexpr char storedAttribute[] = "nn.stored";
-/// On a module: a line for the user, from `nn-narrow-weights`.
-inline constexpr char narrowingAttribute[] = "nn.narrowing";
-
 /// A matrix of weights as it is being written in a coding.
 class CodedMatrix {
 public:

@@ -1,5 +1,6 @@
 #include "passes/Passes.h"
 #include "passes/quantize/CodedMatrix.h"
+#include "passes/quantize/Narrowing.h"
 #include "passes/simplify/Match.h"
 #include "runtime/core/Checksum.h"
 
@@ -33,33 +34,17 @@ static Operation *originOf(Value matrix) {
   return passesOn ? originOf(op->getOperand(0)) : op;
 }
 
+static Loss lossOf(const Array &floats, const CodedMatrix &matrix) {
+  Loss loss{.bytesBefore = 1.0 * floats.bytes().size(), .bytesAfter = 1.0 * matrix.coding.bytes()};
+  const auto *weights = static_cast<const float *>(floats.data);
+  for (int64_t row = 0; row < matrix.coding.rows; ++row, weights += matrix.coding.columns)
+    matrix.coding.decodeRow(matrix.bytes.bytes().data(), row, [&](int64_t column, double coded) {
+      loss.add(weights[column], coded);
+    });
+  return loss;
+}
+
 namespace {
-
-/// What narrowing has done to some weights.
-struct Loss {
-  Loss() = default;
-  Loss(const Array &floats, const CodedMatrix &matrix)
-      : bytesBefore(floats.bytes().size()), bytesAfter(matrix.coding.bytes()) {
-    const auto *weights = static_cast<const float *>(floats.data);
-    for (int64_t row = 0; row < matrix.coding.rows; ++row, weights += matrix.coding.columns)
-      matrix.coding.decodeRow(matrix.bytes.bytes().data(), row, [&](int64_t column, double coded) {
-        if (const double weight = weights[column]; std::isfinite(weight)) {
-          squares += weight * weight;
-          squaredErrors += (coded - weight) * (coded - weight);
-        }
-      });
-  }
-
-  void operator+=(const Loss &other) {
-    bytesBefore += other.bytesBefore;
-    bytesAfter += other.bytesAfter;
-    squares += other.squares;
-    squaredErrors += other.squaredErrors;
-  }
-  double percent() const { return squares > 0 ? 100 * std::sqrt(squaredErrors / squares) : 0; }
-
-  double bytesBefore = 0, bytesAfter = 0, squares = 0, squaredErrors = 0;
-};
 
 class NarrowWeightsPass : public impl::NarrowWeightsPassBase<NarrowWeightsPass> {
   using NarrowWeightsPassBase::NarrowWeightsPassBase;
@@ -84,8 +69,9 @@ class NarrowWeightsPass : public impl::NarrowWeightsPassBase<NarrowWeightsPass> 
       if (failed(diagnoseErrors(use->getOwner()->getLoc(), [&] { narrow(*use); })))
         return signalPassFailure();
     if (wanted > Coding::F32)
-      getOperation()->setAttr(narrowingAttribute,
-                              mlir::StringAttr::get(&getContext(), summarize()));
+      addToReport(getOperation(), losses.empty()
+                                      ? "no dense layer or embedding has weights to narrow\n"
+                                      : summarize(kind + " weights", losses));
     if (!decoders.empty())
       for (FuncOp function : getOperation().getOps<FuncOp>())
         rewrite(function);
@@ -142,10 +128,7 @@ class NarrowWeightsPass : public impl::NarrowWeightsPassBase<NarrowWeightsPass> 
     if (nn::CodedGatherOp given = CodedMatrix::decoderOf(matrix);
         given && (!wanted || wanted == Coding::of(given.getCoding()).kind))
       return given;
-    std::optional<Coding::Kind> chosen = wanted;
-    if (auto stored = originOf(matrix)->getAttrOfType<mlir::IntegerAttr>(storedAttribute);
-        stored && !wanted && (stored.getInt() == Coding::F16 || stored.getInt() == Coding::Bf16))
-      chosen = static_cast<Coding::Kind>(stored.getInt());
+    std::optional<Coding::Kind> chosen = wanted ? wanted : storedKindOf(originOf(matrix));
     // A language model's last layer suffers most from rounding, and is the one that is tied.
     if (chosen == Coding::Int4 && tied.contains(matrix))
       chosen = Coding::Int8;
@@ -154,37 +137,22 @@ class NarrowWeightsPass : public impl::NarrowWeightsPassBase<NarrowWeightsPass> 
 
     const Array floats = nn::evaluate(matrix);
     const CodedMatrix coded = CodedMatrix::nearest(floats, chosen.value_or(Coding::F32));
-    const Loss loss(floats, coded);
+    Loss loss = lossOf(floats, coded);
     if (!wanted && loss.squaredErrors > 0)
       return nullptr;
     mlir::OpBuilder ops(&getContext());
     ops.setInsertionPointAfterValue(matrix);
     nn::Builder b(ops, originOf(matrix)->getLoc());
     nn::CodedGatherOp decoder = CodedMatrix::decoderOf(coded.decoded(b));
-    // Equal constants share their memory.
-    losses.try_emplace(nn::evaluate(decoder.getCoded()).data, loss, nodeLabel(b.location));
+    loss.name = nodeLabel(b.location);
+    losses.try_emplace(nn::evaluate(decoder.getCoded()).data, loss);
     return decoder;
-  }
-
-  std::string summarize() const {
-    if (losses.empty())
-      return "no dense layer or embedding has weights to narrow\n";
-    Loss total;
-    const auto *worst = &losses.front().second;
-    for (const auto &each : llvm::make_second_range(losses)) {
-      total += each.first;
-      worst = each.first.percent() > worst->first.percent() ? &each : worst;
-    }
-    return text("{} weights: {:.1f} MB become {:.1f} MB, with an error of {:.2f}%, and at most "
-                "{:.2f}% in '{}'\n",
-                kind.getValue(), total.bytesBefore / 1e6, total.bytesAfter / 1e6, total.percent(),
-                worst->first.percent(), worst->second);
   }
 
   std::optional<Coding::Kind> wanted;
   llvm::DenseSet<Value> tied;
   llvm::DenseMap<Value, nn::CodedGatherOp> decoders;
-  llvm::MapVector<const void *, std::pair<Loss, std::string>> losses;
+  Losses losses;
 };
 
 } // namespace

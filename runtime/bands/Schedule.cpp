@@ -282,8 +282,7 @@ private:
     const State &state = states[index];
     const bool isSteady = state.done == before.done + state.pace &&
                           (stage.isExported || state.origin == before.origin + state.pace);
-    // A resampling's table may change at any row.
-    if (!isSteady || stage.call.kernel == kernels::resample.name)
+    if (!isSteady || findKernel(stage.call.kernel).hasUnevenParts)
       return 0;
     int64_t turns = (state.rows.end - state.done) / state.pace;
     for (size_t i = 0; i < stage.reaches.size(); ++i) {

@@ -59,6 +59,8 @@ struct Kernel {
   bool takesPackedWeight = false;
   /// Whether its result may be a slice of a larger tensor. Any other kernel's is dense.
   bool writesSlices = false;
+  /// Whether parts of equal size and reach may still differ in their attributes.
+  bool hasUnevenParts = false;
   /// The first format version that has it.
   uint32_t since = 1;
 };

@@ -70,7 +70,7 @@ LinearLayer::LinearLayer(const Call &call)
           channels);
   channels = weight[0];
   constexpr int64_t fewestChannels = 8;
-  suitsBfloats =
+  suitsNarrowWeight =
       !isInteger && weight[1] % 2 == 0 && std::min(weight[1], weight[0] / groups) >= fewestChannels;
 
   requireShape(call.inputs[Bias], hasMultipliers ? Shape{2, channels} : Shape{channels}, "bias");

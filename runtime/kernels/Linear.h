@@ -35,8 +35,8 @@ struct LinearLayer {
   }
 
   Kind kind;
-  /// Whether it has enough channels, and in pairs, to gain from multiplying in bfloat16.
-  bool suitsBfloats;
+  /// Whether it has enough channels, and in pairs, to gain from a weight of 16-bit floats.
+  bool suitsNarrowWeight;
   int64_t groups = 1;
   /// Of a transposed convolution, it slides over the output, and `padsAfter` is net of
   /// `output_padding`. A dense layer's has no axes.

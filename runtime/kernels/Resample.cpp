@@ -76,6 +76,7 @@ constexpr Kernel kernels::resample = {
     .reference = runResample,
     .reach = reachResample,
     .narrowAttributes = narrowResample,
+    .hasUnevenParts = true,
 };
 
 } // namespace nncc

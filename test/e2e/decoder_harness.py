@@ -2,7 +2,8 @@
 
 import numpy as np
 import onnx
-from onnx_harness import evaluate, noise, parse
+from harness import succeed
+from onnx_harness import COMPILE, evaluate, noise, parse
 
 WORDS, POSITIONS = 70, 300
 _TEXT = """(int64[batch, sequence] input_ids, int64[batch, "past + sequence"] attention_mask,
@@ -55,6 +56,11 @@ def save_decoder(seed=0):
         flat=[0, 0, 16],
     )
     onnx.save(model, "model.onnx")
+
+
+def compile_decoder():
+    save_decoder()
+    succeed(*COMPILE, "--context=12", "--dim=sequence=1..5", "--state-type=f16")
 
 
 def some_tokens(count, seed=0):

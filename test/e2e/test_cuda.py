@@ -65,8 +65,8 @@ def test_refuses_an_operator_with_no_kernel():
 
 def test_refuses_a_precision_that_does_not_apply():
     residual_network().save()
-    for option in (["--tf32"], ["--precision", "bf16"]):
-        refuse(*COMPILE, *option, status=2, saying=["--target cuda"])
+    refuse(*COMPILE, "--tf32", status=2, saying=["--target cuda"])
+    refuse(*COMPILE, "--target=reference", "--precision=bf16", status=2, saying=["cpu or cuda"])
     refuse(*COMPILE, *CUDA, "--tf32", "--precision=bf16", status=2, saying=["excludes"])
     refuse(
         *COMPILE, *CUDA, "--precision=bf16", "--int8", "--ranges=r.csv", status=2, saying=["--int8"]

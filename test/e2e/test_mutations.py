@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from decoder_harness import compile_decoder, some_tokens
 from harness import COMPILE, NETWORKS, Model, execute, inspect, refuse, residual_network, succeed
 from onnx_harness import noise
 from sizes_harness import compile_everything_that_varies
@@ -82,6 +83,12 @@ def test_a_newer_format_is_refused_by_version():
 @each_network
 def test_plans_with_a_repaired_checksum(network):
     damage_repeatedly(plan_of(network), RUN)
+
+
+def test_plans_with_state_and_a_repaired_checksum():
+    compile_decoder()
+    np.save("tokens.npy", some_tokens(8))
+    damage_repeatedly(Path("model.plan").read_bytes(), (*RUN, "--input=tokens.npy"))
 
 
 def test_plans_whose_sizes_vary_with_a_repaired_checksum():

@@ -1,4 +1,4 @@
-"""With --precision bf16 on a CPU, products round their factors and nothing else."""
+"""16-bit floats in a CPU's layers: as the factors of --precision bf16, and as stored weights."""
 
 import numpy as np
 import onnx
@@ -45,6 +45,33 @@ def test_a_layer_gives_the_exact_sums_of_its_rounded_factors(layer, monkeypatch)
     for older in ("AVX512_CORE", "AVX2", "SSE41"):
         monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", older)
         assert_same(run_plan({"x": x}), expected)
+
+
+@pytest.mark.parametrize("kind", ["f16", "bf16"])
+@pytest.mark.parametrize("layer", [name for name in LAYERS if "MatMul" not in LAYERS[name][0]])
+def test_narrow_weights_of_a_convolution_are_widened_as_it_runs(layer, kind):
+    node, shape, weight = LAYERS[layer]
+    text = f"(float{list(shape)} x) => (float[] y) {{ y = {node} }}"
+    x, w = noise(*shape), noise(*weight)
+    expected = evaluate(
+        save(text, w=rounded(w) if kind == "bf16" else w.astype("e").astype("f")), {"x": x}
+    )
+    save(text, w=w)
+    for options in (["--threads=3"], ["--prefer=memory"]):
+        assert f"{kind} in convolutions" in succeed(*COMPILE, f"--weights={kind}", *options).stdout
+        assert set(layer_types()) == {("float32", {"f16": "float16", "bf16": "bfloat16"}[kind])}
+        assert_same(run_plan({"x": x}), expected, 3e-5)
+
+
+def test_a_model_in_float16_keeps_its_convolutions_so():
+    text = "(float16[1, 64, 28, 28] x) => (float16[] y) { y = Conv <pads = [1, 1, 1, 1]> (x, w) }"
+    x, w = noise(1, 64, 28, 28).astype("e").astype("f"), noise(64, 64, 3, 3).astype("e")
+    expected = evaluate(save(text.replace("float16", "float"), w=w.astype("f")), {"x": x})
+    save(text, w=w)
+    succeed(*COMPILE)
+    assert inspect()["weight_bytes"] < 1.1 * w.nbytes
+    assert "winograd" in succeed("nncc-run", "model.plan", "--profile").stdout
+    assert_same(run_plan({"x": x}), expected, 1e-3)
 
 
 def test_products_of_two_activations_and_their_gradients():

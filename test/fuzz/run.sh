@@ -13,8 +13,10 @@ fuzz() {
   numpy) seeds=("$digits"/*.npy "$frozen"/{float-expected,operators-inputs}.npz) ;;
   params) seeds=("$frozen"/*.params) ;;
   plan)
-    (cd "$build" && PYTHONPATH=$here/../e2e python -c 'import sizes_harness as s; s.compile_everything_that_varies()')
-    seeds=("$frozen"/*.plan "$build/model.plan")
+    (cd "$build" && export PYTHONPATH=$here/../e2e &&
+      python -c 'import decoder_harness as d; d.compile_decoder()' && mv model.plan decoder.plan &&
+      python -c 'import sizes_harness as s; s.compile_everything_that_varies()')
+    seeds=("$frozen"/*.plan "$build"/{decoder,model}.plan)
     ;;
   ranges) seeds=("$frozen"/*.csv) ;;
   symbol) seeds=("$frozen"/*.json) ;;

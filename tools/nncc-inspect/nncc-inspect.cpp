@@ -180,6 +180,7 @@ Json toJson(const Plan &plan) {
           {"weight_bytes", plan.weightBytes},
           {"live_bound_bytes", liveBound(plan)},
           {"state_bytes", plan.stateBytes},
+          {"state_capacity", plan.stateCapacity()},
           {"predicted_extra_time", Recomputation(plan).extraTime},
           {"inputs", inputs},
           {"outputs", outputs},

@@ -122,7 +122,7 @@ CommandLine::CommandLine() {
          "--tf32", [this] { precision = "tf32"; }, "The same as --precision tf32")
       ->excludes(rounding);
   app.add_option("--weights", options.weights,
-                 "How dense layers and embeddings store them; by default as the model does")
+                 "How layers and embeddings store them; by default as the model does")
       ->check(CLI::IsMember({"f32", "f16", "bf16", "int8", "int4"}));
   app.add_option("--memory-budget", budget, "The largest arena allowed; MB is 10^6 and MiB is 2^20")
       ->type_name("512MB");

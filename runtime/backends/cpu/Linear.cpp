@@ -68,20 +68,20 @@ constexpr Candidate candidates[] = {
 
 } // namespace
 
-/// Of narrow floats, only a weight in bfloat16 has a kernel of its own.
-static Selection selectOnBfloats(const Call &call) {
-  const Call wide = call.widened();
-  Call expected = wide;
-  expected.inputs[Weight].type = ElementType::BF16;
+/// Of narrow floats, only a constant weight has kernels of its own.
+static Selection selectOnNarrowWeight(const Call &call) {
+  Call wide = call.widened();
   const LinearLayer layer(wide);
-  return call == expected && layer.suitsBfloats && conv::isPackable(call)
-             ? selectProductLayer(call, layer)
-             : nullptr;
+  wide.inputs[Weight].type = call.inputs[Weight].type;
+  if (call != wide || !layer.suitsNarrowWeight || !conv::isPackable(call))
+    return nullptr;
+  Selection winograd = selectWinogradLayer(call, layer);
+  return winograd ? std::move(winograd) : selectProductLayer(call, layer);
 }
 
 Selection selectLinear(const Call &call) {
   if (call.hasNarrowFloats())
-    return selectOnBfloats(call);
+    return selectOnNarrowWeight(call);
   LinearLayer layer(call);
   Selection fastest;
   for (auto [select, isWorthAsking] : candidates) {

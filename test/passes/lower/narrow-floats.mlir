@@ -1,4 +1,4 @@
-// RUN: nncc-opt %s --nn-narrow-floats | FileCheck %s
+// RUN: nncc-opt %s --nn-narrow-floats=backend=cuda | FileCheck %s
 
 !x = tensor<2x4xf32>
 !w = tensor<4x4xf32>

@@ -27,7 +27,10 @@ func.func @layer_norm(%x: !m) -> (!m, !m) {
   return %divided, %multiplied : !m, !m
 }
 
+// The first is still a root-mean-square norm of what has been centred.
 // CHECK-LABEL: func @near_misses_of_layer_norm
+// CHECK-NOT:     nn.normalize
+// CHECK:         nn.normalize {{.*}}axes = array<i64: 0>, {{.*}}uncentred
 // CHECK-NOT:     nn.normalize
 // CHECK:         return
 func.func @near_misses_of_layer_norm(%x: !m) -> (!m, !m, !m, !m) {

@@ -31,7 +31,7 @@ ProductLayer::ProductLayer(const Call &call, const LinearLayer &layer, const Lay
       narrowTerms(narrowTermsOf(call)) {
   name = layer.isInteger ? "simd:int8_product" : "simd:product";
   if (isPackable(call)) {
-    decoder = readInPlace(weight);
+    decoder = readPacked(weight, call.inputs[Weight].type);
     repacking = repackingTo(weight.packing(), call);
   } else {
     decoder = readStrided(weight, call.inputs[Weight]);

@@ -1,7 +1,7 @@
 #include "runtime/backends/cpu/conv/Weights.h"
 
 #include "runtime/backends/Workers.h"
-#include "runtime/backends/cpu/Vector.h"
+#include "runtime/backends/cpu/Tiling.h"
 #include "runtime/backends/cpu/conv/Pack.h"
 
 #include <cstring>
@@ -25,9 +25,10 @@ static bool suitsSingleFilters(const Layout &stored, const Layout &input, int64_
 
 /// The compiler has rounded the constant weights that are to be, and any other is as it is decoded.
 static int64_t factorBytesOf(const Call &call, const LinearLayer &layer) {
-  const bool rounds = TargetScope::current().precision == Precision::Bf16 && layer.suitsBfloats &&
-                      !isPackable(call);
-  return rounds ? sizeof(Bfloat) : sizeOf(call.inputs[LinearLayer::Weight].type);
+  const bool rounds =
+      TargetScope::current().precision == Precision::Bf16 && layer.suitsNarrowWeight &&
+      (!isPackable(call) || call.inputs[LinearLayer::Weight].type == ElementType::BF16);
+  return rounds ? sizeof(Bfloat) : sizeOf(call.inputs[LinearLayer::Data].type);
 }
 
 BlockedWeight::BlockedWeight(const Call &call, const LinearLayer &layer, const Layout &input)
@@ -41,8 +42,8 @@ BlockedWeight::BlockedWeight(const Call &call, const LinearLayer &layer, const L
   blocks = ceilDiv(filters, blockWidth);
   bool isPlainConvolution =
       layer.kind == LinearLayer::Convolution && groups == 1 && layer.window.rank() <= 2;
-  goesByPlanes = elementBytes == wordBytes && !hasAdjacentChannels(input) && isPlainConvolution &&
-                 isPackable(call) && taps > 1 && taps * channels <= shortSum;
+  goesByPlanes = stored.type == ElementType::F32 && !isInBfloat() && !hasAdjacentChannels(input) &&
+                 isPlainConvolution && isPackable(call) && taps > 1 && taps * channels <= shortSum;
 }
 
 Packing BlockedWeight::packing() const {
@@ -109,6 +110,26 @@ protected:
                           std::byte *block) const = 0;
 
   BlockedWeight weight;
+};
+
+/// It is packed as floats would be.
+class NarrowFloats final : public CopiedWeight {
+public:
+  NarrowFloats(const BlockedWeight &weight, ElementType type) : CopiedWeight(weight), type(type) {}
+
+private:
+  void writeBlock(const std::byte *stored, Range filters, Range words,
+                  std::byte *block) const override {
+    const int64_t number = filters.begin / weight.filters * weight.blocks +
+                           filters.begin % weight.filters / weight.blockWidth;
+    const int64_t count = words.size() * weight.blockWidth;
+    for (int64_t tap = 0; tap < weight.taps; ++tap)
+      widenWeights(reinterpret_cast<float *>(block) + tap * count, type, stored,
+                   ((number * weight.taps + tap) * weight.words + words.begin) * weight.blockWidth,
+                   count);
+  }
+
+  ElementType type;
 };
 
 class StridedFloats final : public CopiedWeight {
@@ -178,7 +199,16 @@ private:
 
 } // namespace
 
-std::unique_ptr<WeightDecoder> readInPlace(const BlockedWeight &weight) {
+void widenWeights(float *out, ElementType type, const void *stored, int64_t first, int64_t count) {
+  if (type == ElementType::F16)
+    convertRow(out, static_cast<const Half *>(stored) + first, count);
+  else
+    convertRow(out, static_cast<const Bfloat *>(stored) + first, count);
+}
+
+std::unique_ptr<WeightDecoder> readPacked(const BlockedWeight &weight, ElementType type) {
+  if (sizeOf(type) < weight.elementBytes)
+    return std::make_unique<NarrowFloats>(weight, type);
   return std::make_unique<PackedWeight>(weight);
 }
 

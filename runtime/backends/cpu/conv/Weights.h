@@ -53,8 +53,11 @@ public:
   int64_t panelBlocks = 0, panelWords = 0, scratchBytes = 0;
 };
 
+/// Writes some elements of a weight of 16-bit floats as float32.
+void widenWeights(float *out, ElementType type, const void *stored, int64_t first, int64_t count);
+
 /// For a weight that is, or will be, packed ahead as `weight` describes.
-std::unique_ptr<WeightDecoder> readInPlace(const BlockedWeight &weight);
+std::unique_ptr<WeightDecoder> readPacked(const BlockedWeight &weight, ElementType type);
 /// For one in any strides, such as an activation or a transposed weight. In int8 it has one tap.
 std::unique_ptr<WeightDecoder> readStrided(const BlockedWeight &weight, const Layout &stored);
 

@@ -4,6 +4,7 @@
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/conv/Product.h"
 #include "runtime/backends/cpu/conv/Teams.h"
+#include "runtime/backends/cpu/conv/Weights.h"
 #include "runtime/backends/cpu/conv/Winograd.h"
 
 namespace nncc::cpu {
@@ -25,7 +26,8 @@ public:
   WinogradLayer(const Call &call, const LinearLayer &layer)
       : sweep(Sweep::of(layer.window, call.inputs[Data], call.outputs[0])),
         finish(Finish::of(call, layer)), activation(layer.activation),
-        channels(call.inputs[Data].shape[1]), filters(call.outputs[0].shape[1]),
+        weightType(call.inputs[Weight].type), channels(call.inputs[Data].shape[1]),
+        filters(call.outputs[0].shape[1]),
         blockWidth(blockWidthOf(call.inputs[Weight], std::min(filters, widestBlock))),
         blocks(ceilDiv(filters, blockWidth)), down(ceilDiv(sweep.axes[Height].outputs, patchSize)),
         across(ceilDiv(sweep.axes[Width].outputs, patchSize)),
@@ -71,7 +73,9 @@ private:
     sumStep = spaced(piecePatches * blockWidth);
     for (int64_t patch = 0; patch < piecePatches; ++patch)
       rows.push_back({patch * patchStep * Product::wordBytes, patch * blockWidth});
-    scratch = TeamScratch(points * (inputStep + weightStep + sumStep));
+    const int64_t widened =
+        isNarrowFloat(weightType) ? partChannels * winograd::taps * blockWidth : 0;
+    scratch = TeamScratch(points * (inputStep + weightStep + sumStep) + widened);
     scratchBytes = teams * scratch.bytes;
   }
 
@@ -94,11 +98,17 @@ private:
     });
     for (int64_t block = own.begin; block < own.end; ++block) {
       forEachPart({0, channels}, partChannels, [&](Range part) {
-        int64_t channelStep = winograd::taps * blockWidth;
-        const float *stored = buffers.input(Weight) + (block * channels + part.begin) * channelStep;
-        winograd::transformWeights(stored, part.size(), blockWidth, {weights, weightStep});
+        const int64_t channelStep = winograd::taps * blockWidth,
+                      first = (block * channels + part.begin) * channelStep,
+                      count = part.size() * channelStep;
+        float *widened = sums + points * sumStep;
+        if (isNarrowFloat(weightType))
+          widenWeights(widened, weightType, buffers.inputs[Weight], first, count);
+        winograd::transformWeights(isNarrowFloat(weightType) ? widened
+                                                             : buffers.input(Weight) + first,
+                                   part.size(), blockWidth, {weights, weightStep});
         multiplyPoints(inputs, weights, sums, some.size(), part,
-                       stored + part.size() * channelStep);
+                       buffers.input<std::byte>(Weight) + (first + count) * sizeOf(weightType));
       });
       Range someFilters{block * blockWidth, std::min((block + 1) * blockWidth, filters)};
       forEachPatch(some, [&](int64_t image, const winograd::Patch &patch, int64_t number) {
@@ -112,8 +122,8 @@ private:
 
   /// Each point's product also fetches a share of the weights that are `upcoming`.
   void multiplyPoints(const float *inputs, const float *weights, float *sums, int64_t count,
-                      Range part, const float *upcoming) const {
-    size_t fetched = partChannels * winograd::taps * blockWidth / points;
+                      Range part, const std::byte *upcoming) const {
+    size_t fetched = partChannels * winograd::taps * blockWidth / points * sizeOf(weightType);
     for (int64_t point = 0; point < points; ++point)
       multiplyFloats(
           {.input = reinterpret_cast<const std::byte *>(inputs + point * inputStep + part.begin),
@@ -122,7 +132,7 @@ private:
            .weights = reinterpret_cast<const std::byte *>(weights + point * weightStep),
            .blockWidth = blockWidth,
            .filters = {0, blockWidth},
-           .upcoming = std::as_bytes(std::span(upcoming + point * fetched, fetched)),
+           .upcoming = {upcoming + point * fetched, fetched},
            .place = point * sumStep,
            .finish = Finish::ofSums(sums, part.begin > 0 ? sums : nullptr)});
   }
@@ -138,6 +148,7 @@ private:
   Sweep sweep;
   Finish finish;
   Activation activation;
+  ElementType weightType;
   int64_t channels, filters, blockWidth, blocks;
   /// Patches in an image's height and width, and in all.
   int64_t down, across, patches;
