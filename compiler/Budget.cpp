@@ -1,6 +1,7 @@
 #include "compiler/Budget.h"
 
 #include "compiler/PlanWriter.h"
+#include "dialects/nn/Growth.h"
 #include "passes/cost/Cost.h"
 #include "passes/memory/Storage.h"
 
@@ -213,8 +214,11 @@ void requireWithinBudget(mlir::ModuleOp module, int64_t budget) {
   for (FuncOp function : module.getOps<FuncOp>())
     if (arena > budget && plan::arenaBytes(function) == arena)
       fail("the smallest arena reached is {} bytes, which is over the budget of {}; raise it, or "
-           "use a smaller --shape. These bytes are live at the peak:{}",
-           arena, budget, describePeak(function));
+           "use {}. These bytes are live at the peak:{}",
+           arena, budget,
+           nn::Growth::of(function) ? "a shorter --context or --dim, or --state-type f16"
+                                    : "a smaller --shape",
+           describePeak(function));
 }
 
 namespace {

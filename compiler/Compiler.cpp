@@ -73,7 +73,21 @@ static SmallVector<Module> lowerInEachOrder(Pipeline &pipeline, Module module) {
   return lowerings;
 }
 
-Compilation compile(CompileOptions options) {
+/// If a decoder is over the budget, a slice of fewer tokens that should bring it within.
+static std::optional<int64_t> shorterSliceFor(mlir::ModuleOp module,
+                                              const CompileOptions &options) {
+  FuncOp function = *module.getOps<FuncOp>().begin();
+  const std::optional<nn::Growth> growth = nn::Growth::of(function);
+  const int64_t slice = growth && growth->fresh ? growth->fresh->most : 1,
+                state = plan::stateBytes(function), arena = arenaBytes(module),
+                budget = options.memoryBudget.value_or(Pipeline::unlimited);
+  if (arena <= budget || state >= budget || slice == 1 || slice > options.import.state.slice)
+    return std::nullopt;
+  return std::bit_floor<uint64_t>(std::max<int64_t>(slice * (budget - state) / (arena - state), 1));
+}
+
+/// Nothing if it has changed the options, for another attempt.
+static std::optional<Compilation> attempt(CompileOptions &options) {
   using Emit = CompileOptions::Emit;
   Target &target = options.target;
   const Target host{Backend::Cpu, hostIsa(), target.workers};
@@ -105,6 +119,10 @@ Compilation compile(CompileOptions options) {
     if (options.output.empty())
       return compilation;
     module = fitBudget(pipeline, lowerings, options.memoryBudget);
+    if (const std::optional<int64_t> slice = shorterSliceFor(*module, options)) {
+      options.import.state.slice = *slice;
+      return std::nullopt;
+    }
     requireWithinBudget(*module, options.memoryBudget.value_or(Pipeline::unlimited));
     // The compiler has no GPU, and int8 gives the same integers on the host.
     bool standsIn = target.backend == Backend::Cuda;
@@ -133,6 +151,12 @@ Compilation compile(CompileOptions options) {
     calibration->saveRanges();
   file.commit();
   return compilation;
+}
+
+Compilation compile(CompileOptions options) {
+  for (;;)
+    if (std::optional<Compilation> compilation = attempt(options))
+      return std::move(*compilation);
 }
 
 } // namespace nncc

@@ -1,6 +1,7 @@
 #include "compiler/PlanWriter.h"
 
 #include "compiler/Savings.h"
+#include "compiler/import/Importer.h"
 #include "dialects/nn/Growth.h"
 #include "dialects/nn/Variables.h"
 #include "passes/memory/Storage.h"
@@ -97,6 +98,8 @@ void PlanWriter::addVariables(mlir::ModuleOp module) {
 }
 
 void PlanWriter::addEntries(FuncOp function) {
+  if (auto checksum = function->getAttrOfType<mlir::IntegerAttr>(Imported::checksumAttribute))
+    stored.source_checksum = checksum.getInt();
   std::vector<Allocation> allocations = findAllocations(function);
   ValueRange outputs = function.front().getTerminator()->getOperands();
   auto startEntry = [&] {

@@ -20,6 +20,8 @@ Network::Network(mlir::MLIRContext &context, const ImportOptions &options, Mode 
       builder(ops, ops.getUnknownLoc()), sizes(builder, options.bounds, !mode.hasVariables),
       mode(mode) {
   ops.setInsertionPointToEnd(function->addEntryBlock());
+  if (options.state.isWanted())
+    checksum.emplace();
 }
 
 Location Network::locate(const std::string &name) {
@@ -40,6 +42,8 @@ Value Network::addWeight(const std::string &name, const Array &array,
                          const training::WeightHints &hints) {
   mlir::OpBuilder outermost = mlir::OpBuilder::atBlockEnd(&function->front());
   Value weight = nn::Builder(outermost, locate(name)).constant(array);
+  if (checksum)
+    checksum->add(array.bytes());
   if (mode.hasVariables)
     training::markWeight(weight, name, hints);
   return weight;
@@ -68,6 +72,8 @@ Imported Network::finish() {
     function->setArgAttr(index, nn::NNDialect::nameAttribute, ops.getStringAttr(name));
   for (auto [index, name] : llvm::enumerate(outputNames))
     function->setResultAttr(index, nn::NNDialect::nameAttribute, ops.getStringAttr(name));
+  if (checksum)
+    function.get()->setAttr(Imported::checksumAttribute, ops.getI64IntegerAttr(checksum->value()));
   Imported imported{mlir::ModuleOp::create(ops.getUnknownLoc()), sizes.usedBounds};
   mlir::Block *all = imported.module->getBody();
   function->getBody().walk([&](FuncOp routine) { routine->moveBefore(all, all->end()); });

@@ -6,6 +6,7 @@
 #include "compiler/import/Training.h"
 #include "dialects/nn/Growth.h"
 #include "passes/Passes.h"
+#include "runtime/core/Checksum.h"
 
 namespace nncc {
 
@@ -30,6 +31,8 @@ struct StateOptions {
   std::vector<Feedback> feedbacks;
   /// In tokens, for a decoder with Hugging Face's names.
   std::optional<int64_t> context;
+  /// The most of those that it reads at a time, unless the user says.
+  int64_t slice = 128;
   /// How floats are stored.
   ElementType type = ElementType::F32;
 };
@@ -84,6 +87,9 @@ public:
 
 /// One entry point.
 struct Imported {
+  /// On the function: see the schema's `source_checksum`.
+  static constexpr llvm::StringLiteral checksumAttribute = "nn.source_checksum";
+
   FuncOp function() { return cast<FuncOp>(module->getBody()->back()); }
 
   /// Its routines, and then itself.
@@ -117,6 +123,8 @@ private:
   std::vector<size_t> inputPositions;
   std::vector<std::string> inputNames, outputNames;
   SmallVector<Value> outputs;
+  /// Of the weights, if the plan keeps state.
+  std::optional<Checksum> checksum;
 
 public:
   nn::Builder builder;

@@ -1,5 +1,7 @@
 #include "compiler/import/State.h"
 
+#include "compiler/import/Positions.h"
+#include "dialects/nn/RunTime.h"
 #include "dialects/nn/Variables.h"
 #include "passes/Passes.h"
 #include "runtime/core/Suggest.h"
@@ -29,6 +31,27 @@ static std::optional<int64_t> growingAxisOf(Value input) {
       found = axis;
   }
   return found;
+}
+
+/// Otherwise runs would fail only once they got that far.
+static void requireEnoughPositions(FuncOp function, const nn::Growth &growth) {
+  for (nn::GatherOp table : function.getOps<nn::GatherOp>()) {
+    const std::optional<SizedLayout> positions = compose::asOffsets(table.getIndices());
+    const Size rows = nn::extentAlong(table.getInput(), table.getAxis());
+    if (!positions || !rows.isFixed() || positions->shape != Sizes{Size::of(*growth.fresh)})
+      continue;
+    if (const Size first = positions->offset - growth.past(); first.isFixed())
+      require(first.fixed() + growth.context() <= rows.fixed(),
+              "node '{}': the model has only {} positions; give --context no more",
+              nodeLabel(table.getLoc()), (rows - first).fixed());
+  }
+  for (const nn::Requirement &requirement : nn::requirementsOf(function))
+    require(!requirement.isEquality ||
+                !(requirement.value - requirement.other).mentions(growth.held) ||
+                requirement.value.planned() == requirement.other.planned(),
+            "node '{}': the model does not work with {} tokens; give --context no more than it has "
+            "positions",
+            requirement.node, growth.context());
 }
 
 namespace {
@@ -228,6 +251,8 @@ private:
 void keepState(Imported &imported, const StateOptions &options) {
   // What is left of reading an input's shape would count as a use of it.
   rewrite(imported.function());
+  if (imported.decoding)
+    requireEnoughPositions(imported.function(), imported.decoding->growth);
   StateKeeper keeper(imported, options.type);
   if (imported.decoding)
     for (const Feedback &feedback : imported.decoding->feedbacks)

@@ -29,9 +29,10 @@ Decoder::Decoder(const ::onnx::GraphProto &graph, const ImportOptions &options) 
   const auto &axes = tokens.type().tensor_type().shape().dim();
   require(axes.size() >= 2, "--context needs '{}' to have an axis of samples and one of tokens",
           decoding.tokens);
-  constexpr int64_t usualSlice = 128;
+
   Symbol fresh{symbolAt(tokens, 1), 1,
-               followsEncoder || axes[1].dim_value() == 1 ? 1 : std::min(usualSlice, context)};
+               followsEncoder || axes[1].dim_value() == 1 ? 1
+                                                          : std::min(options.state.slice, context)};
   if (auto given = options.dimensions.find(fresh.name); given != options.dimensions.end()) {
     const auto *range = std::get_if<SizeRange>(&given->second);
     require(range && range->least == 1 && range->most <= context,

@@ -11,24 +11,33 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include "llvm/Support/GlobPattern.h"
+
 namespace nncc::onnx {
 namespace {
 
-/// The tensor that the user means by a tensor's or a node's name.
-std::string findOutput(const GraphProto &graph, const std::string &name) {
+/// The tensors that the user means by a tensor's or a node's name, or by a pattern of outputs.
+std::vector<std::string> findOutputs(const GraphProto &graph, const std::string &name) {
   std::vector<std::string> known;
   for (const auto &input : graph.input())
     known.push_back(input.name());
   for (const NodeProto &node : graph.node())
     llvm::append_range(known, node.output());
   if (llvm::is_contained(known, name))
-    return name;
+    return {name};
   for (const NodeProto &node : graph.node()) {
     if (node.name() == name && node.output_size() > 0)
-      return node.output(0);
+      return {node.output(0)};
     known.push_back(node.name());
   }
-  fail("--output: the model has no node or tensor '{}'{}", name, suggestName(name, known));
+  std::vector<std::string> matches;
+  if (const auto pattern = llvm::expectedToOptional(llvm::GlobPattern::create(name)))
+    for (const auto &output : graph.output())
+      if (pattern->match(output.name()))
+        matches.push_back(output.name());
+  require(!matches.empty(), "--output: the model has no node or tensor '{}'{}", name,
+          suggestName(name, known));
+  return matches;
 }
 
 /// A literal of one number also serves for an input that is a vector of one.
@@ -88,7 +97,7 @@ public:
     for (auto &initializer : *model.mutable_graph()->mutable_initializer())
       initializers[initializer.name()] = &initializer;
     for (const std::string &name : options.outputs)
-      outputs.push_back(findOutput(model.graph(), name));
+      llvm::append_range(outputs, findOutputs(model.graph(), name));
     if (outputs.empty())
       for (const auto &output : model.graph().output())
         outputs.push_back(output.name());

@@ -1,5 +1,6 @@
 // Operators that pick or place elements by index.
 
+#include "compiler/import/Positions.h"
 #include "compiler/import/Tensors.h"
 #include "compiler/onnx/Operators.h"
 
@@ -114,6 +115,10 @@ void addIndexOperators(OperatorTable &table) {
     table.add(name,
               [](Node &node, Builder &b) { return scatter(node, b, elementCoordinates(node, b)); });
   table.add("ScatterND", [](Node &node, Builder &b) {
+    // That is how PyTorch assigns to a slice, such as a decoder's mask, that is in fact the whole.
+    if (node.choice("reduction", {"none", "add", "mul", "min", "max"}) == "none" &&
+        compose::listsEveryPosition(node.input(1), sizesOf(node.input())))
+      return b.reshape(node.input(2), sizesOf(node.input()));
     return scatter(node, b, coordinatesOf(b, node.input(1), 0));
   });
   table.add("OneHot", oneHot);

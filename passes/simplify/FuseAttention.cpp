@@ -60,24 +60,34 @@ static nn::MatmulOp findProducts(Value scores, Sizes &finest, int depthLeft = 8)
   return found;
 }
 
-/// Moves any constant factors of `operand` into `scale`.
-static Value takeFactors(Value operand, float &scale) {
-  Value rest;
-  float factor = 1;
-  if (mul(any(rest), anyScalar(factor))(operand) && rest.getType() == operand.getType())
-    return takeFactors(rest, scale *= factor);
-  return operand;
+/// If `value` is a view of something that `simplify` has a substitute for, the same view of that.
+/// Otherwise `value`.
+static Value substituteSource(nn::Builder &b, Value value,
+                              llvm::function_ref<Value(Value)> simplify) {
+  auto view = value.getDefiningOp<nn::ViewOp>();
+  if (!view)
+    return simplify(value);
+  const Value source = substituteSource(b, view->getOperand(0), simplify);
+  return source == view->getOperand(0) ? value : nn::cloneOn(view, b, source, source);
 }
 
-/// If `value` is a view of widened float16, the same view of those. Otherwise null.
-static Value asStored(nn::Builder &b, Value value) {
-  Operation *op = value.getDefiningOp();
-  if (auto cast = value.getDefiningOp<nn::MapOp>();
-      cast && cast.getFunction() == Identity && typeOf(cast.getInputs()[0]) == ElementType::F16)
-    return cast.getInputs()[0];
-  const Value source =
-      llvm::isa_and_present<nn::ViewOp>(op) ? asStored(b, op->getOperand(0)) : Value();
-  return source ? nn::cloneOn(op, b, source, source) : Value();
+/// Moves any constant factors of `operand` into `scale`.
+static Value takeFactors(nn::Builder &b, Value operand, float &scale) {
+  return substituteSource(b, operand, [&](Value source) {
+    Value rest;
+    float factor = 1;
+    const bool isScaled =
+        mul(any(rest), anyScalar(factor))(source) && rest.getType() == source.getType();
+    return isScaled ? takeFactors(b, rest, scale *= factor) : source;
+  });
+}
+
+/// State in float16 is read as it is.
+static Value withoutWidening(Value value) {
+  auto cast = value.getDefiningOp<nn::MapOp>();
+  const bool widens =
+      cast && cast.getFunction() == Identity && typeOf(cast.getInputs()[0]) == ElementType::F16;
+  return widens ? cast.getInputs()[0] : value;
 }
 
 static Sizes withBatch(Sizes batch, Value matrices) {
@@ -102,11 +112,10 @@ static void fuse(nn::MatmulOp weighing) {
   mlir::OpBuilder ops(weighing);
   nn::Builder b(ops, ops.getFusedLoc({products.getLoc(), softmax.getLoc(), weighing.getLoc()}));
   float scale = 1;
-  Value queries = takeFactors(products.getLhs(), scale),
-        keys = takeFactors(products.getRhs(), scale);
-
-  SmallVector<Value> operands = {queries, takeFactors(b.transposeMatrices(keys), scale),
+  SmallVector<Value> operands = {takeFactors(b, products.getLhs(), scale),
+                                 takeFactors(b, b.transposeMatrices(products.getRhs()), scale),
                                  weighing.getRhs()};
+
   // Repeated heads are a broadcast with one more axis. In that shape they need no copy.
   for (Value operand : operands)
     if (Value before = beforeRegrouping(operand); before &&
@@ -121,8 +130,7 @@ static void fuse(nn::MatmulOp weighing) {
   for (Value &operand : operands)
     operand = b.reshape(operand, withBatch(batchOf(shape), operand));
   for (Value &operand : llvm::drop_begin(operands))
-    if (Value stored = asStored(b, operand))
-      operand = stored;
+    operand = substituteSource(b, operand, withoutWidening);
   operands.append(scoring->terms);
   Value result = b.kernel<nn::AttentionOp>(
       operands, {b.attribute("program", scoring->program), b.attribute("guard", int64_t{guard})});

@@ -162,9 +162,10 @@ void Instance::checkBindings(size_t entry) {
       require(described.varies(),
               "the buffer of '{}' is not for {} samples, as the first input's is", tensor.name,
               sizes.samples);
-      fail("the buffer of '{}' has {} bytes, but its shape of {} takes {}; set the inputs' shapes "
-           "first",
-           tensor.name, data.size(), formatShape(sizes.shapeOf(tensor)), needed);
+      fail("the buffer of '{}' has {} bytes, but its shape of {} takes {}; {}", tensor.name,
+           data.size(), formatShape(sizes.shapeOf(tensor)), needed,
+           mayBeLarger && described.hasTokens(tensor) ? "bind a larger one, or keep fewer outputs"
+                                                      : "set the inputs' shapes first");
     }
     require(!overlap(data, Bytes(arena, executable.plan.arenaBytes)),
             "the buffer of '{}' overlaps the arena", tensor.name);

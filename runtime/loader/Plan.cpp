@@ -192,6 +192,7 @@ void Plan::read(const schema::PlanT &stored) {
   arenaBytes = stored.arena_bytes;
   weightBytes = stored.weight_bytes;
   stateBytes = stored.state_bytes;
+  sourceChecksum = stored.source_checksum;
   for (const schema::Segment &segment : stored.segments) {
     bool startsInFile = segment.offset() >= 0 && segment.offset() % alignment == 0;
     require(startsInFile && segment.bytes() >= 0 &&

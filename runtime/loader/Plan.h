@@ -162,7 +162,7 @@ public:
   int64_t arenaBytes, weightBytes;
   /// The start of the arena, which keeps its contents from run to run.
   int64_t stateBytes;
-  uint64_t weightChecksum = 0;
+  uint64_t sourceChecksum;
   std::vector<schema::Segment> segments;
   std::vector<Variable> variables;
   std::vector<Entry> entries;
@@ -174,6 +174,7 @@ private:
 
   std::optional<MappedFile> file;
   const std::byte *weights = nullptr;
+  uint64_t weightChecksum = 0;
 };
 
 /// The lowest format version that can express a step, which makes this call.

@@ -77,7 +77,9 @@ void RunSizes::takeSymbols(const TensorInfo &input, const Shape &shape, std::spa
     if (!number || sources[*number].input || (entry->growth && number == entry->growth->held))
       continue;
     const schema::SymbolT &symbol = entry->table.symbols[*number];
-    if (axis == 1 && entry->hasTokens(input) && shape[axis] > symbol.most)
+    const bool countsTokens = axis == 1 && entry->hasTokens(input);
+    require(!countsTokens || shape[axis] > 0, "the input '{}' has no tokens", input.name);
+    if (countsTokens && shape[axis] > symbol.most)
       throw ContextFull(text(
           "the input '{}' has {} tokens, but the context holds {}; compile with a larger --context",
           input.name, shape[axis], symbol.most));

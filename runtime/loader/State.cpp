@@ -103,7 +103,7 @@ int64_t State::savedBytesAt(int64_t length) const {
 /// It leaves out the capacity, so that a state can move to a plan with a longer context.
 uint64_t State::fingerprint() const {
   Checksum checksum;
-  checksum.add(std::as_bytes(std::span(&plan.weightChecksum, 1)));
+  checksum.add(std::as_bytes(std::span(&plan.sourceChecksum, 1)));
   for (const Variable &variable : plan.variables) {
     Shape shape = variable.shape;
     if (variable.growingAxis)
@@ -134,7 +134,7 @@ void State::restore(std::span<const std::byte> from) {
     std::memcpy(&header, from.data(), sizeof header);
   require(header.kind == Header::mark, "these bytes are not a saved state");
   require(header.fingerprint == fingerprint(),
-          "the state was saved with another model, or with other weights or another --state-type");
+          "the state was saved with another model or another --state-type");
   require(header.length <= plan.stateCapacity(),
           "the saved state has length {}, but the plan has room for {}", header.length,
           plan.stateCapacity());

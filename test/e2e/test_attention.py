@@ -24,6 +24,13 @@ SCORES = {
     "causal": CAUSAL + " b = Where(seen, zero, minus_infinity) s = Add(p, b)",
     "causal and padding": CAUSAL
     + " u = Unsqueeze(mask, middle) a = And(seen, u) s = Where(a, p, lowest)",
+    "assigned to the whole of a mask": CAUSAL
+    + """ size = Squeeze(rows) width = Squeeze(columns)
+        down = Range(nought, size, unit) along = Range(nought, width, unit)
+        down_1 = Unsqueeze(down, rest) down_2 = Expand(down_1, both) first = Unsqueeze(down_2, rest)
+        along_2 = Expand(along, both) second = Unsqueeze(along_2, rest)
+        points = Concat <axis = -1> (first, second) b = Where(seen, zero, lowest)
+        old = Expand(three, both) new = ScatterND(old, points, b) s = Add(p, new)""",
     "heads merged into the batch": """whole = Shape(p) last = Shape <start = 2> (p)
         merged = Concat <axis = 0> (rest, last) r = Reshape(p, merged) t = Tanh(r)
         s = Reshape(t, whole)""",
@@ -36,6 +43,8 @@ CONSTANTS = {
     "yes": np.array([True]),
     "middle": [1, 2],
     "rest": [-1],
+    "nought": 0,
+    "unit": 1,
 }
 
 
@@ -86,6 +95,21 @@ def test_a_guard_gives_zeros_to_a_query_that_sees_nothing():
     save_attention(scores, "lost = IsNaN(soft) w = Where(lost, zero, soft)")
     check_each(REQUESTS, *SIZES)
     assert "softmax" not in kernels()
+
+
+@pytest.mark.parametrize("window", [None, 70])
+def test_a_constant_mask_becomes_two_positions_for_each_query(window):
+    seen = np.tri(300, dtype=bool) & ~np.tri(300, k=-(window or 300), dtype=bool)
+    text = """(float[2, 300, 8] q, float[2, 8, 300] keys, float[2, 300, 8] v) => (float[] y) {
+        p = MatMul(q, keys) s = Add(p, mask) w = Softmax <axis = -1> (s) y = MatMul(w, v)
+    }"""
+    inputs = {"q": noise(2, 300, 8), "keys": noise(2, 8, 300), "v": noise(2, 300, 8, seed=1)}
+    save(text, mask=np.where(seen, np.float32(0), LOWEST))
+    check_each([inputs])
+    assert inspect()["weight_bytes"] < 10_000
+    seen[200, 180] = False
+    save(text, mask=np.where(seen, np.float32(0), LOWEST))
+    check_each([inputs])
 
 
 def test_weights_that_are_wanted_too_are_still_computed():

@@ -79,6 +79,16 @@ def test_the_cache_is_never_copied_and_unwanted_logits_are_not_computed():
     )
 
 
+def test_a_budget_shortens_the_slices():
+    open_decoder("--context=300", "--prefer=memory")
+    state, usual = inspect()["state_bytes"], inspect()["arena_bytes"]
+    budget = state + (usual - state) // 4
+    check_reading_in_pieces(open_decoder("--context=300", f"--memory-budget={budget}"), [99, 1, 70])
+    assert inspect()["arena_bytes"] <= budget
+    refuse(*COMPILE, "--context=300", f"--memory-budget={state}", saying=["a shorter --context"])
+    refuse(*COMPILE, "--context=301", saying=["the model has only 300 positions"])
+
+
 def test_a_failed_run_leaves_the_state_whole():
     decoder, tokens = open_decoder(*SMALL_SLICES), some_tokens(40)
     decoder.run(tokens[:, :25])
@@ -117,7 +127,7 @@ def test_a_saved_state_moves_to_any_plan_of_the_model_with_room():
     saved = bytes(decoder.save_state())
     assert len(saved) == 32 + 2 * 2 * 30 * 8 * 4
 
-    longer = open_decoder("--context=60", "--dim=sequence=1..8")
+    longer = open_decoder("--context=60", "--isa=baseline")
     longer.restore_state(saved)
     for damaged, saying in [
         (saved[:-1], "truncated"),

@@ -17,8 +17,7 @@ class Decoder:
     name: str
     repository: str
     task: str
-    # If it has an encoder: the decoder's layers, and the size of the encoder's result.
-    layers: int = 0
+    # The length of the encoder's result, if it has one.
     encoded: str = ""
 
     def folder(self) -> Path:
@@ -26,17 +25,12 @@ class Decoder:
         return Worker("pytorch.decoders", PYTORCH).produce_one(self.name, asdict(self)).folder
 
     def options_by_file(self) -> dict[str, list[str]]:
-        if not self.layers:
+        if not self.encoded:
             return {"model": ["--context=1024"]}
-        memory = [
-            f"--output=present.{layer}.encoder.{part}"
-            for layer in range(self.layers)
-            for part in ("key", "value")
-        ]
         sizes = ["--dim=batch_size=1", f"--dim=encoder_sequence_length={self.encoded}"]
         return {
             "encoder_model": sizes[:1] if self is WHISPER else sizes,
-            "decoder_model": [*sizes, "--constant=input_ids=0", *memory],
+            "decoder_model": [*sizes, "--constant=input_ids=0", "--output=present.*.encoder.*"],
             "decoder_model_merged": [*sizes, "--context=448"],
         }
 
@@ -62,11 +56,11 @@ def python_package() -> Job:
 
 SMOLLM2 = Decoder("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past")
 WHISPER = Decoder(
-    "whisper-tiny", "openai/whisper-tiny", "automatic-speech-recognition-with-past", 4, "1500"
+    "whisper-tiny", "openai/whisper-tiny", "automatic-speech-recognition-with-past", "1500"
 )
 DECODERS = [
     SMOLLM2,
     Decoder("distilgpt2", "distilbert/distilgpt2", "text-generation-with-past"),
-    Decoder("t5-small", "google-t5/t5-small", "text2text-generation-with-past", 6, "1..512"),
+    Decoder("t5-small", "google-t5/t5-small", "text2text-generation-with-past", "1..512"),
     WHISPER,
 ]

@@ -11,7 +11,7 @@ import soxr
 from transformers import AutoProcessor
 
 MODEL, FOLDER = "openai/whisper-tiny", Path("whisper")
-LAYERS, CONTEXT, RATE, WINDOW_SECONDS = 4, 448, 16_000, 30
+CONTEXT, RATE, WINDOW_SECONDS = 448, 16_000, 30
 MARKS = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
 
 
@@ -30,10 +30,7 @@ def main(path: str) -> None:
     sizes = {"batch_size": 1, "encoder_sequence_length": 1500}
     encoder = load("encoder_model", dims={"batch_size": 1})
     # The sound's keys and values are the same for every token, so they have a plan of their own.
-    heard = [
-        f"present.{layer}.encoder.{part}" for layer in range(LAYERS) for part in ("key", "value")
-    ]
-    listener = load("decoder_model", dims=sizes, outputs=heard)
+    listener = load("decoder_model", dims=sizes, outputs=["present.*.encoder.*"])
     decoder = load("decoder_model_merged", dims=sizes, context=CONTEXT)
     processor = AutoProcessor.from_pretrained(MODEL)
 

@@ -281,9 +281,10 @@ NNCC_API nncc_status nncc_instance_reset_state(nncc_instance *instance, nncc_err
 NNCC_API nncc_status nncc_instance_rewind_state(nncc_instance *instance, size_t length,
                                                 nncc_error *out_error);
 
-/* These copy the filled part of the state to the host, and back into an instance of any plan with
- * the same weights and enough room. The first gives the exact size of the buffer.
- * Failure: NNCC_INVALID_ARGUMENT if the bytes are damaged or another model's. The state stays. */
+/* These copy the filled part of the state to the host, and back into an instance of any plan of the
+ * same model that has the same --state-type and enough room. The first gives the exact size of the
+ * buffer. Failure: NNCC_INVALID_ARGUMENT if the bytes are damaged or another model's. The state
+ * stays. */
 NNCC_API nncc_status nncc_instance_saved_state_bytes(const nncc_instance *instance,
                                                      size_t *out_bytes, nncc_error *out_error);
 NNCC_API nncc_status nncc_instance_save_state(const nncc_instance *instance, void *data,

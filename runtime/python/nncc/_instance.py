@@ -130,7 +130,7 @@ class Instance:
             call("instance_rewind_state", self._handle, length)
 
     def save_state(self) -> bytearray:
-        """The filled part of the state, for `restore_state` in any plan with the same weights."""
+        """The filled part of the state, for `restore_state` in any plan of the same model."""
         with self._lock:
             size = c_size_t()
             call("instance_saved_state_bytes", self._handle, byref(size))

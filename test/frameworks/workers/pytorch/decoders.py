@@ -52,7 +52,7 @@ def _open(job: Job, folder: Path) -> tuple[Any, dict[str, Any], list[int]]:
             processor.tokenizer.convert_tokens_to_ids(marks),
         )
     tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
-    if job["layers"]:
+    if job["encoded"]:
         model = transformers.AutoModelForSeq2SeqLM.from_pretrained(repository)
         source = tokenizer(
             "summarize: " + _PROSE[:2000],
