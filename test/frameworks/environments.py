@@ -72,6 +72,7 @@ PYTORCH = Environment(
         "onnxscript==0.6.2",
         "onnx==1.20.1",
         "optimum-onnx==0.1.0",
+        "peft==0.18.1",
         "onnxruntime==1.32.0",
         "numpy==2.4.6",
     ),
