@@ -29,7 +29,6 @@ Decoder::Decoder(const ::onnx::GraphProto &graph, const ImportOptions &options) 
   const auto &axes = tokens.type().tensor_type().shape().dim();
   require(axes.size() >= 2, "--context needs '{}' to have an axis of samples and one of tokens",
           decoding.tokens);
-
   Symbol fresh{symbolAt(tokens, 1), 1,
                followsEncoder || axes[1].dim_value() == 1 ? 1
                                                           : std::min(options.state.slice, context)};

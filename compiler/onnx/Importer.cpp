@@ -10,7 +10,6 @@
 #include "runtime/core/MappedFile.h"
 
 #include "llvm/ADT/StringExtras.h"
-
 #include "llvm/Support/GlobPattern.h"
 
 namespace nncc::onnx {
