@@ -108,7 +108,7 @@ void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder ima
              noteSaving("copies between layouts", Saving::Total)),
       module);
   if (target.precision == Precision::Bf16)
-    run(listOf(createNarrowFloatsPass({target.backend, target.precision}),
+    run(listOf(createNarrowFloatsPass({target.backend, target.precision, target.isa == Isa::Amx}),
                createFoldConstantsPass(), noteSaving("bfloat16", Saving::Total)),
         module);
   run(listOf(createLowerToPlanPass(), noteSaving("reusing freed memory", Saving::Peak)), module);

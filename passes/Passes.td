@@ -246,7 +246,9 @@ def NarrowFloatsPass : FunctionPass<"nn-narrow-floats"> {
     the results of a `WideResultOp` stay float32. A constant gets a cast, which is left to be folded.
     On a CPU only the weights of layers do, since its kernels round activations as they stage them.
   }];
-  let options = BackendOptions;
+  let options = !listconcat(BackendOptions, [
+    Option<"amx", "amx", "bool", "false", "Whether the CPU has AMX">,
+  ]);
 }
 
 def LowerToPlanPass : FunctionPass<"nn-lower-to-plan"> {

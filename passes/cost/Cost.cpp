@@ -40,9 +40,9 @@ int64_t trafficOfRereading(const Call &call, size_t input) {
 }
 
 // What a core gets done in a microsecond.
-static constexpr double floatProducts = 95e3, bfloatProducts = 175e3, byteProducts = 370e3,
-                        depthwiseProducts = 55e3, finishedResults = 40e3, otherElements = 12e3,
-                        copiedElements = 60e3;
+static constexpr double floatProducts = 95e3, bfloatProducts = 175e3, amxProducts = 450e3,
+                        byteProducts = 370e3, depthwiseProducts = 55e3, finishedResults = 40e3,
+                        otherElements = 12e3, copiedElements = 60e3;
 
 static void adaptToWinograd(Cost &cost, const Layout &input, const Layout &result) {
   constexpr int64_t patch = 4, points = 36;
@@ -54,6 +54,12 @@ static void adaptToWinograd(Cost &cost, const Layout &input, const Layout &resul
                     (channels * filters / floatProducts + (channels + filters) / transformedValues);
   cost.weightTraffic = cost.weightBytes / 9.0 * points * passesOverPoints;
   cost.granule = patch;
+}
+
+static double cpuProducts(const Target &target) {
+  if (target.precision != Precision::Bf16)
+    return floatProducts;
+  return target.isa == Isa::Amx ? amxProducts : bfloatProducts;
 }
 
 /// What a GPU multiplies in a microsecond: on its cores in float32, and otherwise on tensor cores.
@@ -112,9 +118,7 @@ Cost::Cost(const Call &call, const Target &target) {
     arithmetic = elements / copiedElements;
     break;
   case Work::FloatProducts:
-    arithmetic =
-        contract.products / (target.precision == Precision::Bf16 ? bfloatProducts : floatProducts) +
-        finishing;
+    arithmetic = contract.products / cpuProducts(target) + finishing;
     break;
   case Work::ByteProducts:
     arithmetic = contract.products / byteProducts + finishing;

@@ -79,11 +79,12 @@ static void narrowConstants(Operation *product) {
     castIfConstant(layer.getBiasMutable());
 }
 
-static bool gainsOnCpu(const LinearLayer &layer) {
-  // On a large image, Winograd's method in float32 saves more.
+static bool gainsOnCpu(const LinearLayer &layer, bool hasAmx) {
+  // On a large image, Winograd's method in float32 saves more than vectors of bfloat16 do.
   constexpr int64_t manyPixels = 24 * 24;
-  return layer.suitsNarrowWeight &&
-         !(layer.suitsWinograd() && elementCount(Dims(layer.outputShape).subspan(2)) >= manyPixels);
+  const bool prefersWinograd = !hasAmx && layer.suitsWinograd() &&
+                               elementCount(Dims(layer.outputShape).subspan(2)) >= manyPixels;
+  return layer.suitsNarrowWeight && !prefersWinograd;
 }
 
 namespace {
@@ -95,7 +96,7 @@ struct NarrowFloatsPass : impl::NarrowFloatsPassBase<NarrowFloatsPass> {
     if (backend == Backend::Cuda)
       return narrowAll();
     for (nn::LinearOp layer : getOperation().getOps<nn::LinearOp>())
-      if (gainsOnCpu(LinearLayer(nn::getCall(layer))))
+      if (gainsOnCpu(LinearLayer(nn::getCall(layer)), amx))
         castIfConstant(layer.getWeightMutable());
   }
 

@@ -47,19 +47,21 @@ public:
   ManyQueries(const Call &call, const Attention &attention, int64_t queries)
       : queryStep(rowsOf(call, Queries).step), keyRows(rowsOf(call, Keys)),
         valueRows(rowsOf(call, Values)),
-        rounds(TargetScope::current().precision == Precision::Bf16 && attention.depth % 2 == 0) {
+        rounds(TargetScope::current().precision == Precision::Bf16 && attention.depth % 2 == 0),
+        turnsValues(rounds && targetIsa() == Isa::Amx) {
     constexpr int64_t columnsEachVector = 16;
     columns = ceilDiv(queries, columnsEachVector) * columnsEachVector;
     mostKeys = std::min<int64_t>(attention.keys, 128);
     const bool converts = rounds || call.hasNarrowFloats();
     roomFloats = attention.depth * columns +
-                 (converts ? mostKeys * std::max(attention.depth, attention.width) : 0);
+                 (converts ? 2 * mostPairs() * std::max(attention.depth, attention.width) : 0);
 
     const int64_t keyWords = rounds ? attention.depth / 2 : stepInFloats(keyRows);
     for (int64_t key = 0; key < mostKeys; ++key)
       keyPlaces.push_back({key * keyWords * Product::wordBytes, key * columns});
+    const int64_t featureWords = turnsValues ? mostPairs() : 1;
     for (int64_t feature = 0; feature < attention.width; ++feature)
-      featurePlaces.push_back({feature * Product::wordBytes, feature * columns});
+      featurePlaces.push_back({feature * featureWords * Product::wordBytes, feature * columns});
   }
 
   void takeQueries(const float *first, int64_t count, float *room) const override {
@@ -85,16 +87,22 @@ public:
                  float *room) const override {
     float *stage = room + keyRows.width * columns;
     const float *floats = asFloats(valueRows, values, count, stage);
-    if (rounds) {
-      conv::pairRows(asBytes(stage), floats, stepInFloats(valueRows), count, valueRows.width);
-      conv::pairRows(asBytes(weights), weights, columns, count, columns);
-    }
-    multiply(rounds ? stage : floats, featurePlaces, count,
-             rounds ? valueRows.width : stepInFloats(valueRows), weights,
-             conv::Finish::ofSums(sums, sums));
+    const conv::Finish finish = conv::Finish::ofSums(sums, sums);
+    if (!rounds)
+      return multiply(floats, featurePlaces, count, stepInFloats(valueRows), weights, finish);
+    const int64_t width = valueRows.width;
+    conv::pairRows(asBytes(stage), floats, stepInFloats(valueRows), count, width);
+    conv::pairRows(asBytes(weights), weights, columns, count, columns);
+    if (!turnsValues)
+      return multiply(stage, featurePlaces, count, width, weights, finish);
+    float *turned = stage + mostPairs() * width;
+    moveTile(turned, mostPairs(), 1, stage, 1, width, {width, ceilDiv(count, 2)});
+    multiply(turned, featurePlaces, count, 1, weights, finish);
   }
 
 private:
+  int64_t mostPairs() const { return ceilDiv(mostKeys, 2); }
+
   static std::byte *asBytes(float *floats) { return reinterpret_cast<std::byte *>(floats); }
 
   static int64_t stepInFloats(const TokenRows &rows) {
@@ -127,6 +135,8 @@ private:
   TokenRows keyRows, valueRows;
   /// Whether the factors are bfloat16.
   bool rounds;
+  /// AMX needs the terms of each sum to lie together.
+  bool turnsValues;
   std::vector<Product::Row> keyPlaces, featurePlaces;
 };
 

@@ -8,6 +8,7 @@
 #include <hwy/foreach_target.h>
 
 #include "runtime/backends/cpu/VectorLoops-inl.h"
+#include "runtime/backends/cpu/conv/AmxProduct-inl.h"
 #include "runtime/backends/cpu/conv/Product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -81,6 +82,10 @@ HWY_INLINE void visitTerms(auto visitor) {
 }
 
 void multiplyBfloats(const Product &product) {
+#if HWY_TARGET <= HWY_AVX3
+  if (AmxMultiplier<float>::tryToRun(product))
+    return;
+#endif
   visitTerms([&]<typename Terms>(Terms) HWY_ATTR { Multiplier<Terms>::run(product); });
 }
 

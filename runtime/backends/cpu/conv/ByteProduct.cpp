@@ -1,4 +1,4 @@
-// Four ways to sum products of bytes. All are exact, so they give the same bits.
+// Five ways to sum products of bytes. All are exact, so they give the same bits.
 
 #include "runtime/backends/cpu/Dispatch.h"
 #include "runtime/backends/cpu/conv/Product.h"
@@ -7,6 +7,7 @@
 #define HWY_TARGET_INCLUDE "runtime/backends/cpu/conv/ByteProduct.cpp"
 #include <hwy/foreach_target.h>
 
+#include "runtime/backends/cpu/conv/AmxProduct-inl.h"
 #include "runtime/backends/cpu/conv/Product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -91,6 +92,10 @@ struct VnniTerms : PlainTerms {
 #endif
 
 void multiplyBytes(const Product &product) {
+#if HWY_TARGET <= HWY_AVX3
+  if (AmxMultiplier<int32_t>::tryToRun(product))
+    return;
+#endif
 #if HWY_TARGET <= HWY_AVX2
   if (hasVnni(targetIsa()))
     return Multiplier<VnniTerms>::run(product);
