@@ -1,7 +1,7 @@
 #include "compiler/Compiler.h"
 
 #include "compiler/Budget.h"
-#include "compiler/KernelReport.h"
+#include "compiler/KernelWarnings.h"
 #include "compiler/PlanWriter.h"
 #include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
@@ -91,9 +91,6 @@ static std::optional<Compilation> attempt(CompileOptions &options) {
   using Emit = CompileOptions::Emit;
   Target &target = options.target;
   const Target host{Backend::Cpu, hostIsa(), target.workers};
-  const bool wantsOneDnn = target.oneDnn != OneDnnUse::Never;
-  if (target.isa != host.isa)
-    target.oneDnn = OneDnnUse::Never;
   if (target.backend == Backend::Cuda)
     target.workers = 1;
 
@@ -141,8 +138,7 @@ static std::optional<Compilation> attempt(CompileOptions &options) {
   if (options.emit == Emit::Binary) {
     PlanWriter writer(*module, target);
     compilation.plan = std::make_unique<Plan>(writer.description());
-    compilation.report.insert(
-        0, reportKernels(*compilation.plan, target, wantsOneDnn, module->getContext()));
+    warnOfSlowKernels(*compilation.plan, target, module->getContext());
     writer.write([&](std::span<const std::byte> bytes) { file.write(bytes); });
   } else {
     writeMlir(*module, file);

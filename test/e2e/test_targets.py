@@ -37,7 +37,7 @@ def model():
 def test_every_machine_writes_the_same_plan(model, isa, options):
     plans = set()
     for machine in ("ALL", "SSE41"):
-        target = ("--isa", isa, "--threads", 2, "--no-onednn")
+        target = ("--isa", isa, "--threads", 2)
         succeed(*COMPILE, *target, *options, ONEDNN_MAX_CPU_ISA=machine)
         plans.add(Path("model.plan").read_bytes())
     assert len(plans) == 1
@@ -55,10 +55,11 @@ def test_the_environment_gives_only_the_default(model):
     assert inspect()["isa"] == "sse41"
 
 
-def test_the_summary_says_that_amx_needs_a_machine_with_it(model):
-    summary = succeed(*COMPILE, "--isa", "amx", *INT8, ONEDNN_MAX_CPU_ISA="AVX2").stdout
-    assert "nncc's own, without AMX" in summary
-    assert "AMX" not in succeed(*COMPILE, "--isa", "amx", "--no-onednn", *INT8).stdout
+def test_an_older_flag_changes_nothing(model):
+    succeed(*COMPILE, *INT8)
+    plan = Path("model.plan").read_bytes()
+    succeed(*COMPILE, "--no-onednn", *INT8)
+    assert Path("model.plan").read_bytes() == plan
 
 
 @pytest.mark.parametrize(("rows", "warns"), [(2, False), (500, True)])

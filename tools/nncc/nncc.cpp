@@ -50,7 +50,7 @@ struct CommandLine {
   std::vector<std::string> shapes, dimensions, bounds, constants, states;
   std::string target = "cpu", precision = "f32", isa, emit, budget, preference, method = "minmax",
               stateType = "f32";
-  bool wantsInt8 = false, wantsTraining = false, shunsOneDnn = false;
+  bool wantsInt8 = false, wantsTraining = false;
   Int8Options int8;
   TrainingOptions training;
   std::vector<double> betas;
@@ -108,8 +108,8 @@ CommandLine::CommandLine() {
   app.add_option("--isa", isa,
                  "The instruction set to size and pack for; by default this machine's")
       ->check(CLI::IsMember(isaNames()));
-  app.add_flag("--no-onednn", shunsOneDnn,
-               "Use only nncc's own kernels, as the small runtime does");
+  // Release 1.0.0 needed it for what is now always so.
+  app.add_flag("--no-onednn")->group("");
   options.target.workers = defaultThreadCount();
   app.add_option("--threads", options.target.workers, "The most workers that the plan may use")
       ->check(CLI::Range(1, maxThreads))
@@ -164,7 +164,6 @@ void CommandLine::resolveTarget() {
                                  .Case("bf16", Precision::Bf16)
                                  .Default(Precision::F32);
   options.target.isa = findIsa(isa).value_or(hostIsa());
-  options.target.oneDnn = shunsOneDnn ? OneDnnUse::Never : OneDnnUse::WhereFaster;
 }
 
 void CommandLine::addStateOptions() {

@@ -30,7 +30,9 @@ def main(path: str) -> None:
     sizes = {"batch_size": 1, "encoder_sequence_length": 1500}
     encoder = load("encoder_model", dims={"batch_size": 1})
     # The sound's keys and values are the same for every token, so they have a plan of their own.
-    listener = load("decoder_model", dims=sizes, outputs=["present.*.encoder.*"])
+    listener = load(
+        "decoder_model", dims=sizes, constants={"input_ids": [[0]]}, outputs=["present.*.encoder.*"]
+    )
     decoder = load("decoder_model_merged", dims=sizes, context=CONTEXT)
     processor = AutoProcessor.from_pretrained(MODEL)
 
@@ -46,10 +48,8 @@ def main(path: str) -> None:
         decoder.reset_state()
         tokens = processor.tokenizer.convert_tokens_to_ids(MARKS)
         while tokens[-1] != processor.tokenizer.eos_token_id and len(tokens) < CONTEXT:
-            logits = decoder.run({"input_ids": [tokens[decoder.state_length :]], **inputs})[
-                "logits"
-            ]
-            tokens.append(int(np.argmax(logits)))
+            inputs["input_ids"] = np.array([tokens[decoder.state_length :]])
+            tokens.append(int(np.argmax(decoder.run(inputs)["logits"])))
         print(processor.decode(tokens, skip_special_tokens=True).strip())
 
 

@@ -33,6 +33,7 @@ def compile(
     shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
     dims: Mapping[str, Size | tuple[int, int]] | None = None,
     bound: int | Mapping[str, int] | None = None,
+    constants: Mapping[str, Any] | None = None,
     outputs: Sequence[str] = (),
     state: Mapping[str, str] | None = None,
     context: int | None = None,
@@ -89,6 +90,7 @@ def compile(
                 *_shape_options(shapes or {}),
                 *(f"--dim={name}={_spell(size)}" for name, size in (dims or {}).items()),
                 *_bound_options(bound),
+                *_constant_options(constants or {}, folder),
                 *(f"--output={node}" for node in outputs),
                 *(f"--state={given}={fed}" for given, fed in (state or {}).items()),
                 *options,
@@ -136,6 +138,15 @@ def _bound_options(bound: int | Mapping[str, int] | None) -> list[str]:
     if isinstance(bound, Mapping):
         return [f"--bound={name}={most}" for name, most in bound.items()]
     return [] if bound is None else [f"--bound={bound}"]
+
+
+def _constant_options(constants: Mapping[str, Any], folder: Path) -> list[str]:
+    options = []
+    for name, value in constants.items():
+        path = folder / f"constant-{len(options)}.npy"
+        np.save(path, _buffers.as_array(value))
+        options.append(f"--constant={name}={path}")
+    return options
 
 
 def _spool(batches: Iterable[Any], folder: Path) -> Path:

@@ -55,6 +55,12 @@ void load(const void *from, int64_t step) {
   asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(step), "i"(tile) : "memory");
 }
 
+/// Leaves the first-level cache to what will be read again sooner.
+template <int tile>
+void loadOnce(const void *from, int64_t step) {
+  asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(step), "i"(tile) : "memory");
+}
+
 template <int tile>
 void store(void *to, int64_t step) {
   asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(step), "i"(tile) : "memory");

@@ -23,11 +23,13 @@ public:
   /// Returns false, and does nothing, if the machine or the product does not suit.
   static bool tryToRun(const Product &product) {
     constexpr size_t fewestRows = 4;
-    constexpr int64_t fewestWords = 4;
+    // A short sum of bytes is faster in vectors, where it is finished in registers.
+    constexpr int64_t fewestWords = 4, shortestSum = isInteger ? 32 : fewestWords;
     const auto &rows = product.rows;
     if (targetIsa() != Isa::Amx || rows.size() < fewestRows || rows[0].input >= rows[1].input ||
         product.depthStep != Product::wordBytes || product.blockWidth % lanes != 0 ||
         wordsAtOnce(product.depth) < fewestWords ||
+        product.depth * std::ssize(product.segments) < shortestSum ||
         !std::ranges::is_sorted(rows, {}, &Product::Row::input) || !amx::isAllowed())
       return false;
     AmxMultiplier(product).run();
@@ -106,10 +108,10 @@ private:
                                  (filters.begin - product.filters.begin) * Product::wordBytes;
       for (int64_t step = 0; step < product.depth / words; ++step) {
         amx::load<Inputs>(input + upper.input, lineStep);
-        amx::load<Weights>(weights, lineBytes);
+        amx::loadOnce<Weights>(weights, lineBytes);
         amx::multiplyAdd<Sum, Sums, Inputs, Weights>();
         if (hasRight) {
-          amx::load<Weights + 1>(weights + lanes * Product::wordBytes, lineBytes);
+          amx::loadOnce<Weights + 1>(weights + lanes * Product::wordBytes, lineBytes);
           amx::multiplyAdd<Sum, Sums + 1, Inputs, Weights + 1>();
         }
         if (hasLower) {

@@ -73,7 +73,9 @@ Windows::Windows(const Sweep &whole, const LinearLayer &layer, const Layout &inp
     : sweep(flattened(whole)), elementBytes(sizeOf(input.type)),
       channelsEachWord(weight.channelsEachWord()) {
   const auto &[batch, planes, height, width] = sweep.axes;
-  constexpr int64_t fewestPixels = 96, cachedResultBytes = 256 << 10;
+  // Faster products need more rows to repay fetching the weight.
+  const int64_t fewestPixels = weight.isInBfloat() ? 224 : 96;
+  constexpr int64_t cachedResultBytes = 256 << 10;
   const int64_t pixelBytes = weight.groups * panelWords * wordBytes;
   const int64_t resultBytes = weight.groups * weight.filters * elementBytes;
   const int64_t cached = std::min(pieceBytes / pixelBytes / width.stride / height.stride,

@@ -1,4 +1,4 @@
-#include "compiler/KernelReport.h"
+#include "compiler/KernelWarnings.h"
 
 #include "passes/cost/Cost.h"
 #include "runtime/kernels/Kernel.h"
@@ -52,37 +52,19 @@ void warnOfReferenceKernels(const Entry &entry, Choices choices, mlir::MLIRConte
   }
 }
 
-bool hasInt8Layers(const Entry &entry) {
-  return llvm::any_of(entry.steps, [](const Step &step) {
-    return step.call.constantWeight && step.call.inputs[0].type == ElementType::U8;
-  });
-}
-
 } // namespace
 
-std::string reportKernels(const Plan &plan, const Target &target, bool wantsOneDnn,
-                          mlir::MLIRContext *context) {
+void warnOfSlowKernels(const Plan &plan, const Target &target, mlir::MLIRContext *context) {
   if (target.backend != Backend::Cpu)
-    return "";
+    return;
   if (target.precision == Precision::Bf16 && target.isa == hostIsa() &&
       !hasBfloatProducts(target.isa))
     mlir::emitRemark(
         mlir::UnknownLoc::get(context),
         "this CPU has no bfloat16 instructions, so it runs faster with --precision f32");
   const Executable executable(plan, target.isa);
-  int64_t onOneDnn = 0;
-  for (auto [entry, choices] : llvm::zip(plan.entries, executable.choices)) {
+  for (auto [entry, choices] : llvm::zip(plan.entries, executable.choices))
     warnOfReferenceKernels(entry, choices, context);
-    for (const Executable::Choice &choice : choices)
-      onOneDnn += choice.implementation->usesOneDnn;
-  }
-  if (onOneDnn > 0)
-    return text(
-        "kernels  oneDNN's for {} step{}; with --no-onednn, the plan suits the small runtime\n",
-        onOneDnn, onOneDnn == 1 ? "" : "s");
-  if (wantsOneDnn && target.isa == Isa::Amx && llvm::any_of(plan.entries, hasInt8Layers))
-    return "kernels  nncc's own, without AMX; for oneDNN's, compile on a machine that has AMX\n";
-  return "";
 }
 
 } // namespace nncc
