@@ -56,6 +56,14 @@ def test_converts_other_inputs():
     assert_close(plan.run(data[:2])["y_output"], model.outputs()["y_output"][:2])
 
 
+def test_an_input_can_be_made_a_constant():
+    m = Model()
+    m.returning(m.conv("y", m.input("data", 1, 3, 8, 8), 8)).save()
+    plan = nncc.compile("model.json", constants=m.inputs)
+    assert not plan.entries[0].inputs
+    assert_close(plan.run({}), m.outputs())
+
+
 def test_shapes_choose_the_entry_point():
     def network(side):
         m = Model()
