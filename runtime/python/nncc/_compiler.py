@@ -141,7 +141,7 @@ def _bound_options(bound: int | Mapping[str, int] | None) -> list[str]:
 
 
 def _constant_options(constants: Mapping[str, Any], folder: Path) -> list[str]:
-    options = []
+    options: list[str] = []
     for name, value in constants.items():
         path = folder / f"constant-{len(options)}.npy"
         np.save(path, _buffers.as_array(value))
