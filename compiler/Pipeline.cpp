@@ -126,10 +126,9 @@ void Pipeline::schedule(mlir::ModuleOp module, const Target &target, int sizedFo
 void Pipeline::scheduleFunctions(mlir::ModuleOp module, const Target &target, int sizedFor,
                                  std::optional<Tradeoff> tradeoff) {
   const std::string isa = nameOf(target.isa);
-  const bool oneDnn = target.oneDnn != OneDnnUse::Never;
   auto chooseKernels = [&] {
     return createChooseKernelsPass(
-        {target.backend, target.precision, target.workers, sizedFor, isa, oneDnn});
+        {target.backend, target.precision, target.workers, sizedFor, isa});
   };
   auto note = [](const char *stage) { return noteSaving(stage, Saving::Peak); };
   if (!tradeoff)
@@ -146,7 +145,7 @@ void Pipeline::scheduleFunctions(mlir::ModuleOp module, const Target &target, in
                                    tradeoff->limit, slackForSamples * tradeoff->slack}),
              chooseKernels(), note("splitting the batch"), createOrderPass(), note("ordering"),
              createTileBandsPass({target.backend, target.precision, target.workers, sizedFor, isa,
-                                  oneDnn, tradeoff->limit, tradeoff->slack}),
+                                  tradeoff->limit, tradeoff->slack}),
              note("bands")),
       module);
 }

@@ -30,7 +30,7 @@ void registerDialects(mlir::DialectRegistry &registry);
 Target targetOf(const auto &pass) {
   std::optional<Isa> isa = findIsa(pass.instructions);
   require(isa.has_value(), "there is no instruction set '{}'", pass.instructions);
-  return {pass.backend, *isa, pass.threads, pass.oneDnn ? OneDnnUse::WhereFaster : OneDnnUse::Never,
+  return {pass.backend, *isa, pass.threads, OneDnnUse::Never,
           pass.precision};
 }
 

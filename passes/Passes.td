@@ -25,7 +25,6 @@ defvar WorkerOptions = !listconcat(BackendOptions, [
 
 defvar TargetOptions = !listconcat(WorkerOptions, [
   Option<"instructions", "isa", "std::string", [{"avx2"}], "The instruction set, as `nncc --isa` names it">,
-  Option<"oneDnn", "onednn", "bool", "false", "Use oneDNN where it is faster; only for this machine">,
 ]);
 
 //===----------------------------------------------------------------------===//

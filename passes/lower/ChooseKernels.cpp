@@ -156,7 +156,7 @@ struct ChooseKernelsPass : impl::ChooseKernelsPassBase<ChooseKernelsPass> {
 
   void runOnOperation() override {
     const ChooseKernelsPassOptions options{backend,  precision,    threads,
-                                           sizedFor, instructions, oneDnn};
+                                           sizedFor, instructions};
     for (plan::CallOp op : getOperation().getOps<plan::CallOp>()) {
       auto choose = [&] { chooseKernel(op, targetOf(options), sizedFor); };
       if (op.isKernel() && failed(diagnoseErrors(op.getLoc(), choose)))

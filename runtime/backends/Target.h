@@ -28,8 +28,9 @@ bool hasBfloatProducts(Isa isa);
 Isa hostIsa();
 
 /// When a call may go to oneDNN. It describes only what its host supports, so any but `Never` is
-/// for a target with the host's instruction set.
-enum class OneDnnUse : uint8_t { Never, WhereFaster, WhereverItCan };
+/// for a target with the host's instruction set. Only the loader asks for it, for plans of 1.0.0,
+/// which left bytes on AMX to oneDNN, and for those that were laid out for another machine.
+enum class OneDnnUse : uint8_t { Never, ForBytesOnAmx, WhereverItCan };
 
 /// What float products may round their factors to. Sums are always float32.
 enum class Precision : uint8_t { F32, Tf32, Bf16 };

@@ -164,7 +164,7 @@ void Tasks::schedule(const schema::GroupT &group, Scheduled &scheduled) const {
     return layer.implementation->usesOneDnn;
   };
   target.oneDnn =
-      std::ranges::any_of(layers, usesOneDnn) ? OneDnnUse::WhereFaster : OneDnnUse::Never;
+      std::ranges::any_of(layers, usesOneDnn) ? OneDnnUse::ForBytesOnAmx : OneDnnUse::Never;
 
   const bands::Group described = describe(group);
   if (device)

@@ -16,8 +16,7 @@ bool suitsOneDnn(const Call &, const LinearLayer &layer) {
   switch (TargetScope::current().oneDnn) {
   case OneDnnUse::Never:
     return false;
-  case OneDnnUse::WhereFaster:
-    // Without AMX, int8 stays on our own kernels, which round alike on every instruction set.
+  case OneDnnUse::ForBytesOnAmx:
     return layer.isInteger && targetIsa() == Isa::Amx;
   case OneDnnUse::WhereverItCan:
     return true;
