@@ -4,6 +4,7 @@
 #include "compiler/KernelWarnings.h"
 #include "compiler/PlanWriter.h"
 #include "compiler/Savings.h"
+#include "compiler/Training.h"
 #include "compiler/calibration/Calibration.h"
 #include "compiler/io/OutputFile.h"
 
@@ -17,19 +18,6 @@ static void writeMlir(mlir::ModuleOp module, io::OutputFile &file) {
   llvm::raw_string_ostream stream(printed);
   module.print(stream);
   file.write(printed);
-}
-
-static std::string describeTraining(mlir::ModuleOp module) {
-  int trained = 0, stored = 0, dropouts = 0;
-  if (auto function = module.lookupSymbol<FuncOp>("forward"))
-    function.walk([&](Operation *op) {
-      trained += isa<nn::TrackMomentsOp>(op);
-      stored += isa<nn::BatchNormOp>(op);
-      dropouts += isa<nn::DropoutOp>(op);
-    });
-  return text("training {} batch norm{}{} and {} dropout{}\n", trained, trained == 1 ? "" : "s",
-              stored > 0 ? text(" ({} more with fixed statistics)", stored) : "", dropouts,
-              dropouts == 1 ? "" : "s");
 }
 
 /// Tensor cores want the channels last. In exact float32, cuDNN would transpose such images.
@@ -73,6 +61,22 @@ static SmallVector<Module> lowerInEachOrder(Pipeline &pipeline, Module module) {
   return lowerings;
 }
 
+/// The first further version that fits the budget, if `smallest` does not, or else the smallest.
+static Module fitVersions(Pipeline &pipeline, TrainingVersions &versions, Module smallest) {
+  const std::optional<int64_t> budget = pipeline.options.memoryBudget;
+  while (budget && arenaBytes(*smallest) > *budget) {
+    Module module = versions.next();
+    if (!module)
+      break;
+    pipeline.simplify(*module);
+    pipeline.quantize(*module);
+    module = fitBudget(pipeline, lowerInEachOrder(pipeline, std::move(module)), budget);
+    if (arenaBytes(*module) < arenaBytes(*smallest))
+      smallest = std::move(module);
+  }
+  return smallest;
+}
+
 /// If a decoder is over the budget, a slice of fewer tokens that should bring it within.
 static std::optional<int64_t> shorterSliceFor(mlir::ModuleOp module,
                                               const CompileOptions &options) {
@@ -100,11 +104,14 @@ static std::optional<Compilation> attempt(CompileOptions &options) {
   Compilation compilation;
   Pipeline pipeline(options);
   Module module = pipeline.import();
-  if (options.training) {
-    compilation.report = describeTraining(*module);
-    pipeline.differentiate(*module);
-  }
-  compilation.report += pipeline.simplify(*module);
+  std::optional<TrainingVersions> versions;
+  if (options.training)
+    versions.emplace(pipeline, *module);
+  auto finish = [&] {
+    compilation.report.insert(0, versions ? versions->report() : "");
+    return std::move(compilation);
+  };
+  compilation.report = pipeline.simplify(*module);
   std::optional<Calibration> calibration;
   if (options.int8)
     calibration.emplace(pipeline, *module, host.workers);
@@ -114,8 +121,10 @@ static std::optional<Compilation> attempt(CompileOptions &options) {
     if (options.wantsMemoryCurve)
       compilation.report += describeMemoryCurve(pipeline, lowerings);
     if (options.output.empty())
-      return compilation;
+      return finish();
     module = fitBudget(pipeline, lowerings, options.memoryBudget);
+    if (versions)
+      module = fitVersions(pipeline, *versions, std::move(module));
     if (const std::optional<int64_t> slice = shorterSliceFor(*module, options)) {
       options.import.state.slice = *slice;
       return std::nullopt;
@@ -146,7 +155,7 @@ static std::optional<Compilation> attempt(CompileOptions &options) {
   if (calibration)
     calibration->saveRanges();
   file.commit();
-  return compilation;
+  return finish();
 }
 
 Compilation compile(CompileOptions options) {

@@ -3,7 +3,6 @@
 #include "compiler/Routines.h"
 #include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
-#include "passes/quantize/Narrowing.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -26,8 +25,8 @@ std::vector<std::string> optionalPasses() {
               createFuseDequantizeConvPass(), createFuseAttentionPass(), createHoistSlicesPass(),
               createFuseElementwisePass(), createLightenPoolingPass(), createReadInPiecesPass(),
               createAssignLayoutsPass(), createChooseAlgorithmsPass(), createSplitBatchPass(),
-              createOrderPass(), createTileBandsPass(), createRematerializePass(),
-              createShareStoragePass()))
+              createOrderPass(), createTileBandsPass(), createCutIntoPartsPass(),
+              createRematerializePass(), createShareStoragePass()))
     names.push_back(pass->getArgument().str());
   return names;
 }
@@ -49,17 +48,35 @@ mlir::OwningOpRef<mlir::ModuleOp> Pipeline::import() {
   return module;
 }
 
-void Pipeline::differentiate(mlir::ModuleOp module) {
+std::string Pipeline::prepareTraining(mlir::ModuleOp module) {
   const TrainingOptions &training = *options.training;
-  run(listOf(createFreezePass({llvm::to_vector(training.frozen)}), createSimplifyPass(),
-             mlir::createCSEPass(), createFoldConstantsPass(), createSimplifyPass(),
-             createExpandBatchNormPass(), createFoldAffinePass()),
+  // Programs for release 1.0.0 may read the weights that --freeze names.
+  const bool forgetsFrozen = !options.import.trained.empty() || !options.weights.empty();
+  run(listOf(createFreezePass({llvm::to_vector(training.frozen),
+                               llvm::to_vector(options.import.trained), forgetsFrozen}),
+             createSimplifyPass(), mlir::createCSEPass()),
+      module);
+  if (forgetsFrozen && options.target.backend != Backend::Cuda)
+    run(listOf(createNarrowWeightsPass({.kind = options.weights, .codesLayers = true})), module);
+  run(listOf(createFoldConstantsPass(), createSimplifyPass(), createExpandBatchNormPass(),
+             createFoldAffinePass()),
       module);
   if (!training.loss.empty())
     run(listOf(createAddLossPass({training.loss})), module);
   run(listOf(createPrepareTrainingPass(), mlir::createCSEPass()), module);
   if (options.target.backend != Backend::Reference)
     run(listOf(createFuseAttentionPass()), module);
+  return takeReport(module);
+}
+
+std::string Pipeline::cutIntoParts(mlir::ModuleOp module, int64_t limit) {
+  if (limit != unlimited)
+    run(listOf(createCutIntoPartsPass({limit, !options.training->inputGradients.empty()})), module);
+  return takeReport(module);
+}
+
+void Pipeline::differentiate(mlir::ModuleOp module) {
+  const TrainingOptions &training = *options.training;
   run(listOf(createDifferentiatePass({llvm::to_vector(training.inputGradients)}),
              createAddOptimizerPass(training.optimizer)),
       module);
@@ -108,7 +125,8 @@ void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder ima
              noteSaving("copies between layouts", Saving::Total)),
       module);
   if (target.precision == Precision::Bf16)
-    run(listOf(createNarrowFloatsPass({target.backend, target.precision, target.isa == Isa::Amx}),
+    run(listOf(createNarrowFloatsPass({target.backend, target.precision, target.isa == Isa::Amx,
+                                       options.training.has_value()}),
                createFoldConstantsPass(), noteSaving("bfloat16", Saving::Total)),
         module);
   run(listOf(createLowerToPlanPass(), noteSaving("reusing freed memory", Saving::Peak)), module);

@@ -16,6 +16,11 @@ public:
   explicit Pipeline(const CompileOptions &options);
 
   mlir::OwningOpRef<mlir::ModuleOp> import();
+  /// Freezes weights, adds the loss, and puts the network in the form that trains. Returns what
+  /// trains.
+  std::string prepareTraining(mlir::ModuleOp module);
+  /// Computes the tensors of more than `limit` bytes in parts. Returns what it has cut.
+  std::string cutIntoParts(mlir::ModuleOp module, int64_t limit);
   /// Adds the backward pass and the other entry points of training.
   void differentiate(mlir::ModuleOp module);
   /// Folds and fuses a float graph. Calibration sees its result. Returns what narrowing the weights

@@ -20,6 +20,18 @@ std::string outputName(FuncOp function, unsigned result) {
   return name ? name.str() : text("output{}", result);
 }
 
+static constexpr char reportAttribute[] = "nn.report";
+
+void addToReport(mlir::ModuleOp module, const std::string &line) {
+  module->setAttr(reportAttribute,
+                  mlir::StringAttr::get(module.getContext(), takeReport(module) + line));
+}
+
+std::string takeReport(mlir::ModuleOp module) {
+  auto report = llvm::dyn_cast_if_present<mlir::StringAttr>(module->removeAttr(reportAttribute));
+  return report ? report.str() : "";
+}
+
 void applyPatterns(FuncOp function, mlir::RewritePatternSet patterns) {
   // There is one block, and the driver erases dead operations as it goes.
   auto config = mlir::GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(

@@ -30,8 +30,7 @@ void registerDialects(mlir::DialectRegistry &registry);
 Target targetOf(const auto &pass) {
   std::optional<Isa> isa = findIsa(pass.instructions);
   require(isa.has_value(), "there is no instruction set '{}'", pass.instructions);
-  return {pass.backend, *isa, pass.threads, OneDnnUse::Never,
-          pass.precision};
+  return {pass.backend, *isa, pass.threads, OneDnnUse::Never, pass.precision};
 }
 
 /// Whether a function holds both a forward and a backward pass.
@@ -39,12 +38,19 @@ inline bool hasPause(FuncOp function) {
   return llvm::any_of(function.getOps(), llvm::IsaPred<nn::PauseOp, plan::PauseOp>);
 }
 
+/// The largest tensor that is computed from the inputs, which `nn-cut-into-parts` may make smaller.
+int64_t largestActivationBytes(mlir::ModuleOp module);
+
 /// Whether `nn-lighten-pooling` may find something to compute again.
 bool hasPoolingToLighten(FuncOp function);
 
 // The names that a plan has for a function's arguments and results.
 std::string inputName(FuncOp function, unsigned argument);
 std::string outputName(FuncOp function, unsigned result);
+
+// Lines for the user wait on the module.
+void addToReport(mlir::ModuleOp module, const std::string &line);
+std::string takeReport(mlir::ModuleOp module);
 
 /// Applies `patterns` and the ops' folders, from the first op onwards, until nothing changes.
 void applyPatterns(FuncOp function, mlir::RewritePatternSet patterns);

@@ -120,13 +120,19 @@ def FreezePass : ModulePass<"nn-freeze"> {
   let summary = "Turn into constants the weights that match a pattern, and statistics that stay put";
   let options = [
     ListOption<"patterns", "patterns", "std::string", "Globs, each of which must match a weight">,
+    ListOption<"trained", "trained", "std::string", "If any are given, globs for all that may train">,
+    Option<"forgets", "forgets", "bool", "false", "Drop the variables of the constants">,
   ];
 }
 
 def AddLossPass : ModulePass<"nn-add-loss"> {
   let summary = "Put a loss on the first result of `forward`, with a new argument `label`";
-  let description = "The other results then need no gradient.";
-  let options = [Option<"kind", "kind", "std::string", [{"cross-entropy"}], "cross-entropy or mse">];
+  let description = [{
+    The other results then need no gradient. With the kind `output`, the first result is the loss.
+  }];
+  let options = [
+    Option<"kind", "kind", "std::string", [{"cross-entropy"}], "cross-entropy, mse or output">,
+  ];
 }
 
 def PrepareTrainingPass : ModulePass<"nn-prepare-training"> {
@@ -135,6 +141,21 @@ def PrepareTrainingPass : ModulePass<"nn-prepare-training"> {
     Expects no batch norm. Afterwards each map has one instruction, normalizations are moments and
     an affine op, and no moments are of a concatenation: each piece's are computed once.
   }];
+}
+
+def CutIntoPartsPass : ModulePass<"nn-cut-into-parts"> {
+  let summary = "Compute large tensors a few samples, tokens or rows at a time";
+  let description = [{
+    From each tensor over the limit, all paths lead to one within it. The ops between them are built
+    again for each part of that, on as much of their inputs as the part reads. The backward pass then
+    goes part by part too. A loss for each token gets its gradient at once, so that its logits need
+    not be computed twice.
+  }];
+  let options = [
+    Option<"limit", "limit", "int64_t", "0", "The most bytes of a tensor that stays whole">,
+    Option<"differentiatesInputs", "differentiates-inputs", "bool", "false",
+           "Whether an input's gradient may be wanted">,
+  ];
 }
 
 def DifferentiatePass : ModulePass<"nn-differentiate"> {
@@ -153,12 +174,17 @@ def AddOptimizerPass : ModulePass<"nn-add-optimizer"> {
   let summary = "Add the entry points `init`, `zero_grad` and, given an optimizer, `update`";
   let description = "The rules are PyTorch's. A weight that no gradient reaches does not decay.";
   let options = [
-    Option<"kind", "kind", "std::string", "", "sgd, adam or nothing">,
+    Option<"kind", "kind", "std::string", "", "sgd, adam, adamw or nothing">,
     Option<"momentum", "momentum", "double", "0", "SGD's momentum">,
     Option<"weightDecay", "weight-decay", "double", "0", "The share of a weight added to its gradient">,
     Option<"beta1", "beta1", "double", "0.9", "How long Adam remembers the mean">,
     Option<"beta2", "beta2", "double", "0.999", "How long Adam remembers the variance">,
     Option<"epsilon", "epsilon", "double", "1e-8", "What Adam adds to the deviation">,
+    Option<"isNesterov", "nesterov", "bool", "false", "Whether SGD looks ahead">,
+    Option<"clipNorm", "clip-norm", "double", "0", "The largest norm of all gradients, or 0">,
+    ListOption<"groups", "groups", "std::string", "Weights with their own settings, as `nncc --group` takes them">,
+    Option<"inBackward", "in-backward", "bool", "false",
+           "Update each weight as soon as its gradient exists, and keep no gradients">,
   ];
 }
 
@@ -172,7 +198,11 @@ def NarrowWeightsPass : ModulePass<"nn-narrow-weights"> {
     Expects constants that are not yet folded. With no `kind`, it changes no value: it keeps the
     coding that the model has, and gives an embedding and a layer that are tied one copy of floats.
   }];
-  let options = [Option<"kind", "kind", "std::string", "", "f32, f16, bf16, int8 or int4">];
+  let options = [
+    Option<"kind", "kind", "std::string", "", "f32, f16, bf16, int8 or int4">,
+    Option<"codesLayers", "codes-layers", "bool", "false",
+           "Code even floats, so that a backward pass can read the same copy">,
+  ];
 }
 
 def NarrowConvolutionsPass : ModulePass<"nn-narrow-convolutions"> {
@@ -243,10 +273,12 @@ def NarrowFloatsPass : FunctionPass<"nn-narrow-floats"> {
     Expects fused maps and assigned layouts. What only products read becomes bfloat16, and so does
     what they give and what is made from that element by element. Arguments, results, variables and
     the results of a `WideResultOp` stay float32. A constant gets a cast, which is left to be folded.
-    On a CPU only the weights of layers do, since its kernels round activations as they stage them.
+    On a CPU only the weights of layers do, since its kernels round activations as they stage them,
+    and in training the large tensors that have several samples.
   }];
   let options = !listconcat(BackendOptions, [
     Option<"amx", "amx", "bool", "false", "Whether the CPU has AMX">,
+    Option<"trains", "trains", "bool", "false", "Whether the function belongs to a training plan">,
   ]);
 }
 

@@ -20,7 +20,7 @@ add_executable(nncc-inspect nncc-inspect/nncc-inspect.cpp nncc-inspect/Page.cpp)
 target_include_directories(nncc-inspect PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(nncc-inspect PRIVATE nncc_tool_support)
 
-add_executable(nncc nncc/nncc.cpp nncc/Values.cpp)
+add_executable(nncc nncc/nncc.cpp nncc/TrainingFlags.cpp nncc/Values.cpp)
 target_link_libraries(nncc PRIVATE nncc_compiler nncc_tool_support)
 
 add_executable(nncc-opt nncc-opt/nncc-opt.cpp)

@@ -155,10 +155,11 @@ static void addEvaluation(mlir::ModuleOp module) {
   auto forward = module.lookupSymbol<FuncOp>("forward");
   if (!forward || module.lookupSymbol("evaluate"))
     return;
-  require(llvm::none_of(forward.getOps(),
-                        llvm::IsaPred<nn::AffineOp, nn::AssignOp, nn::DropoutOp, nn::HeadOp,
-                                      nn::StopGradientOp, nn::TrackMomentsOp>),
-          "@forward has operators that are only for training, so the model needs an @evaluate too");
+  require(
+      llvm::none_of(forward.getOps(),
+                    llvm::IsaPred<nn::AffineOp, nn::AssignOp, nn::DropoutOp, nn::HeadOp,
+                                  nn::StopGradientOp, nn::StraightThroughOp, nn::TrackMomentsOp>),
+      "@forward has operators that are only for training, so the model needs an @evaluate too");
   FuncOp copy = forward.clone();
   copy.setName("evaluate");
   module.push_back(copy);

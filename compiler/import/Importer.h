@@ -58,6 +58,8 @@ struct ImportOptions {
   std::vector<std::string> outputs;
   StateOptions state;
   bool randomWeights = false;
+  /// Patterns of the only weights that are to train, if any are given.
+  std::vector<std::string> trained;
   /// Of `forward`. If that trains, `evaluate` is imported too.
   Mode mode;
   /// Hears of each file before it is read, and may throw.

@@ -29,48 +29,60 @@ void markStatistic(Value value) {
 }
 
 Value batchNorm(nn::Builder &b, Value input, Value scale, Value bias, Value runningMean,
-                Value runningVariance, int64_t axis, float epsilon, float momentum) {
+                Value runningVariance, int64_t axis, float epsilon, float momentum,
+                bool isUnbiased) {
   axis = compose::checkStatistics(input, {scale, bias, runningMean, runningVariance}, axis);
   Shape others = rowMajorOrder(rankOf(input));
   std::erase(others, axis);
   nn::MomentsOp moments = b.moments(input, others);
   Shape vector = shapeOf(scale), column = shapeOf(moments.getMean());
-  b.ops.create<nn::TrackMomentsOp>(
-      b.location, runningMean, runningVariance, b.reshape(moments.getMean(), vector),
-      b.reshape(moments.getVariance(), vector), llvm::APFloat(momentum));
+  Value variance = b.reshape(moments.getVariance(), vector);
+  if (isUnbiased) {
+    const double count = elementCount(permuted(shapeOf(input), others));
+    require(count > 1, "to train, a batch norm needs more than one value for each channel");
+    variance = b.mul(variance, count / (count - 1));
+  }
+  b.ops.create<nn::TrackMomentsOp>(b.location, runningMean, runningVariance,
+                                   b.reshape(moments.getMean(), vector), variance,
+                                   llvm::APFloat(momentum));
   return b.standardize(input, moments, epsilon, b.reshape(scale, column), b.reshape(bias, column));
 }
 
-static mlir::Type seedType(mlir::MLIRContext *context) {
-  return tensorType(context, ElementType::I64, {});
+Value seed(nn::Builder &b) {
+  // It moves on before it is used, so that a step that is computed again sees the same seed.
+  return b.add(
+      b.parameter(nn::NNDialect::seedName, tensorType(b.ops.getContext(), ElementType::I64, {})),
+      1);
 }
 
 Value dropout(nn::Builder &b, Value input, float probability) {
   if (probability == 0)
     return input;
-  // It moves on before it is used, so that a dropout that is computed again sees the same seed.
-  Value seed = b.add(b.parameter(nn::NNDialect::seedName, seedType(b.ops.getContext())), 1);
-  return b.kernel<nn::DropoutOp>(
-      {input, seed}, {b.attribute("probability", probability), b.attribute("stream", int64_t{0})});
+  return b.kernel<nn::DropoutOp>({input, seed(b)}, {b.attribute("probability", probability),
+                                                    b.attribute("stream", int64_t{0})});
 }
 
 Value stopGradient(nn::Builder &b, Value input) {
   return b.ops.create<nn::StopGradientOp>(b.location, input.getType(), input);
 }
 
-static void seedDropouts(mlir::ModuleOp module) {
-  Value seed;
-  int64_t stream = 0;
-  module.walk([&](nn::DropoutOp op) {
-    if (!seed) {
-      seed = op.getSeed();
-      nn::declareVariable(module, seed.getLoc(), nn::NNDialect::seedName, nn::Role::Seed,
-                          seed.getType());
-      mlir::OpBuilder(op).create<nn::AssignOp>(seed.getLoc(), nn::NNDialect::seedName, seed);
-    }
-    op.getSeedMutable().assign(seed);
-    op.setStream(stream++);
+static void shareSeed(mlir::ModuleOp module) {
+  Value first;
+  module.walk([&](nn::ParameterOp op) {
+    if (op.getName() != nn::NNDialect::seedName)
+      return;
+    Value next = op->user_begin()->getResult(0);
+    if (first)
+      return next.replaceAllUsesWith(first);
+    first = next;
+    nn::declareVariable(module, next.getLoc(), nn::NNDialect::seedName, nn::Role::Seed,
+                        next.getType());
+    mlir::OpBuilder ops(module.getContext());
+    ops.setInsertionPointAfterValue(next);
+    ops.create<nn::AssignOp>(next.getLoc(), nn::NNDialect::seedName, next);
   });
+  int64_t stream = 0;
+  module.walk([&](nn::DropoutOp op) { op.setStream(stream++); });
 }
 
 void declareVariables(mlir::ModuleOp module) {
@@ -95,7 +107,7 @@ void declareVariables(mlir::ModuleOp module) {
     op.replaceAllUsesWith(nn::Builder(ops, op.getLoc()).parameter(name, op.getType()));
     op.erase();
   });
-  seedDropouts(module);
+  shareSeed(module);
 }
 
 } // namespace nncc::training

@@ -18,10 +18,14 @@ void markWeight(Value constant, const std::string &name, const WeightHints &hint
 /// Says that `value`, if it is such a weight, is a running statistic.
 void markStatistic(Value value);
 
-/// Batch norm with the batch's own statistics, which the running ones follow.
+/// Batch norm with the batch's own statistics, which the running ones follow. PyTorch's running
+/// variance `isUnbiased`.
 Value batchNorm(nn::Builder &b, Value input, Value scale, Value bias, Value runningMean,
-                Value runningVariance, int64_t axis, float epsilon, float momentum);
+                Value runningVariance, int64_t axis, float epsilon, float momentum,
+                bool isUnbiased = false);
 
+/// An int64 that differs in each step.
+Value seed(nn::Builder &b);
 Value dropout(nn::Builder &b, Value input, float probability);
 Value stopGradient(nn::Builder &b, Value input);
 

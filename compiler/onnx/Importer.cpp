@@ -2,9 +2,9 @@
 
 #include "compiler/io/NumPy.h"
 #include "compiler/onnx/Decoder.h"
+#include "compiler/onnx/ExportWarnings.h"
 #include "compiler/onnx/Graph.h"
 #include "compiler/onnx/InputSizes.h"
-#include "compiler/onnx/LayerOperators.h"
 #include "compiler/onnx/Scope.h"
 #include "passes/quantize/Narrowing.h"
 #include "runtime/core/MappedFile.h"
@@ -55,30 +55,6 @@ Array withDeclaredShape(const ::onnx::ValueInfoProto &input, Array given) {
   return given;
 }
 
-/// PyTorch's exporters leave traces of the batch norms that they fold into the layers before them.
-void warnOfFolding(mlir::MLIRContext &context, const ModelProto &model) {
-  const GraphProto &graph = model.graph();
-  auto anyWeight = [&](auto predicate) {
-    return llvm::any_of(graph.initializer(),
-                        [&](const auto &weight) { return predicate(weight.name()); });
-  };
-  bool hasLostStatistics = !anyWeight([](StringRef name) {
-    return name.ends_with("running_mean");
-  }) && llvm::any_of(graph.metadata_props(), [](const auto &entry) {
-    return StringRef(entry.value()).contains("running_mean");
-  });
-  if (hasLostStatistics || anyWeight([](StringRef name) {
-        return name.starts_with("onnx::Conv_") || name.ends_with("weight_bias");
-      }))
-    mlir::emitWarning(mlir::UnknownLoc::get(&context),
-                      text("the export has folded batch norm into other layers, so this is another "
-                           "network than the original; {}",
-                           exportAdvice));
-  else if (anyWeight([](StringRef name) { return name.starts_with("onnx::"); }))
-    mlir::emitWarning(mlir::UnknownLoc::get(&context),
-                      text("the export has rearranged and renamed some weights; {}", exportAdvice));
-}
-
 class ModelImporter final : public Importer {
 public:
   ModelImporter(StringRef contents, const ImportOptions &options)
@@ -109,7 +85,7 @@ public:
 
   Imported import(mlir::MLIRContext &context, const InputShapes &shapes, Mode mode) override {
     if (mode.trains)
-      warnOfFolding(context, model);
+      warnOfLosses(context, model);
     if (!notGiven.empty())
       mlir::emitWarning(mlir::UnknownLoc::get(&context),
                         text("'{}' lacks {} of the model's weights, such as '{}'; those keep the "
@@ -227,13 +203,15 @@ private:
         if (!weights.contains(name))
           weights[name] = tensors.take(*initializers[name]);
         // Exporters store literals as scalar initializers.
-        bool isScalar = weights[name].shape.empty();
-        if (isScalar && network.mode.trains && weights[name].type == ElementType::F32)
+        const bool isScalar = weights[name].shape.empty();
+        const bool isLiteral = isScalar && !llvm::is_contained(options.trained, name);
+        if (isLiteral && network.mode.trains && options.trained.empty() &&
+            weights[name].type == ElementType::F32)
           mlir::emitRemark(
               network.builder.ops.getUnknownLoc(),
-              "weights with no axes do not train; give one the shape (1,) if it should");
+              "weights with no axes do not train, unless --train-only names them in full");
         weight =
-            Datum::storedAs(stored, network.addWeight(name, weights[name], {.isFixed = isScalar}));
+            Datum::storedAs(stored, network.addWeight(name, weights[name], {.isFixed = isLiteral}));
         if (stored.isConvertedFloat() && stored.bytes == 2 && !isScalar)
           weight.tensor.getDefiningOp()->setAttr(
               storedAttribute, network.builder.ops.getI64IntegerAttr(

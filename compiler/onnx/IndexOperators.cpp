@@ -40,6 +40,29 @@ static SmallVector<Value> elementCoordinates(Node &node, Builder &b) {
   return compose::elementIndices(b, withoutRepeats(b, node.input(0), node.input(1), axis), axis);
 }
 
+/// A loss picks one class of each row. As a sum, that keeps the rows apart, so they can be cut into
+/// parts, and its gradient needs no tensor of zeros.
+static Value pickBySum(Builder &b, Value data, Value indices, int64_t axis) {
+  Value classes = b.iota(nn::extentAlong(data, axis));
+  // Looking each index up among the classes checks it.
+  Value isPicked =
+      b.map(Equal, {b.cast(compose::gather(b, classes, indices, 0), ElementType::F32),
+                    b.cast(b.alongAxis(classes, axis, rankOf(data)), ElementType::F32)});
+  return b.reduce(Add, b.select(isPicked, data, 0.0), {axis});
+}
+
+static Value gatherElements(Node &node, Builder &b) {
+  const Value data = node.input(0), indices = node.input(1);
+  const int64_t axis = nn::resolveAxis(node.integer("axis", 0), rankOf(data));
+  Sizes oneOfEach = sizesOf(data);
+  constexpr int64_t exactInFloat = 1 << 24;
+  const bool isShort = std::exchange(oneOfEach[axis], 1).planned() <= exactInFloat;
+  if (node.mode.hasVariables && typeOf(data) == ElementType::F32 && isShort &&
+      sizesOf(indices) == oneOfEach)
+    return pickBySum(b, data, indices, axis);
+  return compose::gatherPoints(b, data, elementCoordinates(node, b));
+}
+
 static Value scatter(Node &node, Builder &b, ValueRange coordinates) {
   std::string reduction = node.choice("reduction", {"none", "add", "mul", "min", "max"});
   return compose::scatterPoints(b, node.input(), coordinates, node.input(2),
@@ -104,9 +127,7 @@ void addIndexOperators(OperatorTable &table) {
   table.add("Gather", [](Node &node, Builder &b) {
     return compose::gather(b, node.input(0), node.input(1), node.integer("axis", 0));
   });
-  table.add("GatherElements", [](Node &node, Builder &b) {
-    return compose::gatherPoints(b, node.input(), elementCoordinates(node, b));
-  });
+  table.add("GatherElements", gatherElements);
   table.add("GatherND", [](Node &node, Builder &b) {
     return compose::gatherPoints(b, node.input(0),
                                  coordinatesOf(b, node.input(1), node.integer("batch_dims", 0)));

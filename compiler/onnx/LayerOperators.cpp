@@ -3,6 +3,7 @@
 #include "compiler/onnx/LayerOperators.h"
 
 #include "compiler/import/Tensors.h"
+#include "compiler/onnx/ExportWarnings.h"
 
 namespace nncc::onnx {
 

@@ -5,10 +5,6 @@
 
 namespace nncc::onnx {
 
-inline constexpr std::string_view exportAdvice =
-    "to train it as PyTorch would, export with dynamo=False, "
-    "training=torch.onnx.TrainingMode.TRAINING and do_constant_folding=False";
-
 /// The spatial sizes of a convolution's weight, which `kernel_shape` must agree with.
 Shape readKernel(Node &node, Value weight);
 /// `strides`, `dilations` and `pads`, with `auto_pad` applied.

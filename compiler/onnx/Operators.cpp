@@ -29,6 +29,7 @@ const OperatorTable &OperatorTable::get() {
     addSequenceOperators(all);
     addShapeOperators(all);
     addSignalOperators(all);
+    addTrainingOperators(all);
     return all;
   }();
   return table;

@@ -32,6 +32,8 @@ struct Datum {
   /// Of floats and of 4-bit integers: the type that the model gives them, though they are computed
   /// as float32 and as bytes.
   std::optional<StoredType> declaredType;
+  /// Of floats that were quantized in training: what gets the gradient when they are floats again.
+  Value surrogate;
 };
 
 /// Tensors that hold all items of a sequence along their first axes.
@@ -169,5 +171,6 @@ void addSelectionOperators(OperatorTable &table);
 void addSequenceOperators(OperatorTable &table);
 void addShapeOperators(OperatorTable &table);
 void addSignalOperators(OperatorTable &table);
+void addTrainingOperators(OperatorTable &table);
 
 } // namespace nncc::onnx

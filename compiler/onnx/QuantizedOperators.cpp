@@ -183,7 +183,7 @@ static void addContributedOperators(OperatorTable &table) {
   });
 }
 
-static Datum quantizeLinear(Node &node, Builder &b) {
+static Datum quantize(Node &node, Builder &b) {
   node.ignore({"precision"});
   const bool saturates = node.flag("saturate", true);
   const int64_t axis = node.integer("axis", 1), block = node.integer("block_size", 0);
@@ -204,12 +204,35 @@ static Datum quantizeLinear(Node &node, Builder &b) {
   return Datum::storedAs(type, castAs(b, scaled, type, saturates));
 }
 
+/// As in PyTorch's fake quantization, the gradient passes wherever the range has not clipped.
+static Datum quantizeLinear(Node &node, Builder &b) {
+  Datum result = quantize(node, b);
+  if (!node.mode.trains || typeOf(node.input()) != F32 || typeOf(result.tensor) == F32)
+    return result;
+  const int64_t axis = node.integer("axis", 1), block = node.integer("block_size", 0);
+  const Value input = node.input(), zero = b.cast(zeroPoint(node, b, 2, F32), F32);
+  Value unclipped =
+      b.map(Function::RoundEven, b.div(input, spread(b, node.input(1), input, axis, block)));
+  unclipped = b.add(unclipped, spread(b, zero, input, axis, rankOf(zero) > 0 ? block : 0));
+  result.surrogate =
+      b.select(b.map(Function::Equal, {unclipped, b.cast(result.tensor, F32)}), input, 0.0);
+  return result;
+}
+
 static Value dequantizeLinear(Node &node, Builder &b) {
   require(!node.flag("output_dtype") || node.type("output_dtype") == F32,
           "output_dtype must be a float type");
   const int64_t axis = node.integer("axis", 1), block = node.integer("block_size", 0);
   if (typeOf(node.input()) == F32)
     return b.mul(node.input(), spread(b, node.input(1), node.input(), axis, block));
+  // In floats, so that no layer after it is taken for one on integers.
+  if (Value surrogate = node.arguments[0].surrogate) {
+    const Value zero = b.cast(zeroPoint(node, b, 2, F32), F32);
+    const Value centred = b.sub(b.cast(node.input(), F32),
+                                spread(b, zero, surrogate, axis, rankOf(zero) > 0 ? block : 0));
+    return b.straightThrough(b.mul(centred, spread(b, node.input(1), surrogate, axis, block)),
+                             surrogate);
+  }
   // Scales that may train cannot be written into a coding.
   Value matrix = node.mode.hasVariables ? Value()
                                         : dequantizeMatrix(b, node.input(), node.input(1),

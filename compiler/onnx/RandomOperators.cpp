@@ -1,4 +1,5 @@
-// Each random number is a hash of the seed and its position, so every run gives the same ones.
+// Each random number is a hash of the seed and its position. Only training has a new seed in each
+// run.
 
 #include "compiler/import/Tensors.h"
 #include "compiler/onnx/Operators.h"
@@ -21,6 +22,8 @@ static Value randomBits(Node &node, Builder &b, const Sizes &shape) {
   const std::string seed = node.has("seed") ? text("{}", node.real("seed")) : nodeLabel(b.location);
   Value x = b.add(b.mul(b.iota(shape.product()), word(0x9E3779B97F4A7C15)),
                   word(llvm::xxh3_64bits(seed)));
+  if (node.mode.trains)
+    x = b.add(x, b.mul(training::seed(b), word(0xD1342543DE82EF95)));
   x = b.mul(fold(x, 30), word(0xBF58476D1CE4E5B9));
   x = b.mul(fold(x, 27), word(0x94D049BB133111EB));
   return b.reshape(fold(x, 31), shape);
@@ -56,7 +59,7 @@ static Value multinomial(Node &node, Builder &b) {
 }
 
 void addRandomOperators(OperatorTable &table) {
-  constexpr const char *repeats = "Every run gives the same numbers";
+  constexpr const char *repeats = "Without --train, every run gives the same numbers";
   for (auto [name, draw] : {std::pair("RandomUniform", &uniform), {"RandomNormal", &normal}}) {
     table.add(
         name,

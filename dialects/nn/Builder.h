@@ -91,6 +91,10 @@ public:
                     const Operand &shift);
   Value softmax(Value input, const Shape &axes, bool takeLog = false);
   Value normalize(Value input, const Shape &axes, float epsilon, bool centres = true);
+  /// `input`, whose gradient goes to `surrogate` instead.
+  Value straightThrough(Value input, Value surrogate) {
+    return ops.create<StraightThroughOp>(location, input.getType(), input, surrogate);
+  }
   /// A null bias stands for zeros.
   Value dense(Value input, Value weight, Value bias = {});
 

@@ -97,6 +97,13 @@ void DenseOp::differentiate(Backward &b) {
   b.give(getInput(), [&] { return b.dense(dy, b.transposeMatrices(getWeight())); });
 }
 
+void CodedDenseOp::differentiate(Backward &b) {
+  Attributes attributes = {{"coding", getCodingAttr()}};
+  if (!getTransposed())
+    attributes.emplace_back("transposed", b.ops.getUnitAttr());
+  b.give(getInput(), b.kernel<CodedDenseOp>({b.take(*this), getCoded()}, attributes).getResult());
+}
+
 void MatmulOp::differentiate(Backward &b) {
   Value dy = b.take(*this);
   b.give(getRhs(), [&] { return multiply(b, b.transposeMatrices(getLhs()), dy); });
@@ -121,6 +128,17 @@ void MaxPoolOp::differentiate(Backward &b) {
 void AvgPoolOp::differentiate(Backward &b) {
   b.give(getInput(),
          b.kernel<AvgPoolGradientOp>(b.take(*this), poolGradientAttributes(*this, b)).getResult());
+}
+
+/// As in torchvision and MXNet, the boxes get none.
+void RoiAlignOp::differentiate(Backward &b) {
+  require(!getLargest(), "ROI align has a gradient only where it averages");
+  Attributes attributes = kernelAttributes(*this);
+  attributes.push_back(b.attribute("sizes", shapeOf(getImages())));
+  const Value dy = b.take(*this);
+  b.give(getImages(), [&]() -> Value {
+    return b.kernel<RoiAlignGradientOp>({dy, getBoxes(), getImageNumbers()}, attributes);
+  });
 }
 
 void MomentsOp::differentiate(Backward &b) {

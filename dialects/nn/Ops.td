@@ -123,11 +123,16 @@ def NN_DenseOp : NN_Linear<"dense", "layout.isRowMajor()", "layout.isRowMajor()"
   }];
 }
 
-def NN_CodedDenseOp : NN_Kernel<"coded_dense", "layout.isRowMajor()", "layout.isRowMajor()"> {
+def NN_CodedDenseOp
+    : NN_DifferentiableKernel<"coded_dense", "layout.isRowMajor()", "layout.isRowMajor()"> {
   let summary = "The products of a dense layer, whose weight is bytes in a narrow coding";
-  let description = "`coding` has its kind, rows, columns, columns in a block, and whether it has zero points.";
+  let description = [{
+    `coding` has its kind, rows, columns, columns in a block, and whether it has zero points. With
+    `transposed`, the sums run over its rows, so a backward pass needs no second copy.
+  }];
   let sizeRule = "sizesOfCodedDense";
-  let arguments = (ins NN_Tensor:$input, NN_Tensor:$coded, DenseI64ArrayAttr:$coding);
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$coded, DenseI64ArrayAttr:$coding,
+                       UnitAttr:$transposed);
 }
 
 def NN_CodedGatherOp : NN_Kernel<"coded_gather", "true", "layout.isRowMajor()"> {
@@ -337,14 +342,15 @@ def NN_StorageCastOp : NN_Conversion<"storage_cast", (ins), [NN_ViewOp]> {
 // Detection
 //===----------------------------------------------------------------------===//
 
-def NN_RoiAlignOp : NN_Kernel<"roi_align", "operand > 0 || layout.isChannelsLast()",
-                              "layout.isChannelsLast()"> {
+defvar NN_Regions = (ins NN_Tensor:$boxes, NN_Tensor:$image_numbers, DenseI64ArrayAttr:$bins,
+                         F32Attr:$scale, I64Attr:$samples, UnitAttr:$aligned);
+
+def NN_RoiAlignOp : NN_DifferentiableKernel<"roi_align", "operand > 0 || layout.isChannelsLast()",
+                                            "layout.isChannelsLast()"> {
   let summary = "Pools each box (x1, y1, x2, y2) of an image into `bins`, by bilinear samples";
   let sizeRule = "sizesOfRoiAlign";
   let description = "With `samples` 0, a bin takes about one for each pixel that it covers.";
-  let arguments = (ins NN_Tensor:$images, NN_Tensor:$boxes, NN_Tensor:$image_numbers,
-                       DenseI64ArrayAttr:$bins, F32Attr:$scale, I64Attr:$samples, UnitAttr:$aligned,
-                       UnitAttr:$largest);
+  let arguments = !con((ins NN_Tensor:$images), NN_Regions, (ins UnitAttr:$largest));
 }
 
 def NN_BoxNmsOp : NN_Kernel<"box_nms"> {

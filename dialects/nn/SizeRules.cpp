@@ -134,7 +134,9 @@ static Coding codingOf(const SizeQuery &query) {
 
 Sizes sizesOfCodedDense(SizeQuery &query) {
   Sizes sizes = sizesOfInput(query);
-  sizes.back() = codingOf(query).rows;
+  auto isTransposed = [](mlir::NamedAttribute each) { return each.getName() == "transposed"; };
+  const Coding coding = codingOf(query);
+  sizes.back() = llvm::any_of(query.attributes, isTransposed) ? coding.columns : coding.rows;
   return sizes;
 }
 

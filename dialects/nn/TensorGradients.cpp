@@ -26,6 +26,8 @@ void TransposeOp::differentiate(Backward &b) {
 
 void BroadcastOp::differentiate(Backward &b) { b.give(getInput(), b.take(*this)); }
 
+void StraightThroughOp::differentiate(Backward &b) { b.give(getSurrogate(), b.take(*this)); }
+
 void SliceOp::differentiate(Backward &b) {
   Value dy = b.take(*this);
   Shape whole = shapeOf(getInput());

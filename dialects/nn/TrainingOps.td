@@ -56,6 +56,12 @@ def NN_StopGradientOp : NN_Op<"stop_gradient", [AllTypesMatch<["input", "result"
   let arguments = (ins NN_Tensor:$input);
 }
 
+def NN_StraightThroughOp : NN_Op<"straight_through",
+    [AllTypesMatch<["input", "surrogate", "result"]>, NN_Differentiable]> {
+  let summary = "Its input, whose gradient goes to `surrogate` instead";
+  let arguments = (ins NN_Tensor:$input, NN_Tensor:$surrogate);
+}
+
 def NN_HeadOp : NN_Statement<"head", [AllTypesMatch<["input", "gradient"]>]> {
   let summary = "Starts the backward pass with `gradient` at `input`";
   let description = "The scalar `loss` is only reported, so a head may follow rules of its own.";
@@ -128,6 +134,12 @@ def NN_ConvWeightGradientOp : NN_Kernel<"conv_weight_gradient", "layout.isChanne
   let arguments = !con((ins NN_Tensor:$image, NN_Tensor:$gradient, DenseI64ArrayAttr:$kernel,
                             I64Attr:$groups), NN_Window);
   let extraClassDeclaration = layoutRules # "bool convolves() { return true; }";
+}
+
+def NN_RoiAlignGradientOp : NN_Kernel<"roi_align_gradient", "operand > 0 || layout.isChannelsLast()",
+                                      "layout.isChannelsLast()", [NN_WideResultOp]> {
+  let summary = "The gradient of the images, of shape `sizes`, of an `nn.roi_align` that averages";
+  let arguments = !con((ins NN_Tensor:$gradient), NN_Regions, (ins DenseI64ArrayAttr:$sizes));
 }
 
 def NN_MaxPoolGradientOp

@@ -155,8 +155,7 @@ struct ChooseKernelsPass : impl::ChooseKernelsPassBase<ChooseKernelsPass> {
   using ChooseKernelsPassBase::ChooseKernelsPassBase;
 
   void runOnOperation() override {
-    const ChooseKernelsPassOptions options{backend,  precision,    threads,
-                                           sizedFor, instructions};
+    const ChooseKernelsPassOptions options{backend, precision, threads, sizedFor, instructions};
     for (plan::CallOp op : getOperation().getOps<plan::CallOp>()) {
       auto choose = [&] { chooseKernel(op, targetOf(options), sizedFor); };
       if (op.isKernel() && failed(diagnoseErrors(op.getLoc(), choose)))

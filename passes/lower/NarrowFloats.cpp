@@ -1,5 +1,6 @@
 #include "dialects/nn/Builder.h"
 #include "passes/Passes.h"
+#include "runtime/backends/cpu/BySamples.h"
 #include "runtime/kernels/Kernel.h"
 #include "runtime/kernels/Linear.h"
 
@@ -79,6 +80,19 @@ static void narrowConstants(Operation *product) {
     castIfConstant(layer.getBiasMutable());
 }
 
+/// A CPU widens a few samples at a time for most kernels, so there must be many, and large ones.
+static bool savesMemoryOnCpu(mlir::OpResult result) {
+  constexpr int64_t fewestSamples = 4, fewestElements = 1 << 18;
+  auto readsSamples = [&](mlir::OpOperand &use) {
+    const auto haveSamples = cpu::inputsWithSamples(nn::getCall(use.getOwner()));
+    return haveSamples && (*haveSamples)[use.getOperandNumber()] &&
+           nn::sizeAlong(use.get(), 0) >= fewestSamples;
+  };
+  return plannedElementsOf(result) >= fewestElements && nn::sizeAlong(result, 0) >= fewestSamples &&
+         !isa<nn::WideResultOp>(result.getOwner()) &&
+         cpu::inputsWithSamples(nn::getCall(result.getOwner())) && allReads(result, readsSamples);
+}
+
 static bool gainsOnCpu(const LinearLayer &layer, bool hasAmx) {
   // On a large image, Winograd's method in float32 saves more than vectors of bfloat16 do.
   constexpr int64_t manyPixels = 24 * 24;
@@ -95,6 +109,10 @@ struct NarrowFloatsPass : impl::NarrowFloatsPassBase<NarrowFloatsPass> {
   void runOnOperation() override {
     if (backend == Backend::Cuda)
       return narrowAll();
+    for (nn::KernelOp op : getOperation().getOps<nn::KernelOp>())
+      for (mlir::OpResult result : op->getResults())
+        if (trains && shouldNarrow(result) && savesMemoryOnCpu(result))
+          narrow(result);
     for (nn::LinearOp layer : getOperation().getOps<nn::LinearOp>())
       if (gainsOnCpu(LinearLayer(nn::getCall(layer)), amx))
         castIfConstant(layer.getWeightMutable());

@@ -56,7 +56,6 @@ void CallGraph::order(int earlier, int later) {
   bool writesEmptyBuffer = !first.writes.empty() && schedule.sizes[first.writes.back()] == 0;
   if (!writesEmptyBuffer)
     first.writes.push_back(addBuffer(0));
-  first.isRepeatable = false;
   schedule.steps[later].reads.push_back(first.writes.back());
 }
 
@@ -77,8 +76,10 @@ void CallGraph::orderAssignments() {
     for (Value input : ops[reader]->getOperands()) {
       auto variable = plan::rootOf(input).getDefiningOp<plan::VariableOp>();
       auto assigner = variable ? assigners.find(variable.getOffset()) : assigners.end();
-      if (assigner != assigners.end() && assigner->second != reader)
+      if (assigner != assigners.end() && assigner->second != reader) {
         order(reader, assigner->second);
+        schedule.steps[reader].spoilers.push_back(assigner->second);
+      }
     }
 }
 

@@ -25,7 +25,7 @@ public:
 private:
   int addBuffer(int64_t bytes);
   void addCall(plan::CallOp call);
-  /// Step `later` will come after step `earlier`, which then runs only once.
+  /// Step `later` will come after a run of step `earlier`.
   void order(int earlier, int later);
   void orderAroundPause(int pause);
   void orderAssignments();

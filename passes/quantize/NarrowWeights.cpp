@@ -101,7 +101,7 @@ class NarrowWeightsPass : public impl::NarrowWeightsPassBase<NarrowWeightsPass> 
   void narrow(mlir::OpOperand &use) {
     auto [entry, isNew] = decoders.try_emplace(use.get());
     if (isNew)
-      entry->second = decoderFor(use.get());
+      entry->second = decoderFor(use.get(), codesLayers && isa<nn::DenseOp>(use.getOwner()));
     nn::CodedGatherOp decoder = entry->second;
     if (!decoder)
       return;
@@ -124,7 +124,7 @@ class NarrowWeightsPass : public impl::NarrowWeightsPassBase<NarrowWeightsPass> 
   }
 
   /// Null if the matrix stays as it is.
-  nn::CodedGatherOp decoderFor(Value matrix) {
+  nn::CodedGatherOp decoderFor(Value matrix, bool codesFloats) {
     if (nn::CodedGatherOp given = CodedMatrix::decoderOf(matrix);
         given && (!wanted || wanted == Coding::of(given.getCoding()).kind))
       return given;
@@ -132,7 +132,7 @@ class NarrowWeightsPass : public impl::NarrowWeightsPassBase<NarrowWeightsPass> 
     // A language model's last layer suffers most from rounding, and is the one that is tied.
     if (chosen == Coding::Int4 && tied.contains(matrix))
       chosen = Coding::Int8;
-    if (chosen.value_or(Coding::F32) == Coding::F32 && !tied.contains(matrix))
+    if (chosen.value_or(Coding::F32) == Coding::F32 && !tied.contains(matrix) && !codesFloats)
       return nullptr;
 
     const Array floats = nn::evaluate(matrix);

@@ -2,8 +2,6 @@
 
 namespace nncc {
 
-static constexpr char reportAttribute[] = "nn.narrowing";
-
 std::optional<Coding::Kind> storedKindOf(Operation *constant) {
   auto stored = constant->getAttrOfType<mlir::IntegerAttr>(storedAttribute);
   if (!stored || (stored.getInt() != Coding::F16 && stored.getInt() != Coding::Bf16))
@@ -25,16 +23,6 @@ std::string summarize(const std::string &label, const Losses &losses) {
       "{}: {:.1f} MB become {:.1f} MB, with an error of {:.2f}%, and at most {:.2f}% in '{}'\n",
       label, total.bytesBefore / 1e6, total.bytesAfter / 1e6, total.percent(), worst->percent(),
       worst->name);
-}
-
-void addToReport(mlir::ModuleOp module, const std::string &line) {
-  module->setAttr(reportAttribute,
-                  mlir::StringAttr::get(module.getContext(), takeReport(module) + line));
-}
-
-std::string takeReport(mlir::ModuleOp module) {
-  auto report = llvm::dyn_cast_if_present<mlir::StringAttr>(module->removeAttr(reportAttribute));
-  return report ? report.str() : "";
 }
 
 } // namespace nncc

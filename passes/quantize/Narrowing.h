@@ -33,8 +33,4 @@ using Losses = llvm::MapVector<const void *, Loss>;
 /// A line for the user, of at least one loss.
 std::string summarize(const std::string &label, const Losses &losses);
 
-// Such lines wait on the module.
-void addToReport(mlir::ModuleOp module, const std::string &line);
-std::string takeReport(mlir::ModuleOp module);
-
 } // namespace nncc

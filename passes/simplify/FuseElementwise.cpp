@@ -1,4 +1,4 @@
-#include "dialects/nn/Constants.h"
+#include "dialects/nn/Builder.h"
 #include "dialects/nn/Quantization.h"
 #include "passes/Passes.h"
 #include "runtime/kernels/Map.h"
@@ -138,6 +138,19 @@ static bool hasLayerBetween(Operation *first, Operation *last) {
       [](Operation &op) { return isa<nn::LinearOp, nn::MatmulOp, nn::PauseOp>(op); });
 }
 
+/// A sum that absorbs the map spares a tensor, which for a loss is as large as the logits.
+static LogicalResult sumOfMap(nn::ReduceOp op, PatternRewriter &rewriter) {
+  const Value terms = op.getInput();
+  if (op.getCombiner() != Function::Add || typeOf(terms) != ElementType::F32 ||
+      !terms.getDefiningOp<nn::MapOp>() || !terms.hasOneUse() || plannedElementsOf(terms) == 0)
+    return failure();
+  nn::Builder b(rewriter, op.getLoc());
+  const Value sum = b.sum(terms, op.getAxes().vec());
+  const double share = 1.0 * plannedElementsOf(sum) / plannedElementsOf(terms);
+  rewriter.replaceOp(op, op.getAverage() ? b.mul(sum, share) : sum);
+  return success();
+}
+
 namespace {
 
 struct FuseMaps : mlir::OpInterfaceRewritePattern<nn::KernelOp> {
@@ -201,6 +214,8 @@ struct FuseElementwisePass : impl::FuseElementwisePassBase<FuseElementwisePass> 
   void runOnOperation() override {
     mlir::RewritePatternSet patterns(&getContext());
     patterns.add<FuseMaps>(&getContext(), hasPause(getOperation()), backend == Backend::Cuda);
+    if (hasPause(getOperation()))
+      patterns.add(sumOfMap);
     applyPatterns(getOperation(), std::move(patterns));
   }
 };

@@ -35,6 +35,48 @@ static LogicalResult viewOfSplat(nn::BroadcastOp op, PatternRewriter &rewriter) 
   return success();
 }
 
+/// A view of a broadcast would be folded to a constant with all the repeats. Returns the same view
+/// of the source, with size 1 wherever it is to be repeated, or null if there is none.
+static Value viewBeforeBroadcast(nn::Builder &b, nn::ViewOp view, nn::BroadcastOp op) {
+  const Layout repeated = rowMajorLayout(op.getInput()).broadcastTo(shapeOf(op));
+  auto withoutRepeats = [](const Layout &layout) {
+    Shape shape = layout.shape;
+    for (auto [size, stride] : llvm::zip(shape, layout.strides))
+      size = stride == 0 ? 1 : size;
+    return shape;
+  };
+  if (isa<nn::ReshapeOp>(view)) {
+    const std::optional<Layout> layout = repeated.reshaped(shapeOf(view->getResult(0)));
+    return layout ? b.reshape(op.getInput(), withoutRepeats(*layout)) : nullptr;
+  }
+  auto slice = dyn_cast<nn::SliceOp>(view.getOperation());
+  if (!slice)
+    return nullptr;
+  Value part = b.reshape(op.getInput(), withoutRepeats(repeated));
+  for (int64_t axis = 0; axis < rankOf(part); ++axis)
+    if (nn::sizeAlong(part, axis) > 1)
+      part = b.slice(part, axis, slice.getStarts()[axis], nn::sizeAlong(slice, axis),
+                     slice.getSteps()[axis]);
+  return part;
+}
+
+static LogicalResult broadcastAfterView(nn::BroadcastOp op, PatternRewriter &rewriter) {
+  if (nn::hasVaryingSizes(op) || !nn::dependsOnlyOnConstants(op) || plannedElementsOf(op) == 0)
+    return failure();
+  for (Operation *user : op->getUsers()) {
+    auto view = dyn_cast<nn::ViewOp>(user);
+    if (!view || nn::hasVaryingSizes(user))
+      continue;
+    rewriter.setInsertionPoint(user);
+    nn::Builder b(rewriter, user->getLoc());
+    if (const Value part = viewBeforeBroadcast(b, view, op)) {
+      rewriter.replaceOp(user, b.broadcast(part, sizesOf(user->getResult(0))));
+      return success();
+    }
+  }
+  return failure();
+}
+
 /// Every choice among one repeated element is that element repeated.
 static LogicalResult gatherFromSplat(nn::GatherOp op, PatternRewriter &rewriter) {
   const std::optional<double> element = repeatedElementOf(op.getInput());
@@ -152,7 +194,7 @@ namespace {
 struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   void runOnOperation() override {
     mlir::RewritePatternSet patterns(&getContext());
-    patterns.add(broadcastAfterMap).add(viewOfSplat).add(gatherFromSplat);
+    patterns.add(broadcastAfterMap).add(viewOfSplat).add(broadcastAfterView).add(gatherFromSplat);
     patterns.add(negateSmallerFactor).add(transposeOuterProduct);
     patterns.add(dropNeutralOperand).add(cheapenPower);
     patterns.add(absorbPadding).add(reshapeBeforeDense);

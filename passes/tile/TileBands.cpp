@@ -148,8 +148,7 @@ struct TileBandsPass : impl::TileBandsPassBase<TileBandsPass> {
   }
 
   Target targetFor(int workers) const {
-    return targetOf(
-        ChooseKernelsPassOptions{backend, precision, workers, sizedFor, instructions});
+    return targetOf(ChooseKernelsPassOptions{backend, precision, workers, sizedFor, instructions});
   }
 
   /// The calls come in the best order for whole tensors, which may part those that bands would

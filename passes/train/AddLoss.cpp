@@ -1,5 +1,7 @@
 #include "passes/train/Training.h"
 
+#include "llvm/ADT/StringSwitch.h"
+
 namespace nncc {
 
 #define GEN_PASS_DEF_ADDLOSSPASS
@@ -98,17 +100,34 @@ static void addCrossEntropy(FuncOp function, nn::Builder &b, Value output) {
   b.ops.create<nn::HeadOp>(b.location, logits, gradient, loss);
 }
 
+static void takeAsLoss(FuncOp function, nn::Builder &b, Value output) {
+  require(elementCount(shapeOf(output)) == 1,
+          "--loss output needs a first output with one element, but '{}' is {}",
+          outputName(function, 0), formatShape(shapeOf(output)));
+  b.ops.create<nn::HeadOp>(b.location, output, b.full(shapeOf(output), 1), b.reshape(output, {}));
+  // The head's loss is given under that name.
+  if (outputName(function, 0) == "loss") {
+    (void)function.eraseResult(0);
+    function.front().getTerminator()->eraseOperand(0);
+  }
+}
+
 static void addLoss(FuncOp function, const std::string &kind) {
   Operation *end = function.front().getTerminator();
   require(end->getNumOperands() > 0 && typeOf(end->getOperand(0)) == ElementType::F32,
           "--loss needs a model whose first output is floats; choose one with --output");
-  require(kind == "mse" || kind == "cross-entropy", "there is no loss '{}'", kind);
-  if (end->getNumOperands() > 1)
+  const auto add = llvm::StringSwitch<decltype(&takeAsLoss)>(kind)
+                       .Case("cross-entropy", addCrossEntropy)
+                       .Case("mse", addSquaredError)
+                       .Case("output", takeAsLoss)
+                       .Default(nullptr);
+  require(add != nullptr, "there is no loss '{}'", kind);
+  if (end->getNumOperands() > 1 && outputName(function, 0) != "loss")
     mlir::emitRemark(function.getLoc(),
                      text("the loss is on the first output, '{}'", outputName(function, 0)));
   mlir::OpBuilder ops(end);
   nn::Builder b(ops, mlir::NameLoc::get(ops.getStringAttr("loss")));
-  (kind == "mse" ? addSquaredError : addCrossEntropy)(function, b, end->getOperand(0));
+  add(function, b, end->getOperand(0));
   for (mlir::OpOperand &result : end->getOpOperands())
     result.assign(ops.create<nn::StopGradientOp>(b.location, result.get().getType(), result.get()));
 }

@@ -1,6 +1,4 @@
-#include "passes/train/Training.h"
-
-#include "llvm/ADT/StringSet.h"
+#include "passes/train/Optimizer.h"
 
 namespace nncc {
 
@@ -33,95 +31,139 @@ static void reset(nn::Builder &b, nn::VariableOp variable) {
 }
 
 namespace {
+/// A weight that a gradient reaches, and where the backward pass stores that.
+struct Trained {
+  nn::VariableOp variable;
+  nn::AssignOp gradient;
+};
+} // namespace
 
-class AddOptimizerPass : public impl::AddOptimizerPassBase<AddOptimizerPass> {
+static SmallVector<Trained> findTrained(mlir::ModuleOp module) {
+  llvm::StringMap<nn::AssignOp> assignments;
+  module.walk([&](nn::AssignOp op) { assignments[op.getName()] = op; });
+  SmallVector<Trained> trained;
+  for (nn::VariableOp variable : module.getOps<nn::VariableOp>())
+    if (nn::AssignOp gradient = assignments.lookup(nn::gradientName(variable.getName()));
+        gradient && nn::isTrainable(variable))
+      trained.push_back({variable, gradient});
+  return trained;
+}
+
+static mlir::Type scalarType(mlir::ModuleOp module) {
+  return tensorType(module.getContext(), ElementType::F32, {});
+}
+
+/// Lowers `scale`, if the gradients that it gives would have a norm over `most`.
+static Value clip(mlir::ModuleOp module, nn::Builder &b, ValueRange gradients, Value scale,
+                  double most) {
+  Value squares = b.scalar(0);
+  for (Value gradient : gradients)
+    squares = b.add(
+        squares, b.reshape(b.sum(b.mul(gradient, gradient), rowMajorOrder(rankOf(gradient))), {}));
+  const Value norm = b.mul(b.map(Sqrt, squares), b.map(Abs, scale));
+  constexpr const char *name = "gradient_norm";
+  nn::declareVariable(module, b.location, name, nn::Role::Optimizer, norm.getType());
+  b.assign(name, norm);
+  return b.mul(scale, b.map(Min, {b.div(most, b.add(norm, 1e-6)), 1}));
+}
+
+static void fillUpdate(FuncOp function, nn::Builder &b, const AddOptimizerPassOptions &options) {
+  auto module = function->getParentOfType<mlir::ModuleOp>();
+  const SmallVector<Trained> trained = findTrained(module);
+  const Value rate = appendInput(function, "learning_rate", scalarType(module));
+  Value scale = appendInput(function, "gradient_scale", scalarType(module));
+  const auto gradients = llvm::map_to_vector(trained, [&](Trained each) {
+    return b.parameter(each.gradient.getName(), each.gradient.getValue().getType());
+  });
+  if (options.clipNorm > 0)
+    scale = clip(module, b, gradients, scale, options.clipNorm);
+
+  Optimizer optimizer(module, options, b, rate);
+  for (auto [each, gradient] : llvm::zip(trained, gradients)) {
+    nn::VariableOp variable = each.variable;
+    b.location = variable.getLoc();
+    const Value weight = b.parameter(variable.getName(), gradient.getType());
+    b.assign(variable.getName(), optimizer.step(variable, weight, b.mul(gradient, scale)));
+    b.assign(nn::gradientName(variable.getName()), b.full(shapeOf(weight), 0));
+  }
+}
+
+/// Each sum starts from zeros instead, so the variables are not needed.
+static void dropGradientVariables(mlir::ModuleOp module, FuncOp function) {
+  const nn::StateLayout state(module);
+  for (nn::ParameterOp op : llvm::make_early_inc_range(function.getOps<nn::ParameterOp>())) {
+    if (nn::roleOf(state.slots.at(op.getName()).variable) != nn::Role::Gradient)
+      continue;
+    mlir::OpBuilder ops(op);
+    op.replaceAllUsesWith(nn::Builder(ops, op.getLoc()).full(shapeOf(op), 0));
+    op.erase();
+  }
+  for (nn::VariableOp variable : llvm::make_early_inc_range(module.getOps<nn::VariableOp>()))
+    if (nn::roleOf(variable) == nn::Role::Gradient)
+      variable.erase();
+}
+
+static void updateInBackward(mlir::ModuleOp module, const AddOptimizerPassOptions &options) {
+  auto function = module.lookupSymbol<FuncOp>("forward");
+  require(function && hasPause(function), "there is no backward pass to update the weights in");
+  dropGradientVariables(module, function);
+  mlir::OpBuilder ops(module.getContext());
+  ops.setInsertionPointAfter(*function.getOps<nn::PauseOp>().begin());
+  nn::Builder b(ops, mlir::NameLoc::get(ops.getStringAttr("update")));
+  constexpr const char *rate = "learning_rate";
+  nn::declareVariable(module, b.location, rate, nn::Role::Optimizer, scalarType(module));
+
+  Optimizer optimizer(module, options, b, b.parameter(rate, scalarType(module)));
+  for (auto [variable, gradient] : findTrained(module)) {
+    ops.setInsertionPoint(gradient);
+    b.location = variable.getLoc();
+    const Value weight = b.parameter(variable.getName(), gradient.getValue().getType());
+    const Value next = optimizer.step(variable, weight, gradient.getValue());
+    // Fusion may move a step that reads the old weight past this point.
+    ops.setInsertionPoint(function.front().getTerminator());
+    b.assign(variable.getName(), next);
+    gradient.erase();
+  }
+}
+
+static void addEntries(mlir::ModuleOp module, const AddOptimizerPassOptions &options) {
+  require(llvm::is_contained({"", "sgd", "adam", "adamw"}, options.kind),
+          "there is no optimizer '{}'", options.kind);
+  // It declares variables, which `init` must know.
+  FuncOp update;
+  if (!options.kind.empty() && options.inBackward)
+    updateInBackward(module, options);
+  else if (!options.kind.empty())
+    update = addEntry(module, "update",
+                      [&](FuncOp entry, nn::Builder &b) { fillUpdate(entry, b, options); });
+  addEntry(module, "init", [&](FuncOp, nn::Builder &b) {
+    for (nn::VariableOp variable : module.getOps<nn::VariableOp>())
+      if (!variable.getFixed())
+        reset(b, variable);
+  });
+  FuncOp last = addEntry(module, "zero_grad", [&](FuncOp, nn::Builder &b) {
+    for (nn::VariableOp variable : module.getOps<nn::VariableOp>())
+      if (nn::roleOf(variable) == nn::Role::Gradient)
+        reset(b, variable);
+  });
+  if (update)
+    update->moveAfter(last);
+}
+
+namespace {
+struct AddOptimizerPass : impl::AddOptimizerPassBase<AddOptimizerPass> {
   using AddOptimizerPassBase::AddOptimizerPassBase;
 
   void runOnOperation() override {
-    if (failed(diagnoseErrors(getOperation().getLoc(), [&] { addEntries(getOperation()); })))
+    const AddOptimizerPassOptions options{kind,       momentum, weightDecay,
+                                          beta1,      beta2,    epsilon,
+                                          isNesterov, clipNorm, llvm::to_vector(groups),
+                                          inBackward};
+    if (failed(
+            diagnoseErrors(getOperation().getLoc(), [&] { addEntries(getOperation(), options); })))
       signalPassFailure();
   }
-
-  void addEntries(mlir::ModuleOp module) {
-    require(kind.empty() || kind == "sgd" || kind == "adam", "there is no optimizer '{}'",
-            kind.getValue());
-    // It declares variables, which `init` must know.
-    FuncOp update;
-    if (!kind.empty())
-      update =
-          addEntry(module, "update", [&](FuncOp entry, nn::Builder &b) { fillUpdate(entry, b); });
-    addEntry(module, "init", [&](FuncOp, nn::Builder &b) {
-      for (nn::VariableOp variable : module.getOps<nn::VariableOp>())
-        if (!variable.getFixed())
-          reset(b, variable);
-    });
-    FuncOp last = addEntry(module, "zero_grad", [&](FuncOp, nn::Builder &b) {
-      for (nn::VariableOp variable : module.getOps<nn::VariableOp>())
-        if (nn::roleOf(variable) == nn::Role::Gradient)
-          reset(b, variable);
-    });
-    if (update)
-      update->moveAfter(last);
-  }
-
-  /// Declares a variable of the optimizer's, and gives it the value that `next` makes of its last.
-  Value advance(nn::Builder &b, const std::string &name, mlir::Type type,
-                llvm::function_ref<Value(Value)> next) {
-    nn::declareVariable(getOperation(), b.location, name, nn::Role::Optimizer, type);
-    Value value = next(b.parameter(name, type));
-    b.assign(name, value);
-    return value;
-  }
-
-  void fillUpdate(FuncOp function, nn::Builder &b) {
-    mlir::Type scalar = tensorType(&getContext(), ElementType::F32, {});
-    Value rate = appendInput(function, "learning_rate", scalar);
-    Value scale = appendInput(function, "gradient_scale", scalar), correction;
-    if (kind == "adam") {
-      Value step = advance(b, "adam_step", scalar, [&](Value last) { return b.add(last, 1); });
-      auto filled = [&](double beta) {
-        return b.map(Neg, b.map(Expm1, b.mul(step, std::log(beta))));
-      };
-      rate = b.div(rate, filled(beta1));
-      correction = b.div(1, b.map(Sqrt, filled(beta2)));
-    }
-
-    llvm::StringSet<> assigned;
-    getOperation().walk([&](nn::AssignOp op) { assigned.insert(op.getName()); });
-    for (nn::VariableOp variable : llvm::to_vector(getOperation().getOps<nn::VariableOp>())) {
-      std::string name = variable.getName().str(), gradientName = nn::gradientName(name);
-      if (!nn::isTrainable(variable) || !assigned.contains(gradientName))
-        continue;
-      b.location = variable.getLoc();
-      Value weight = b.parameter(name, variable.getInitial().getType());
-      Value gradient = b.mul(b.parameter(gradientName, weight.getType()), scale);
-      if (double decay = weightDecay * variable.getDecayMultiplier().convertToDouble(); decay != 0)
-        gradient = b.add(gradient, b.mul(weight, decay));
-      Value direction =
-          kind == "adam" ? adam(b, name, gradient, correction) : sgd(b, name, gradient);
-      Value ownRate = b.mul(rate, variable.getRateMultiplier().convertToDouble());
-      b.assign(name, b.sub(weight, b.mul(direction, ownRate)));
-      b.assign(gradientName, b.full(shapeOf(weight), 0));
-    }
-  }
-
-  Value sgd(nn::Builder &b, const std::string &name, Value gradient) {
-    if (momentum == 0)
-      return gradient;
-    return advance(b, "momentum:" + name, gradient.getType(),
-                   [&](Value last) { return b.add(b.mul(last, momentum.getValue()), gradient); });
-  }
-
-  Value adam(nn::Builder &b, const std::string &name, Value gradient, Value correction) {
-    auto average = [&](const char *prefix, Value sample, double beta) {
-      return advance(b, prefix + name, sample.getType(),
-                     [&](Value last) { return b.add(b.mul(last, beta), b.mul(sample, 1 - beta)); });
-    };
-    Value mean = average("adam_mean:", gradient, beta1);
-    Value variance = average("adam_variance:", b.mul(gradient, gradient), beta2);
-    return b.div(mean, b.add(b.mul(b.map(Sqrt, variance), correction), epsilon.getValue()));
-  }
 };
-
 } // namespace
+
 } // namespace nncc

@@ -56,20 +56,6 @@ static Value findInput(FuncOp function, const std::string &name) {
   fail("--input-gradient: the model has no input '{}'{}", name, suggestName(name, names));
 }
 
-/// The floats that depend on `sources`, other than through an `nn.stop_gradient`.
-static llvm::DenseSet<Value> findActive(FuncOp function, ArrayRef<Value> sources) {
-  llvm::DenseSet<Value> active(sources.begin(), sources.end());
-  for (Operation &op : function.getOps())
-    if (!isa<nn::StopGradientOp>(op) &&
-        llvm::any_of(op.getOperands(), [&](Value operand) { return active.contains(operand); }))
-      for (Value result : op.getResults())
-        if ((typeOf(result) == ElementType::F32 || isa<nn::QuantizeOp>(op) ||
-             isa<nn::StorageCastOp>(op)) &&
-            elementCount(shapeOf(result)) > 0)
-          active.insert(result);
-  return active;
-}
-
 static void removeMarkers(FuncOp function) {
   for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
     mlir::OpBuilder ops(&op);
@@ -78,9 +64,9 @@ static void removeMarkers(FuncOp function) {
       affine.replaceAllUsesWith(
           b.add(b.mul(b.sub(affine.getInput(), affine.getCentre()), affine.getScale()),
                 affine.getShift()));
-    if (auto stop = dyn_cast<nn::StopGradientOp>(op))
-      stop.replaceAllUsesWith(stop.getInput());
-    if (isa<nn::AffineOp, nn::StopGradientOp, nn::HeadOp>(op))
+    if (isa<nn::StopGradientOp, nn::StraightThroughOp>(op))
+      op.getResult(0).replaceAllUsesWith(op.getOperand(0));
+    if (isa<nn::AffineOp, nn::StopGradientOp, nn::StraightThroughOp, nn::HeadOp>(op))
       op.erase();
   }
 }

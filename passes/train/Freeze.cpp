@@ -1,40 +1,23 @@
 #include "passes/train/Training.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/GlobPattern.h"
 
 namespace nncc {
 
 #define GEN_PASS_DEF_FREEZEPASS
 #include "passes/Passes.h.inc"
 
-static void freezeMatches(mlir::ModuleOp module, const std::string &pattern) {
-  llvm::Expected<llvm::GlobPattern> glob = llvm::GlobPattern::create(pattern);
-  std::string problem = glob ? "" : llvm::toString(glob.takeError());
-  std::vector<std::string> names;
-  bool hasMatched = false;
-  for (nn::VariableOp variable : module.getOps<nn::VariableOp>()) {
-    StringRef name = variable.getName();
-    if (nn::roleOf(variable) != nn::Role::Weight)
-      continue;
-    names.push_back(name.str());
-    if (name == pattern || (problem.empty() && glob->match(name))) {
+static void fixAllBut(mlir::ModuleOp module, ArrayRef<std::string> patterns) {
+  llvm::DenseSet<Operation *> chosen;
+  for (const std::string &pattern : patterns)
+    chosen.insert_range(findWeights(module, "--train-only", pattern));
+  for (nn::VariableOp variable : module.getOps<nn::VariableOp>())
+    if (nn::roleOf(variable) == nn::Role::Weight && !chosen.contains(variable))
       variable.setFixed(true);
-      hasMatched = true;
-    }
-  }
-  if (hasMatched)
-    return;
-  require(problem.empty(), "--freeze: '{}' is not a pattern: {}", pattern, problem);
-  bool isPrefix = llvm::any_of(names, [&](StringRef name) { return name.starts_with(pattern); });
-  fail("--freeze: no weight matches '{}'{}", pattern,
-       isPrefix ? text("; did you mean '{}*'?", pattern) : suggestName(pattern, names));
 }
 
-static void freeze(mlir::ModuleOp module, ArrayRef<std::string> patterns) {
-  for (const std::string &pattern : patterns)
-    freezeMatches(module, pattern);
-
+static void fixStatisticsThatStay(mlir::ModuleOp module) {
   llvm::StringSet<> changing;
   module.walk([&](nn::AssignOp op) { changing.insert(op.getName()); });
   module.walk([&](nn::ParameterOp op) {
@@ -44,7 +27,9 @@ static void freeze(mlir::ModuleOp module, ArrayRef<std::string> patterns) {
   for (nn::VariableOp variable : module.getOps<nn::VariableOp>())
     if (nn::roleOf(variable) == nn::Role::Statistic && !changing.contains(variable.getName()))
       variable.setFixed(true);
+}
 
+static void readFixedAsConstants(mlir::ModuleOp module) {
   nn::StateLayout state(module);
   module.walk([&](nn::ParameterOp op) {
     nn::VariableOp variable = state.slots.lookup(op.getName()).variable;
@@ -58,13 +43,47 @@ static void freeze(mlir::ModuleOp module, ArrayRef<std::string> patterns) {
   });
 }
 
+static std::string describeWeights(mlir::ModuleOp module) {
+  int64_t weights = 0, numbers = 0, trainedNumbers = 0;
+  std::vector<std::string> names;
+  for (nn::VariableOp variable : module.getOps<nn::VariableOp>()) {
+    if (nn::roleOf(variable) != nn::Role::Weight || !variable.getInitial().getElementType().isF32())
+      continue;
+    ++weights;
+    numbers += variable.getInitial().getNumElements();
+    if (!nn::isTrainable(variable))
+      continue;
+    names.push_back(text("'{}'", variable.getName().str()));
+    trainedNumbers += variable.getInitial().getNumElements();
+  }
+  constexpr size_t shown = 3;
+  return text("training {} of {} weights, with {} of {} numbers{}{}{}\n", names.size(), weights,
+              trainedNumbers, numbers, names.empty() ? "" : ": ",
+              llvm::join(ArrayRef(names).take_front(shown), ", "),
+              names.size() > shown ? text(" and {} more", names.size() - shown) : "");
+}
+
 namespace {
 struct FreezePass : impl::FreezePassBase<FreezePass> {
   using FreezePassBase::FreezePassBase;
 
   void runOnOperation() override {
-    if (failed(diagnoseErrors(getOperation().getLoc(), [&] { freeze(getOperation(), patterns); })))
+    if (failed(diagnoseErrors(getOperation().getLoc(), [&] { freeze(getOperation()); })))
       signalPassFailure();
+  }
+
+  void freeze(mlir::ModuleOp module) {
+    if (!trained.empty())
+      fixAllBut(module, trained);
+    for (const std::string &pattern : patterns)
+      for (nn::VariableOp variable : findWeights(module, "--freeze", pattern))
+        variable.setFixed(true);
+    fixStatisticsThatStay(module);
+    readFixedAsConstants(module);
+    addToReport(module, describeWeights(module));
+    for (nn::VariableOp variable : llvm::make_early_inc_range(module.getOps<nn::VariableOp>()))
+      if (forgets && variable.getFixed())
+        variable.erase();
   }
 };
 } // namespace

@@ -22,8 +22,7 @@ static LogicalResult splitNormalization(nn::NormalizeOp op, PatternRewriter &rew
     rewriter.replaceOp(op, b.standardize(x, b.moments(x, op.getAxes()), epsilon, 1.0, 0.0));
     return success();
   }
-  const double share = 1.0 / elementCount(permuted(shapeOf(x), op.getAxes()));
-  Value squares = b.mul(b.sum(b.mul(x, x), op.getAxes()), share);
+  Value squares = b.mean(b.mul(x, x), op.getAxes());
   rewriter.replaceOp(op, b.mul(x, b.div(1, b.map(Function::Sqrt, b.add(squares, epsilon)))));
   return success();
 }

@@ -1,5 +1,7 @@
 #include "passes/train/Training.h"
 
+#include "llvm/Support/GlobPattern.h"
+
 namespace nncc {
 
 FuncOp forwardOf(mlir::ModuleOp module) {
@@ -9,6 +11,43 @@ FuncOp forwardOf(mlir::ModuleOp module) {
   require(!hasPause(function),
           "the model has its backward pass already; compile it without --train");
   return function;
+}
+
+SmallVector<nn::VariableOp> findWeights(mlir::ModuleOp module, const char *option,
+                                        const std::string &pattern) {
+  llvm::Expected<llvm::GlobPattern> glob = llvm::GlobPattern::create(pattern);
+  const std::string problem = glob ? "" : llvm::toString(glob.takeError());
+  std::vector<std::string> names;
+  SmallVector<nn::VariableOp> matches;
+  for (nn::VariableOp variable : module.getOps<nn::VariableOp>()) {
+    if (nn::roleOf(variable) != nn::Role::Weight)
+      continue;
+    const std::string &name = names.emplace_back(variable.getName());
+    if (name == pattern || (problem.empty() && glob->match(name)))
+      matches.push_back(variable);
+  }
+  if (!matches.empty())
+    return matches;
+  require(problem.empty(), "{}: '{}' is not a pattern: {}", option, pattern, problem);
+  bool isPrefix = llvm::any_of(names, [&](StringRef name) { return name.starts_with(pattern); });
+  fail("{}: no weight matches '{}'{}", option, pattern,
+       isPrefix ? text("; did you mean '{}*'?", pattern) : suggestName(pattern, names));
+}
+
+llvm::DenseSet<Value> findActive(FuncOp function, ArrayRef<Value> sources) {
+  llvm::DenseSet<Value> active(sources.begin(), sources.end());
+  auto passesOn = [&](Operation &op) {
+    if (auto through = dyn_cast<nn::StraightThroughOp>(op))
+      return active.contains(through.getSurrogate());
+    return !isa<nn::StopGradientOp>(op) &&
+           llvm::any_of(op.getOperands(), [&](Value operand) { return active.contains(operand); });
+  };
+  for (Operation &op : llvm::make_filter_range(function.getOps(), passesOn))
+    for (Value result : op.getResults())
+      if ((typeOf(result) == ElementType::F32 || isa<nn::QuantizeOp, nn::StorageCastOp>(op)) &&
+          elementCount(shapeOf(result)) > 0)
+        active.insert(result);
+  return active;
 }
 
 static mlir::DictionaryAttr nameAttribute(FuncOp function, const std::string &name) {

@@ -2,6 +2,7 @@
 
 #include "runtime/backends/Widened.h"
 #include "runtime/backends/Workers.h"
+#include "runtime/backends/cpu/BySamples.h"
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cuda/Cuda.h"
 #include "runtime/kernels/Kernel.h"
@@ -45,9 +46,12 @@ static std::unique_ptr<Implementation> selectOn(const Target &target, const Call
 #ifndef NNCC_ONLY_REFERENCE
   if (target.backend == Backend::Cuda)
     return cuda::select(call, target.precision);
-  if (target.backend == Backend::Cpu)
+  if (target.backend == Backend::Cpu) {
     if (auto fast = cpu::select(call))
       return fast;
+    if (auto inTurns = call.hasNarrowFloats() ? cpu::selectBySamples(call) : nullptr)
+      return inTurns;
+  }
 #endif
   if (call.hasNarrowFloats())
     return selectWidened(target, call);

@@ -33,24 +33,29 @@ static Contract checkCodedDense(const Call &call) {
   const Coding coding = Coding::of(call, call.inputs[1]);
   requireType(call.inputs[0], ElementType::F32, "input");
   Shape shape = call.inputs[0].shape;
-  if (shape.empty() || shape.back() != coding.columns)
-    fail("a {} input does not suit a weight with {} columns", formatShape(shape), coding.columns);
-  shape.back() = coding.rows;
+  const auto [depth, filters] = coding.depthAndFilters(call.has("transposed"));
+  if (shape.empty() || shape.back() != depth)
+    fail("a {} input does not suit a weight with {} columns", formatShape(shape), depth);
+  shape.back() = filters;
   return {.results = {{ElementType::F32, shape}},
           .work = Work::FloatProducts,
-          .products = static_cast<double>(elementCount(shape)) * coding.columns,
+          .products = static_cast<double>(elementCount(shape)) * depth,
           .rearrangesInputs = true};
 }
 
 static void runCodedDense(const Call &call, const Buffers &buffers) {
   const Coding coding = Coding::of(call, call.inputs[1]);
   const Layout &input = call.inputs[0], &result = call.outputs[0];
+  const bool isTransposed = call.has("transposed");
   forEachIndex(result.shape, [&](Dims index) {
     const float *terms = buffers.input() + input.offsetOf(index.first(index.size() - 1));
     double sum = 0;
-    coding.decodeRow(buffers.input<std::byte>(1), index.back(), [&](int64_t column, double weight) {
-      sum += weight * terms[column * input.strides.back()];
-    });
+    for (int64_t term = 0; term < input.shape.back(); ++term) {
+      const auto [row, column] =
+          isTransposed ? std::pair(term, index.back()) : std::pair(index.back(), term);
+      sum += static_cast<double>(coding.weightAt(buffers.input<std::byte>(1), row, column)) *
+             terms[term * input.strides.back()];
+    }
     buffers.output()[result.offsetOf(index)] = sum;
   });
 }
@@ -81,7 +86,7 @@ constexpr Kernel kernels::codedDense = {
     .name = "coded_dense",
     .minInputs = 2,
     .maxInputs = 2,
-    .attributes = {"coding"},
+    .attributes = {"coding", "transposed"},
     .check = checkCodedDense,
     .reference = runCodedDense,
     .reach = reachCodedDense,

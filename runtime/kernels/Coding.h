@@ -27,6 +27,11 @@ struct Coding {
     return columns * bitsOf(kind) * (groupRows / 8);
   }
 
+  /// Of a product with it: the length of a sum, and how many sums a row of the input gives.
+  std::pair<int64_t, int64_t> depthAndFilters(bool isTransposed) const {
+    return isTransposed ? std::pair(rows, columns) : std::pair(columns, rows);
+  }
+
   int64_t groups() const { return ceilDiv(rows, groupRows); }
   int64_t blocks() const { return ceilDiv(columns, blockColumns); }
   int64_t headerBytes() const { return (hasScales(kind) + hasZeros) * groupRows * sizeof(float); }
@@ -51,17 +56,15 @@ struct Coding {
     return scaleAt(row - row % groupRows, block);
   }
 
-  /// Calls `visitor(column, weight)` along a row. The weight of an integer is (code - zero) *
-  /// scale.
+  /// Calls `visitor(column, weight)` along a row.
   template <typename Visitor>
   void decodeRow(const std::byte *coded, int64_t row, Visitor &&visitor) const {
-    for (int64_t block = 0, column = 0; column < columns; ++block) {
-      const float scale = hasScales(kind) ? read<float>(coded + scaleAt(row, block)) : 1,
-                  zero = hasZeros ? read<float>(coded + zeroAt(row, block)) : 0;
-      const std::byte *codes = coded + blockAt(row, block);
+    for (int64_t block = 0, column = 0; column < columns; ++block)
       for (int64_t i = 0; i < blockColumns && column < columns; ++i)
-        visitor(column++, (numberAt(codes + codeAt(row, i), i) - zero) * scale);
-    }
+        visitor(column++, weightInBlock(coded, row, block, i));
+  }
+  float weightAt(const std::byte *coded, int64_t row, int64_t column) const {
+    return weightInBlock(coded, row, column / blockColumns, column % blockColumns);
   }
 
   Kind kind;
@@ -75,6 +78,13 @@ private:
     T value;
     std::memcpy(&value, from, sizeof value);
     return value;
+  }
+
+  /// The weight of an integer is (code - zero) * scale.
+  float weightInBlock(const std::byte *coded, int64_t row, int64_t block, int64_t column) const {
+    const float scale = hasScales(kind) ? read<float>(coded + scaleAt(row, block)) : 1,
+                zero = hasZeros ? read<float>(coded + zeroAt(row, block)) : 0;
+    return (numberAt(coded + blockAt(row, block) + codeAt(row, column), column) - zero) * scale;
   }
 
   float numberAt(const std::byte *code, int64_t column) const {

@@ -5,8 +5,8 @@
 
 namespace nncc {
 
-RoiAlign::RoiAlign(const Call &call)
-    : images(call.inputs[0]), boxes(call.inputs[1]), imageNumbers(call.inputs[2]),
+RoiAlign::RoiAlign(const Call &call, Layout imageLayout)
+    : images(std::move(imageLayout)), boxes(call.inputs[1]), imageNumbers(call.inputs[2]),
       bins(call.sizes("bins", 2, 1)), scale(call.real("scale")),
       samples(call.sizes("samples", 1, 0)[0]), isAligned(call.has("aligned")) {
   require(images.rank() == 4 && images.elements() > 0 && imageNumbers.rank() == 1,
@@ -38,7 +38,7 @@ RoiAlign::Region RoiAlign::region(const Buffers &buffers, int64_t box) const {
   };
   int64_t number = buffers.input<int64_t>(2)[box * imageNumbers.strides[0]];
   return {span(1, bins[0]), span(0, bins[1]),
-          number < 0 ? nullptr : buffers.input() + number * images.strides[0]};
+          number < 0 ? std::nullopt : std::optional(number * images.strides[0])};
 }
 
 std::optional<RoiAlign::Sample> RoiAlign::sampleAt(float y, float x) const {
@@ -59,9 +59,7 @@ std::optional<RoiAlign::Sample> RoiAlign::sampleAt(float y, float x) const {
 }
 
 static Contract checkRoiAlign(const Call &call) {
-  RoiAlign align(call);
-  return {{{ElementType::F32,
-            {align.boxes.shape[0], align.images.shape[1], align.bins[0], align.bins[1]}}}};
+  return {{{ElementType::F32, RoiAlign(call).binsShape()}}};
 }
 
 static void runRoiAlign(const Call &call, const Buffers &buffers) {
@@ -76,7 +74,8 @@ static void runRoiAlign(const Call &call, const Buffers &buffers) {
       ++seen;
       for (int corner = 0; corner < 4; ++corner) {
         double term = sample.weights[corner] *
-                      region.image[index[1] * align.images.strides[1] + sample.offsets[corner]];
+                      buffers.input()[*region.image + index[1] * align.images.strides[1] +
+                                      sample.offsets[corner]];
         sum += term;
         // ONNX defines the maximum over the terms, not over the interpolated values.
         largest = std::max(largest, term);
@@ -89,6 +88,32 @@ static void runRoiAlign(const Call &call, const Buffers &buffers) {
   });
 }
 
+static Contract checkRoiAlignGradient(const Call &call) {
+  const RoiAlign align(call, Layout::rowMajor(ElementType::F32, call.sizes("sizes", 4, 1)));
+  requireType(call.inputs[0], ElementType::F32, "gradient");
+  requireShape(call.inputs[0], align.binsShape(), "gradient");
+  return {{{ElementType::F32, align.images.shape}}};
+}
+
+static void runRoiAlignGradient(const Call &call, const Buffers &buffers) {
+  const Layout &given = call.inputs[0], &images = call.outputs[0];
+  const RoiAlign align(call, images);
+  align.checkImageNumbers(buffers);
+  std::fill_n(buffers.output(), images.elements(), 0);
+  forEachIndex(Shape{given.shape[0], 1, given.shape[2], given.shape[3]}, [&](const Index &bin) {
+    const RoiAlign::Region region = align.region(buffers, bin[0]);
+    const float *from = buffers.input() + given.offsetOf(bin);
+    align.forEachSample(region, bin[2], bin[3], [&](const RoiAlign::Sample &sample) {
+      for (int corner = 0; corner < 4; ++corner) {
+        const float share = sample.weights[corner] / (region.rows.samples * region.columns.samples);
+        float *to = buffers.output() + *region.image + sample.offsets[corner];
+        for (int64_t channel = 0; channel < given.shape[1]; ++channel)
+          to[channel * images.strides[1]] += share * from[channel * given.strides[1]];
+      }
+    });
+  });
+}
+
 constexpr Kernel kernels::roiAlign = {
     .name = "roi_align",
     .minInputs = 3,
@@ -96,6 +121,15 @@ constexpr Kernel kernels::roiAlign = {
     .attributes = {"bins", "scale", "samples", "aligned", "largest"},
     .check = checkRoiAlign,
     .reference = runRoiAlign,
+};
+constexpr Kernel kernels::roiAlignGradient = {
+    .name = "roi_align_gradient",
+    .minInputs = 3,
+    .maxInputs = 3,
+    .attributes = {"bins", "scale", "samples", "aligned", "sizes"},
+    .check = checkRoiAlignGradient,
+    .reference = runRoiAlignGradient,
+    .since = 2,
 };
 
 } // namespace nncc

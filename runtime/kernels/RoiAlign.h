@@ -29,11 +29,15 @@ public:
   };
   struct Region {
     Span rows, columns;
-    /// Null for a box with a negative image number, which gives zeros.
-    const float *image;
+    /// Its offset. Nothing for a box with a negative image number, which gives zeros.
+    std::optional<int64_t> image;
   };
 
-  explicit RoiAlign(const Call &call);
+  explicit RoiAlign(const Call &call) : RoiAlign(call, call.inputs[0]) {}
+  /// For the gradient, whose result is like the images.
+  RoiAlign(const Call &call, Layout imageLayout);
+
+  Shape binsShape() const { return {boxes.shape[0], images.shape[1], bins[0], bins[1]}; }
 
   /// Throws if a box names an image beyond the batch.
   void checkImageNumbers(const Buffers &buffers) const;

@@ -307,29 +307,28 @@ def test_softmax_output_can_scale_a_given_gradient():
     assert_close(results["grad:data"], (head.value - np.eye(5)[label]) * given["grad:head_output"])
 
 
-def pooled_regions(m, x):
-    boxes = m.input("boxes", 3, 5)
-    return m.op(
-        "_contrib_ROIAlign", "culprit", [x, boxes], None, pooled_size=(2, 2), spatial_scale=1
-    )
-
-
-def suppressed(m, x):
-    return m.op("_contrib_box_nms", "culprit", [x], None)
-
-
-@pytest.mark.parametrize("operator", [pooled_regions, suppressed])
-def test_mxnet_operator_without_a_gradient_is_refused_by_name(operator):
+def test_mxnet_operator_without_a_gradient_is_refused_by_name():
     m = Model()
-    m.returning(operator(m, m.conv("stem", m.input("data", 1, 3, 6, 6), 4))).save()
+    features = m.conv("stem", m.input("data", 1, 3, 6, 6), 4)
+    m.returning(m.op("_contrib_box_nms", "culprit", [features], None)).save()
     refuse(*COMPILE, "--train", saying=["'culprit'", "gradient"])
+
+
+def test_fake_quantization_passes_the_gradient_within_its_range():
+    text = """(float[6] x) => (float[6] y) {
+        q = QuantizeLinear(x, scale, zero) y = DequantizeLinear(q, scale, zero)
+    }"""
+    onnx_harness.save(text, scale=np.float32(0.1), zero=np.uint8(10))
+    succeed(*onnx_harness.COMPILE, "--train", "--input-gradient", "x")
+    x, given = np.array([-1.06, -1.04, 0.33, 7, 24.54, 24.56], "f"), np.arange(1, 7, dtype="f")
+    results = run_step({"x": x, "grad:y": given})
+    assert_close(results["y"], np.array([-1, -1, 0.3, 7, 24.5, 24.5]))
+    assert_close(results["grad:x"], given * [0, 1, 1, 1, 1, 0])
 
 
 @pytest.mark.parametrize(
     "nodes",
     [
-        "s = Constant <value_float = 0.1> () q = QuantizeLinear(x, s)"
-        " [culprit] y = DequantizeLinear(q, s)",
         "[culprit] y = CumProd(x, axis)",
         *(
             f'[culprit] y = ScatterND <reduction = "{kind}"> (x, rows, x)'

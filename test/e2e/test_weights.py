@@ -92,7 +92,13 @@ def test_a_weight_that_does_not_fit_is_refused(kind, weight):
     refuse(*COMPILE, TOKENS, f"--weights={kind}", saying=["'logits'", "--weights bf16"])
 
 
-@pytest.mark.parametrize("other", ["--train", "--target=cuda"])
-def test_only_inference_on_a_cpu_takes_the_option(other):
+def test_only_a_cpu_takes_the_option():
     save(TEXT, table=TABLE, head=HEAD, bias=BIAS)
-    refuse(*COMPILE, "--dim=n=2", "--weights=int8", other, status=2, saying=["--weights int8"])
+    refuse(
+        *COMPILE,
+        "--dim=n=2",
+        "--weights=int8",
+        "--target=cuda",
+        status=2,
+        saying=["--weights int8"],
+    )

@@ -177,9 +177,13 @@ private:
     call.attributes["coding"].integers = coding.attribute();
     call.inputs = {Layout::rowMajor(U8, Shape{coding.bytes()})};
     if (is("gather"))
-      add(pick({I64, I32}), {size()});
-    else
-      call.inputs.insert(call.inputs.begin(), Layout::rowMajor(F32, shape));
+      return add(pick({I64, I32}), {size()});
+    Shape rows = shape;
+    if (upTo(1)) {
+      call.attributes["transposed"] = {};
+      rows.back() = coding.rows;
+    }
+    call.inputs.insert(call.inputs.begin(), Layout::rowMajor(F32, rows));
   }
 
   void addAttentionOperands(Shape shape) {
@@ -266,6 +270,10 @@ private:
     if (is("resample")) {
       set("sources", several(6, 0));
       call.attributes["weights"].floats.assign(6, 0.5f);
+    } else if (is("roi_align_gradient")) {
+      const Shape images = call.inputs[0].shape, &bins = call.sizes("bins", 2, 1);
+      set("sizes", images);
+      call.inputs[0] = dense(F32, {call.inputs[1].shape[0], images[1], bins[0], bins[1]});
     } else if (is("pool_gradient")) {
       set("sizes", Shape(spatial));
       for (int64_t &each : call.attributes["sizes"].integers)

@@ -377,5 +377,20 @@ TEST(SequenceChecker, AgreesWithThePeakOfAnOrder) {
   }
 }
 
+TEST(Rematerialization, RepeatsNoStepAfterOneThatSpoilsIt) {
+  Random random;
+  int repeats = 0;
+  for (int trial = 0; trial < 20; ++trial) {
+    Schedule schedule = randomSchedule(random, 30);
+    for (int later = 0; later < std::ssize(schedule.steps); ++later)
+      for (Step &step : std::span(schedule.steps).first(later))
+        if (!schedule.steps[later].isRepeatable &&
+            std::ranges::count(schedule.steps[later].reads, step.writes[0]) > 0)
+          step.spoilers.push_back(later);
+    repeats += checkedSequence(schedule, 0).size() - schedule.steps.size();
+  }
+  EXPECT_GT(repeats, 20);
+}
+
 } // namespace
 } // namespace nncc::memory

@@ -134,6 +134,12 @@ TEST(TransformerKernels, CodedWeights) {
                  {},
                  value},
                 3e-4);
+          check({"coded_dense",
+                 {plain({rows, coding.rows}), plain({coding.bytes()}, U8)},
+                 {{"coding", ints(coding.attribute())}, {"transposed", {}}},
+                 {},
+                 value},
+                3e-4);
         }
 }
 

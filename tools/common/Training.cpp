@@ -9,11 +9,14 @@ std::optional<TrainingEntries> TrainingEntries::of(const Plan &plan) {
     return std::nullopt;
   require(plan.entries[*backward].inputs.size() >= plan.entries[*forward].inputs.size(),
           "the plan's 'backward' does not take the inputs of 'forward'; compile it again");
-  return TrainingEntries{*forward, *backward, *evaluate, *init, plan.findEntry("update")};
+  std::optional<size_t> rate = plan.findVariable("learning_rate");
+  if (rate && plan.variables[*rate].role != schema::Role::Optimizer)
+    rate.reset();
+  return TrainingEntries{*forward, *backward, *evaluate, *init, plan.findEntry("update"), rate};
 }
 
-bool isTrainable(const Plan &plan, const Variable &variable) {
-  return variable.role == schema::Role::Weight && plan.findVariable("grad:" + variable.name);
+bool isTrainable(const Variable &variable) {
+  return variable.role == schema::Role::Weight && variable.isMutable();
 }
 
 StateBytes::StateBytes(const Plan &plan) {

@@ -9,13 +9,15 @@ struct TrainingEntries {
   size_t forward, backward, evaluate, init;
   /// Only with an optimizer.
   std::optional<size_t> update;
+  /// If `backward` updates the weights instead: the number of the variable that has the rate.
+  std::optional<size_t> learningRate;
 
   /// Nothing for an inference plan.
   static std::optional<TrainingEntries> of(const Plan &plan);
 };
 
 /// Whether `variable` is a weight that gets a gradient.
-bool isTrainable(const Plan &plan, const Variable &variable);
+bool isTrainable(const Variable &variable);
 
 /// Where a plan's state goes.
 struct StateBytes {

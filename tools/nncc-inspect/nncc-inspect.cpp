@@ -109,7 +109,7 @@ Json describeVariables(const Plan &plan) {
   for (const Variable &variable : plan.variables) {
     list.push_back(toJson(variable));
     list.back()["role"] = roleNames[static_cast<int>(variable.role)];
-    list.back()["trainable"] = isTrainable(plan, variable);
+    list.back()["trainable"] = isTrainable(variable);
   }
   return list;
 }

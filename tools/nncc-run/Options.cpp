@@ -89,8 +89,12 @@ void Options::check(const CLI::App &app, const std::optional<TrainingEntries> &t
       !learningRate || !evaluate || trainsOnData(),
       "--learning-rate has no effect on --evaluate; add --data and --epochs N to train first");
   requireUsage(
-      training->update || !(learningRate || trainsOnData()),
+      training->update || training->learningRate || !(learningRate || trainsOnData()),
       "'{}' has no optimizer to update its weights; compile it with --optimizer sgd or adam", plan);
+  requireUsage(
+      !training->learningRate || (accumulate == 1 && gradientScale == 1),
+      "'{}' keeps no gradients to accumulate or scale; compile it without --update-in-backward",
+      plan);
   requireUsage(learningRate || !(trainsOnData() || app.count("--gradient-scale")),
                "training needs a learning rate; pass one, as in --learning-rate 0.01");
   requireUsage(!learningRate || (*learningRate >= 0 && std::isfinite(*learningRate)),

@@ -20,6 +20,8 @@ double Trainer::addGradients(const io::Batch &batch) {
 }
 
 void Trainer::update(float learningRate, float gradientScale) {
+  if (!entries.update)
+    return;
   updateInputs.clear();
   for (float value : {learningRate, gradientScale})
     updateInputs.push_back(Array::of(ElementType::F32, {}, std::vector{value}));

@@ -18,7 +18,8 @@ public:
 
   /// Adds the batch's gradients to those that are there. Returns the loss, or 0 if there is none.
   double addGradients(const io::Batch &batch);
-  /// Applies the gradients, multiplied by `gradientScale`, and zeroes them.
+  /// Applies the gradients, multiplied by `gradientScale`, and zeroes them, unless `backward`
+  /// has done so.
   void update(float learningRate, float gradientScale);
 
   /// Views of the weights' gradients.

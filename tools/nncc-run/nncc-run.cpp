@@ -58,7 +58,7 @@ void takeStep(const Options &options, Session &session, const TrainingEntries &e
   }
 
   std::vector<size_t> step = {entries.forward, entries.backward};
-  if (options.learningRate) {
+  if (options.learningRate && entries.update) {
     trainer.update(*options.learningRate, options.gradientScale);
     step.push_back(*entries.update);
   }
@@ -75,6 +75,10 @@ History initialize(const Options &options, Session &session, const TrainingEntri
   History history;
   if (!options.resumedState.empty())
     history = resumeState(session, options.resumedState);
+  if (entries.learningRate) {
+    const float rate = options.learningRate.value_or(0);
+    session.instance.writeVariable(*entries.learningRate, std::as_bytes(std::span(&rate, 1)));
+  }
   // Repeating a resumed run's seed must not take dropout back to its first mask.
   if (options.seed && *options.seed != history.seed) {
     history.seed = *options.seed;

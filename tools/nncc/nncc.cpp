@@ -5,6 +5,7 @@
 #include "passes/Passes.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
+#include "tools/nncc/TrainingFlags.h"
 #include "tools/nncc/Values.h"
 
 #include "mlir/IR/AsmState.h"
@@ -42,18 +43,15 @@ struct CommandLine {
   void resolveState();
   void addInt8Options();
   void resolveInt8();
-  void addTrainingOptions();
-  void resolveTraining();
 
   CLI::App app{"Compiles a neural network into a plan that runs in one fixed arena.", "nncc"};
   CompileOptions options;
   std::vector<std::string> shapes, dimensions, bounds, constants, states;
   std::string target = "cpu", precision = "f32", isa, emit, budget, preference, method = "minmax",
               stateType = "f32";
-  bool wantsInt8 = false, wantsTraining = false;
+  bool wantsInt8 = false;
   Int8Options int8;
-  TrainingOptions training;
-  std::vector<double> betas;
+  TrainingFlags training;
 };
 
 CommandLine::CommandLine() {
@@ -133,7 +131,7 @@ CommandLine::CommandLine() {
 
   addStateOptions();
   addInt8Options();
-  addTrainingOptions();
+  training.addTo(app);
 
   app.option_defaults()->group("Debugging");
   app.add_option("--disable-pass", options.disabledPasses, "Skip a pass; repeatable")
@@ -149,10 +147,8 @@ void CommandLine::resolveTarget() {
                           precision == "bf16" ? "cpu or " : ""));
   if (precision == "bf16" && wantsInt8)
     throw UsageError("--int8 and --precision bf16 exclude each other");
-  if (!options.weights.empty() && options.weights != "f32" &&
-      (target == "cuda" || wantsInt8 || wantsTraining))
-    throw UsageError(
-        text("--weights {} is for inference on a CPU, without --int8", options.weights));
+  if (!options.weights.empty() && options.weights != "f32" && (target == "cuda" || wantsInt8))
+    throw UsageError(text("--weights {} is for a CPU, without --int8", options.weights));
   if (target == "cuda" && !isa.empty())
     throw UsageError("--isa is for CPUs; a cuda plan runs on any GPU");
   options.target.backend = llvm::StringSwitch<Backend>(target)
@@ -193,7 +189,7 @@ void CommandLine::resolveState() {
   state.type = stateType == "f16" ? ElementType::F16 : ElementType::F32;
   if (app.count("--state-type") > 0 && !state.isWanted())
     throw UsageError("--state-type needs --state or --context");
-  if (state.isWanted() && (wantsTraining || options.import.shapes.size() > 1))
+  if (state.isWanted() && (training.isWanted || options.import.shapes.size() > 1))
     throw UsageError("--state and --context are for inference, with one --shape for each input");
 }
 
@@ -247,65 +243,6 @@ void CommandLine::resolveInt8() {
   options.int8 = int8;
 }
 
-void CommandLine::addTrainingOptions() {
-  app.option_defaults()->group("Training");
-  CLI::Option *flag = app.add_flag("--train", wantsTraining, "Compile forward and backward passes")
-                          ->excludes("--int8");
-  app.add_option("--loss", training.loss,
-                 "Put this loss on the first output, with an input 'label'")
-      ->check(CLI::IsMember({"cross-entropy", "mse"}))
-      ->needs(flag);
-  app.add_option("--freeze", training.frozen, "Do not train the weights that match; repeatable")
-      ->type_name("'conv1_*'")
-      ->allow_extra_args(false)
-      ->needs(flag);
-  app.add_option("--input-gradient", training.inputGradients,
-                 "Also give this input's gradient; repeatable")
-      ->type_name("NAME")
-      ->allow_extra_args(false)
-      ->needs(flag);
-
-  AddOptimizerPassOptions &optimizer = training.optimizer;
-  CLI::Option *kind =
-      app.add_option("--optimizer", optimizer.kind, "Add an entry point that updates the weights")
-          ->check(CLI::IsMember({"sgd", "adam"}))
-          ->needs(flag);
-  auto addSetting = [&](const char *name, auto &value, const char *description) {
-    return app.add_option(name, value, description)->capture_default_str()->needs(kind);
-  };
-  betas = {optimizer.beta1, optimizer.beta2};
-  addSetting("--weight-decay", optimizer.weightDecay,
-             "The share of each weight added to its gradient");
-  addSetting("--momentum", optimizer.momentum, "SGD's");
-  addSetting("--betas", betas, "Adam's")->delimiter(',')->allow_extra_args(false);
-  addSetting("--epsilon", optimizer.epsilon, "Adam's");
-}
-
-void CommandLine::resolveTraining() {
-  if (!wantsTraining)
-    return;
-  if (options.import.shapes.size() > 1)
-    throw UsageError("--train takes one --shape for each input");
-  AddOptimizerPassOptions &optimizer = training.optimizer;
-  for (auto [setting, owner] :
-       {std::pair("--momentum", "sgd"), {"--betas", "adam"}, {"--epsilon", "adam"}})
-    if (app.count(setting) > 0 && optimizer.kind != owner)
-      throw UsageError(text("{} needs --optimizer {}", setting, owner));
-  if (betas.size() != 2)
-    throw UsageError("--betas: expected two numbers, such as 0.9,0.999");
-  std::tie(optimizer.beta1, optimizer.beta2) = std::pair(betas[0], betas[1]);
-  auto requireBelow = [](const char *setting, double value, double limit) {
-    if (std::isnan(value) || value < 0 || value >= limit)
-      throw UsageError(text("{} must be at least 0 and below {}, got {}", setting, limit, value));
-  };
-  requireBelow("--momentum", optimizer.momentum, 1);
-  requireBelow("--betas", optimizer.beta1, 1);
-  requireBelow("--betas", optimizer.beta2, 1);
-  requireBelow("--weight-decay", optimizer.weightDecay, INFINITY);
-  requireBelow("--epsilon", optimizer.epsilon, INFINITY);
-  options.training = training;
-}
-
 void CommandLine::resolve() {
   using Emit = CompileOptions::Emit;
   options.emit = llvm::StringSwitch<Emit>(emit)
@@ -336,7 +273,7 @@ void CommandLine::resolve() {
   options.import.dimensions = parseDimensions(dimensions);
   options.import.bounds = parseBounds(bounds);
   resolveState();
-  resolveTraining();
+  training.resolve(app, options);
   for (const std::string &argument : constants) {
     auto [name, path] = parseAssignment(argument, "--constant NAME=FILE.npy");
     std::optional<Array> literal =

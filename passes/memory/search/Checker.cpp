@@ -67,6 +67,9 @@ std::optional<std::string> findSequenceFault(const Schedule &schedule,
       return text("there is no step {}", step);
     if (ran[step] && !schedule.steps[step].isRepeatable)
       return text("step {} runs twice", step);
+    for (int spoiler : schedule.steps[step].spoilers)
+      if (ran.at(spoiler))
+        return text("step {} runs after step {}, which changes what it reads", step, spoiler);
     ran[step] = true;
     for (int buffer : schedule.steps[step].reads)
       if (!written.at(buffer))

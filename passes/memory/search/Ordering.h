@@ -18,6 +18,8 @@ struct Step {
   int64_t cost = 0;
   /// Whether it may run again, to write its buffers anew.
   bool isRepeatable = false;
+  /// Consumers that change something that it reads, so that it cannot run after them.
+  std::vector<int> spoilers = {};
 };
 
 /// Each buffer is written by one step, and is live from there to its last reader.

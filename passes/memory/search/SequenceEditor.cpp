@@ -11,6 +11,12 @@ SequenceEditor::SequenceEditor(const Schedule &schedule, const StepGraph &graph,
       writers[buffer] = step;
 }
 
+bool SequenceEditor::canRepeat(int step, Time time) const {
+  return schedule.steps[step].isRepeatable &&
+         std::ranges::all_of(schedule.steps[step].spoilers,
+                             [&](int spoiler) { return time <= sequence.timesOf(spoiler)[0]; });
+}
+
 bool SequenceEditor::canErase(Run run) const {
   std::span<const Time> times = sequence.timesOf(run.step);
   if (times.size() == 1)
@@ -48,7 +54,7 @@ void SequenceEditor::eraseUnreadSuspects() {
 }
 
 bool SequenceEditor::recompute(int buffer, Time time, const Reach &reach) {
-  if (!schedule.steps[writers[buffer]].isRepeatable)
+  if (!canRepeat(writers[buffer], time))
     return false;
 
   // The latest step goes first, so that a chain cut short is cut across the given order.
@@ -62,7 +68,7 @@ bool SequenceEditor::recompute(int buffer, Time time, const Reach &reach) {
       continue;
     steps.push_back(step);
     for (int input : graph[step].inputs) {
-      if (schedule.sizes[input] < reach.leastSize || !schedule.steps[writers[input]].isRepeatable ||
+      if (schedule.sizes[input] < reach.leastSize || !canRepeat(writers[input], time) ||
           sequence.holdAfter(input, reach.lastUse) || sequence.holdAfter(input, time - 1))
         continue;
       frontier.push_back(writers[input]);
@@ -124,8 +130,25 @@ bool SequenceEditor::gatherGroup(Run run, Time time) {
   return true;
 }
 
+/// Whether moving the group to `time` would leave a run after one that spoils it. It drags only
+/// the run whose results are read, and there may be others.
+bool SequenceEditor::wouldSpoil(Time time) const {
+  auto stays = [&](Run run) { return !std::ranges::binary_search(group, run); };
+  for (Run member : group) {
+    for (int spoiler : schedule.steps[member.step].spoilers)
+      if (const Time at = sequence.timesOf(spoiler)[0]; at < time && stays({at, spoiler}))
+        return true;
+    for (int reader : graph[member.step].producers)
+      if (std::ranges::count(schedule.steps[reader].spoilers, member.step) > 0)
+        for (Time at : sequence.timesOf(reader))
+          if (at >= time && stays({at, reader}))
+            return true;
+  }
+  return false;
+}
+
 bool SequenceEditor::shift(Run run, Time time) {
-  if (time == run.time || !gatherGroup(run, time))
+  if (time == run.time || !gatherGroup(run, time) || wouldSpoil(time))
     return false;
   steps.clear();
   for (Run member : group)

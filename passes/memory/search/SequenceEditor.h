@@ -36,12 +36,14 @@ public:
   bool shift(Run run, Time time);
 
 private:
+  bool canRepeat(int step, Time time) const;
   bool canErase(Run run) const;
   bool isUnread(Run run) const;
   void suspectRunBefore(int step, Time time);
   void eraseAndSuspectFeeders(Run run);
   void eraseUnreadSuspects();
   bool gatherGroup(Run run, Time time);
+  bool wouldSpoil(Time time) const;
 
   const Schedule &schedule;
   const StepGraph &graph;

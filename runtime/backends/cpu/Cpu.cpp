@@ -66,6 +66,7 @@ Selection select(const Call &call) {
       {&kernels::packMask, selectPackMask},
       {&kernels::iota, selectPlain},
       {&kernels::nonZero, selectPlain},
+      {&kernels::roiAlignGradient, selectPlain},
       {&kernels::scan, selectScan},
       {&kernels::scatter, selectScatter},
   };

@@ -10,8 +10,8 @@
 namespace nncc::cpu {
 
 /// Averages all the channels of one bin.
-static void alignBin(const RoiAlign &align, const RoiAlign::Region &region, int64_t row,
-                     int64_t column, float *out) {
+static void alignBin(const RoiAlign &align, const float *images, const RoiAlign::Region &region,
+                     int64_t row, int64_t column, float *out) {
   std::array<const float *, 16> pixels;
   std::array<float, pixels.size()> weights;
   size_t count = 0;
@@ -24,7 +24,7 @@ static void alignBin(const RoiAlign &align, const RoiAlign::Region &region, int6
     if (count == pixels.size())
       flush();
     for (size_t corner = 0; corner < sample.offsets.size(); ++corner, ++count) {
-      pixels[count] = region.image + sample.offsets[corner];
+      pixels[count] = images + *region.image + sample.offsets[corner];
       weights[count] = sample.weights[corner] / (region.rows.samples * region.columns.samples);
     }
   });
@@ -42,7 +42,7 @@ Selection selectRoiAlign(const Call &call) {
       for (; box < end; ++box) {
         RoiAlign::Region region = align.region(buffers, box);
         for (int64_t bin = 0; bin < bins; ++bin)
-          alignBin(align, region, bin / columns, bin % columns,
+          alignBin(align, buffers.input(), region, bin / columns, bin % columns,
                    buffers.output() + (box * bins + bin) * channels);
       }
     });

@@ -3,6 +3,7 @@
 
 #include "runtime/backends/cpu/Cpu.h"
 #include "runtime/backends/cpu/conv/Decoding.h"
+#include "runtime/backends/cpu/conv/Pack.h"
 #include "runtime/backends/cpu/conv/Product.h"
 #include "runtime/backends/cpu/conv/Teams.h"
 #include "runtime/kernels/Kernel.h"
@@ -11,102 +12,131 @@ namespace nncc::cpu {
 namespace conv {
 namespace {
 
-constexpr int64_t fewRows = 3, rowsAtOnce = 96, panelColumns = 256,
+constexpr int64_t fewRows = 3, rowsAtOnce = 96, panelDepth = 256, width = Coding::groupRows,
                   rowsRoundedAtOnce = 4 * rowsAtOnce;
 
 class CodedLayer final : public Implementation {
 public:
-  CodedLayer(const Coding &coding, int64_t rows)
-      : coding(coding), rows(rows), rounds(TargetScope::current().precision == Precision::Bf16 &&
-                                           rows > fewRows && coding.columns % 2 == 0) {
+  explicit CodedLayer(const Call &call)
+      : coding(Coding::of(call, call.inputs[1])), isTransposed(call.has("transposed")),
+        depth(call.inputs[0].shape.back()), filters(call.outputs[0].shape.back()),
+        rows(call.inputs[0].elements() / depth), usesPanels(rows > fewRows || isTransposed),
+        rounds(TargetScope::current().precision == Precision::Bf16 && usesPanels &&
+               depth % 2 == 0) {
     name = "simd:coded_product";
-    const int64_t weights = coding.rows * coding.columns;
-    const int teams = teamsFor(static_cast<double>(weights) * rows, weights);
-    split = WorkSplit(teams, coding.groups(), coding.columns * Coding::groupRows * sizeof(float),
-                      rows, coding.columns * sizeof(float));
-    if (rows > fewRows && needsDecoding())
-      panel = TeamScratch(std::min(coding.columns + 1, panelColumns) * Coding::groupRows);
+    const int teams = teamsFor(static_cast<double>(depth * filters) * rows, depth * filters);
+    split = WorkSplit(teams, ceilDiv(filters, width), depth * width * sizeof(float), rows,
+                      depth * sizeof(float));
+    // A square more, in which to turn the weights.
+    if (usesPanels && needsDecoding())
+      panel = TeamScratch((isTransposed ? panelDepth + width : std::min(depth + 1, panelDepth)) *
+                          width);
     if (rounds)
-      staged = TeamScratch(std::min(rows, rowsRoundedAtOnce) * coding.columns / 2);
+      staged = TeamScratch(std::min(rows, rowsRoundedAtOnce) * depth / 2);
     scratchBytes = teams * (panel.bytes + staged.bytes);
     for (int64_t row = 0; row < rowsAtOnce; ++row)
-      places[row] = {row * coding.columns * factorBytes(), row * coding.rows};
+      places[row] = {row * depth * factorBytes(), row * filters};
   }
 
   void run(const Buffers &buffers) const override {
     runTeams(split.teams(), [&](int team) {
       auto *room = static_cast<std::byte *>(buffers.scratch) + team * (panel.bytes + staged.bytes);
       forEachPart(split.pixelsOf(team, rows), rounds ? rowsRoundedAtOnce : rows, [&](Range some) {
-        runRows(buffers, some, split.blocksOf(team, coding.groups()), room);
+        runRows(buffers, some, split.blocksOf(team, ceilDiv(filters, width)), room);
       });
     });
   }
 
 private:
-  /// Some rows of the input, and what they give with one group of the weight's.
-  struct Group {
-    const std::byte *coded;
-    int64_t filters, rows;
-    const std::byte *input;
+  /// Some rows of the input, and their results.
+  struct Stretch {
+    const std::byte *coded, *input;
     float *output;
+    int64_t rows;
+    std::byte *decoded;
   };
 
   int64_t factorBytes() const { return rounds ? sizeof(Bfloat) : sizeof(float); }
+  Range filtersOf(int64_t block) const {
+    return {block * width, std::min((block + 1) * width, filters)};
+  }
 
-  void runRows(const Buffers &buffers, Range some, Range groups, std::byte *room) const {
-    const float *floats = buffers.input() + some.begin * coding.columns;
+  void runRows(const Buffers &buffers, Range some, Range blocks, std::byte *room) const {
+    const float *floats = buffers.input() + some.begin * depth;
     if (rounds)
-      narrowRow(room + panel.bytes, floats, some.size() * coding.columns);
-    for (int64_t number = groups.begin; number < groups.end; ++number) {
-      const int64_t first = number * Coding::groupRows;
-      const Group group{buffers.input<std::byte>(1) + number * coding.groupBytes(),
-                        std::min(coding.rows - first, Coding::groupRows), some.size(),
-                        rounds ? room + panel.bytes : reinterpret_cast<const std::byte *>(floats),
-                        buffers.output() + some.begin * coding.rows + first};
-      if (rows > fewRows)
-        multiplyPanels(group, room);
+      narrowRow(room + panel.bytes, floats, some.size() * depth);
+    const Stretch stretch{buffers.input<std::byte>(1),
+                          rounds ? room + panel.bytes : reinterpret_cast<const std::byte *>(floats),
+                          buffers.output() + some.begin * filters, some.size(), room};
+    // Either way the weight is read in the order in which it lies.
+    if (isTransposed)
+      return forEachPart({0, depth}, panelDepth, [&](Range terms) {
+        for (int64_t block = blocks.begin; block < blocks.end; ++block)
+          multiplyPanel(stretch, block, terms);
+      });
+    for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+      if (usesPanels)
+        forEachPart({0, depth}, panelDepth,
+                    [&](Range terms) { multiplyPanel(stretch, block, terms); });
       else
-        for (int64_t row = 0; row < group.rows; ++row)
-          multiplyRow(coding, group.coded, floats + row * coding.columns,
-                      group.output + row * coding.rows, group.filters);
+        for (int64_t row = 0; row < some.size(); ++row)
+          multiplyRow(coding, stretch.coded + block * coding.groupBytes(), floats + row * depth,
+                      stretch.output + row * filters + block * width, filtersOf(block).size());
     }
   }
 
-  void multiplyPanels(const Group &group, std::byte *decoded) const {
-    forEachPart({0, coding.columns}, panelColumns, [&](Range columns) {
-      auto codesAt = [&](int64_t column) {
-        return group.coded + column / coding.blockColumns * coding.headerBytes() +
-               Coding::codeBytes(coding.kind, column);
-      };
-      const std::byte *weights = codesAt(columns.begin), *next = codesAt(columns.end);
-      std::span upcoming(next, next - weights);
-      if (needsDecoding()) {
-        decodePanel(coding, group.coded, columns, reinterpret_cast<float *>(decoded));
-        weights = decoded;
-      }
-      if (rounds)
-        pairRows(decoded, reinterpret_cast<float *>(decoded), Coding::groupRows, columns.size(),
-                 Coding::groupRows);
-      forEachPart({0, group.rows}, rowsAtOnce, [&](Range some) {
-        float *sums = group.output + some.begin * coding.rows;
-        (rounds ? multiplyBfloats : multiplyFloats)(
-            {.input = group.input + (some.begin * coding.columns + columns.begin) * factorBytes(),
-             .rows = std::span(places).first(some.size()),
-             .depth = columns.size() * factorBytes() / Product::wordBytes,
-             .weights = weights,
-             .blockWidth = Coding::groupRows,
-             .filters = {0, group.filters},
-             .upcoming = std::exchange(upcoming, {}),
-             .finish = Finish::ofSums(sums, columns.begin > 0 ? sums : nullptr)});
-      });
+  const std::byte *codesAt(const Stretch &stretch, int64_t group, int64_t column) const {
+    return stretch.coded + group * coding.groupBytes() +
+           column / coding.blockColumns * coding.headerBytes() +
+           Coding::codeBytes(coding.kind, column);
+  }
+
+  /// Writes some rows of some columns, one row after another.
+  void decodeTransposed(const Stretch &stretch, Range columns, Range terms) const {
+    auto *turned = reinterpret_cast<float *>(stretch.decoded),
+         *square = turned + panelDepth * width;
+    constexpr int64_t onlyTap[] = {0};
+    forEachPart(terms, width, [&](Range some) {
+      decodePanel(coding, codesAt(stretch, some.begin / width, 0), columns, square);
+      packFilters({square, columns.size(), width, some.size(), 1, onlyTap},
+                  turned + (some.begin - terms.begin) * width, width);
+    });
+  }
+
+  void multiplyPanel(const Stretch &stretch, int64_t block, Range terms) const {
+    std::span<const std::byte> upcoming;
+    auto *floats = reinterpret_cast<float *>(stretch.decoded);
+    if (isTransposed) {
+      decodeTransposed(stretch, filtersOf(block), terms);
+    } else {
+      const std::byte *next = codesAt(stretch, block, terms.end);
+      upcoming = std::span(next, next - codesAt(stretch, block, terms.begin));
+      if (needsDecoding())
+        decodePanel(coding, codesAt(stretch, block, 0), terms, floats);
+    }
+    if (rounds)
+      pairRows(stretch.decoded, floats, width, terms.size(), width);
+    forEachPart({0, stretch.rows}, rowsAtOnce, [&](Range some) {
+      float *sums = stretch.output + some.begin * filters + block * width;
+      (rounds ? multiplyBfloats : multiplyFloats)(
+          {.input = stretch.input + (some.begin * depth + terms.begin) * factorBytes(),
+           .rows = std::span(places).first(some.size()),
+           .depth = terms.size() * factorBytes() / Product::wordBytes,
+           .weights = needsDecoding() ? stretch.decoded : codesAt(stretch, block, terms.begin),
+           .blockWidth = width,
+           .filters = {0, filtersOf(block).size()},
+           .upcoming = std::exchange(upcoming, {}),
+           .finish = Finish::ofSums(sums, terms.begin > 0 ? sums : nullptr)});
     });
   }
 
   /// Floats lie as the product reads them.
-  bool needsDecoding() const { return coding.kind != Coding::F32 || rounds; }
+  bool needsDecoding() const { return coding.kind != Coding::F32 || rounds || isTransposed; }
 
   Coding coding;
-  int64_t rows;
+  bool isTransposed;
+  int64_t depth, filters, rows;
+  bool usesPanels;
   /// Whether panels and inputs are rounded to bfloat16.
   bool rounds;
   WorkSplit split;
@@ -120,8 +150,7 @@ private:
 Selection selectCodedDense(const Call &call) {
   if (!call.inputs[0].isRowMajor() || !call.outputs[0].isRowMajor())
     return nullptr;
-  const Coding coding = Coding::of(call, call.inputs[1]);
-  return std::make_unique<conv::CodedLayer>(coding, call.inputs[0].elements() / coding.columns);
+  return std::make_unique<conv::CodedLayer>(call);
 }
 
 } // namespace nncc::cpu
