@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 from adoption_harness import EXAMPLES, succeed
+from harness import Model
 
 
 def figure(output, label):
@@ -32,3 +33,19 @@ def test_two_ranks_give_the_weights_of_one():
     assert len(weights[0]) == 4
     for name, alone in weights[0].items():
         np.testing.assert_allclose(weights[1][name], alone, atol=1e-4)
+
+
+def test_ranks_share_their_statistics_and_not_their_masks():
+    m = Model()
+    hidden = m.batch_norm("norm", m.dense("hidden", m.input("data", 32, 2), 8))
+    m.returning(m.dense("scores", m.op("Dropout", "drop", [hidden], hidden.value), 4)).save()
+    program = f"""if True:
+        import runpy, numpy
+        names = runpy.run_path({str(EXAMPLES / "mpi/train.py")!r})
+        numpy.savez(f"rank{{names['world'].rank}}.npz", **names["views"]("statistic", "seed"))
+    """
+    succeed("mpiexec", "-n", 2, sys.executable, "-c", program, "model.json")
+    first, second = (dict(np.load(f"rank{rank}.npz")) for rank in (0, 1))
+    assert abs(first.pop("dropout_seed") - second.pop("dropout_seed")) > 1e6
+    assert len(first) == 2
+    np.testing.assert_equal(first, second)

@@ -1,5 +1,6 @@
 """Trains one network on several MPI ranks, each of which takes a share of every batch."""
 
+import sys
 from pathlib import Path
 
 import nncc
@@ -13,7 +14,7 @@ if BATCH % world.size:
 
 # Made-up weights are seeded, so all ranks start with the same.
 plan = nncc.compile(
-    Path(__file__).with_name("model.json"),
+    sys.argv[1] if len(sys.argv) > 1 else Path(__file__).with_name("model.json"),
     shapes={"data": (BATCH // world.size, 2)},
     threads=1,
     train=True,
@@ -22,8 +23,18 @@ plan = nncc.compile(
     options=["--random-weights", "--momentum=0.9"],
 )
 trainer = plan.instance()
-# These are views of the arena.
-gradients = [trainer.variables[each.name] for each in plan.variables if each.role == "gradient"]
+
+
+def views(*roles: str) -> dict[str, np.ndarray]:
+    """Of the arena."""
+    chosen = (each for each in plan.variables if each.role in roles and each.is_mutable)
+    return {each.name: trainer.variables[each.name] for each in chosen}
+
+
+gradients, statistics = views("gradient"), views("statistic")
+# Each step adds 1, so the ranks never draw the same dropout mask.
+for seed in views("seed").values():
+    seed[...] = world.rank << 32
 
 random = np.random.default_rng(0)
 for _ in range(200):
@@ -31,14 +42,13 @@ for _ in range(200):
     quadrants = (points > 0) @ np.array([1, 2])
     loss = trainer.forward({"data": points, "label": quadrants})["loss"]
     trainer.backward()
-    for gradient in gradients:
-        world.Allreduce(MPI.IN_PLACE, gradient)
+    for value in (gradients | statistics).values():
+        world.Allreduce(MPI.IN_PLACE, value)
+    for statistic in statistics.values():
+        statistic /= world.size
     # Each rank's loss is a mean over its share, so the sum needs averaging.
     trainer.update(learning_rate=0.1, gradient_scale=1 / world.size)
 
 if world.rank == 0:
-    weights = {
-        each.name: trainer.variables[each.name] for each in plan.variables if each.role == "weight"
-    }
-    np.savez("weights.npz", allow_pickle=False, **weights)
+    np.savez("weights.npz", allow_pickle=False, **views("weight", "statistic"))
     print(f"Last loss: {loss.item():.3f}")
