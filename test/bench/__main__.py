@@ -14,6 +14,7 @@ from bench.peers import busy, contest, generation, layers, published, sizes
 from bench.report import print_verdicts
 from bench.timers import Settings
 from bench.training import contest as training
+from bench.training import finetuning
 from frameworks import mxnet_zoo
 from frameworks.accuracy import Mismatch
 from frameworks.environments import SetupError
@@ -42,6 +43,8 @@ def parse_arguments() -> argparse.Namespace:
     instead("--busy", action="store_true", help="measure beside busy processes instead")
     instead("--int8", choices=INT8_BENCHMARKS, help="run one of the int8 benchmarks instead")
     instead("--train", action="store_true", help="measure training under memory budgets instead")
+    instead("--finetune", action="store_true", help="measure nncc.torch.Trainer instead")
+    instead("--follow", action="store_true", help="measure its distance from PyTorch instead")
     instead("--prepare", action="store_true", help="fill the cache for --zoo, and measure nothing")
     instead("--write", type=Path, metavar="PAGE", help="put the tables and the plot in this page")
     add("--only", type=re.compile, metavar="PATTERN", help="a regular expression for row names")
@@ -97,6 +100,10 @@ def main() -> int:
             report = layers.run(settings, arguments.only)
         elif arguments.busy:
             report = busy.run(settings, arguments.only)
+        elif arguments.finetune:
+            report = finetuning.run(settings, arguments.only)
+        elif arguments.follow:
+            report = finetuning.follow(arguments.only)
         elif arguments.train:
             report = training.run(settings, arguments.only, arguments.batch)
         else:

@@ -73,6 +73,7 @@ PYTORCH = Environment(
         "onnx==1.20.1",
         "optimum-onnx==0.1.0",
         "peft==0.18.1",
+        "pytest==9.1.1",
         "onnxruntime==1.32.0",
         "numpy==2.4.6",
     ),

@@ -1,5 +1,8 @@
 """Compiles neural networks ahead of time, and runs them in one fixed arena."""
 
+from importlib import import_module
+from types import ModuleType
+
 from nncc._compiler import compile
 from nncc._description import Axis, Entry, Tensor, Variable
 from nncc._errors import (
@@ -33,3 +36,10 @@ __all__ = [
     "compile",
     "load",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Only those who use it need PyTorch.
+    if name == "torch":
+        return import_module("nncc.torch")
+    raise AttributeError(f"module 'nncc' has no attribute '{name}'")

@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from nncc._errors import CompileError, CompileWarning, DataError
 from nncc._home import program
 from nncc._plan import Plan
 
+if TYPE_CHECKING:
+    from torch.nn import Module
+
 File = str | os.PathLike[str]
 # A number, or as text or a `range` all that a run may choose, such as "32..960".
 Size = int | str | range
@@ -26,9 +29,10 @@ Shape = Sequence[Size]
 
 
 def compile(
-    model: File,
+    model: "File | Module",
     output: File | None = None,
     *,
+    example: Any = None,
     params: File | Mapping[str, Any] | None = None,
     shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
     dims: Mapping[str, Size | tuple[int, int]] | None = None,
@@ -46,12 +50,14 @@ def compile(
     prefer: Literal["speed", "memory"] | None = None,
     calibrate: File | Iterable[Any] | None = None,
     train: bool = False,
-    loss: Literal["cross-entropy", "mse"] | None = None,
-    optimizer: Literal["sgd", "adam"] | None = None,
+    loss: Literal["cross-entropy", "mse", "output"] | None = None,
+    optimizer: Literal["sgd", "adam", "adamw"] | None = None,
+    train_only: Sequence[str] = (),
     options: Sequence[str] = (),
 ) -> Plan:
-    """Compiles an ONNX or MXNet file, saves the plan as `output` if that is given, and loads it.
+    """Compiles a model, saves the plan as `output` if that is given, and loads it.
 
+    The model is an ONNX or MXNet file, or a PyTorch module with an `example` of its arguments.
     The keywords are `nncc`'s options, and `options` takes any others. Several shapes for one
     input give several entry points. In `dims`, a pair is the least and the most of a size.
     `state` maps outputs to the inputs that they feed, as in `{"present*": "past*"}`.
@@ -61,6 +67,10 @@ def compile(
     with tempfile.TemporaryDirectory(prefix="nncc-") as name:
         folder = Path(name)
         path = output or folder / "model.plan"
+        if not isinstance(model, str | os.PathLike):
+            if train:
+                raise CompileError("to train a module, use nncc.torch.Trainer")
+            model = _export(model, example, shapes or {}, folder / "model.onnx")
         if isinstance(params, Mapping):
             arrays: dict[str, Any] = {
                 key: _buffers.as_array(value) for key, value in params.items()
@@ -93,6 +103,7 @@ def compile(
                 *_constant_options(constants or {}, folder),
                 *(f"--output={node}" for node in outputs),
                 *(f"--state={given}={fed}" for given, fed in (state or {}).items()),
+                *(f"--train-only={pattern}" for pattern in train_only),
                 *options,
                 *("-o", os.fspath(path), "--", os.fspath(model)),
             ]
@@ -101,6 +112,15 @@ def compile(
         plan = Plan(path)
     plan.summary = summary
     return plan
+
+
+def _export(module: "Module", example: Any, shapes: Mapping[str, Any], path: Path) -> Path:
+    if example is None:
+        raise CompileError("the model must be a path, or a PyTorch module with example=")
+    from nncc.torch._export import export_for_inference
+
+    export_for_inference(module, example, {k: _alternatives(v) for k, v in shapes.items()}, path)
+    return path
 
 
 def _run_compiler(arguments: list[str]) -> str:
@@ -116,12 +136,15 @@ def _run_compiler(arguments: list[str]) -> str:
 
 
 def _shape_options(shapes: Mapping[str, Any]) -> list[str]:
-    options = []
-    for name, given in shapes.items():
-        are_several = len(given) and all(_is_shape(item) for item in given)
-        for shape in given if are_several else [given]:
-            options.append(f"--shape={name}={'x'.join(map(_spell, shape)) or 'scalar'}")
-    return options
+    return [
+        f"--shape={name}={'x'.join(map(_spell, shape)) or 'scalar'}"
+        for name, given in shapes.items()
+        for shape in _alternatives(given)
+    ]
+
+
+def _alternatives(given: Any) -> Sequence[Shape]:
+    return given if len(given) and all(_is_shape(item) for item in given) else [given]
 
 
 def _is_shape(item: Any) -> bool:

@@ -4,7 +4,7 @@ import ctypes
 import difflib
 import math
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from ctypes import byref, c_int64, c_size_t, c_void_p
 from typing import TYPE_CHECKING, Any
 
@@ -80,6 +80,9 @@ class Instance:
         self._statistics = [
             v.name for v in plan.variables if v.role == "statistic" and v.is_mutable
         ]
+        self._updates_in_backward = any(
+            v.name == "learning_rate" and v.role == "optimizer" for v in plan.variables
+        )
         if self._is_training:
             self._run(self._find("init"), {})
 
@@ -167,6 +170,8 @@ class Instance:
 
     def update(self, learning_rate: float, gradient_scale: float = 1) -> None:
         """Applies the gradients and zeroes them."""
+        if self._updates_in_backward:
+            raise Error("this plan updates in 'backward', at the variable 'learning_rate'")
         self._run(
             self._find("update"), {"learning_rate": learning_rate, "gradient_scale": gradient_scale}
         )
@@ -181,19 +186,30 @@ class Instance:
         gradients and the optimizer as they were.
         """
         with self._lock:
-            statistics = {name: self.variables[name].copy() for name in self._statistics}
-            outputs = self.forward(inputs)
-            self.wait()
-            if not np.isfinite(loss := outputs.get("loss", 0)).all():
-                for name, value in statistics.items():
-                    self.variables[name] = value
-                raise DataError(
-                    f"the loss is {loss}, so the step was not taken; check the inputs, or try a "
-                    "lower learning rate"
-                )
+            outputs = self._forward_to_finite_loss(inputs)
+            if self._updates_in_backward:
+                self.variables["learning_rate"] = learning_rate
             outputs |= self.backward()
-            self.update(learning_rate)
+            if not self._updates_in_backward:
+                self.update(learning_rate)
             return outputs
+
+    def _forward_to_finite_loss(
+        self, inputs: Inputs, holds_everywhere: Callable[[bool], bool] = bool
+    ) -> Arrays:
+        statistics = {name: self.variables[name].copy() for name in self._statistics}
+        outputs = self.forward(inputs)
+        self.wait()
+        is_finite = bool(np.isfinite(loss := outputs.get("loss", 0)).all())
+        if not holds_everywhere(is_finite):
+            for name, value in statistics.items():
+                self.variables[name] = value
+            cause = "another rank's loss is not finite" if is_finite else f"the loss is {loss}"
+            raise DataError(
+                f"{cause}, so the step was not taken; check the inputs, or try a lower learning "
+                "rate"
+            )
+        return outputs
 
     def wait(self) -> None:
         """Waits for the runs that were enqueued on the instance's stream."""

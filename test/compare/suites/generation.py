@@ -1,6 +1,7 @@
 """Decoders with their cache in the arena, against the tokens that `transformers` chooses."""
 
 import os
+import re
 import subprocess
 import tempfile
 import wave
@@ -21,6 +22,7 @@ from frameworks.workers.protocol import EXPECTED_FILE, INPUTS_FILE, load_arrays
 def run(options: Options) -> Iterator[Outcome]:
     cases = [Case(decoder.name, partial(_check_tokens, decoder)) for decoder in DECODERS]
     cases += [Case("chat-example", _check_chat), Case("whisper-example", _check_transcript)]
+    cases.append(Case("lora-example", _check_adapter))
     for case in cases:
         if options.selects(case.name) and not options.slow:
             yield Outcome(case.name, Status.SKIPPED, NEEDS_SLOW)
@@ -43,6 +45,12 @@ def _check_tokens(decoder: Decoder) -> str:
 
 
 def _expect_of_example(script: str, arguments: list[str], typed: str, wanted: str) -> str:
+    if wanted not in (printed := _run_example(script, arguments, typed)):
+        raise Mismatch(f"expected '{wanted}' in: {printed}")
+    return f"says '{wanted}'"
+
+
+def _run_example(script: str, arguments: list[str], typed: str = "") -> str:
     place = python_package()
     libraries = next(AUDIO.python().parents[1].glob("lib/*/site-packages"))
     with tempfile.TemporaryDirectory() as folder:
@@ -60,9 +68,15 @@ def _expect_of_example(script: str, arguments: list[str], typed: str, wanted: st
         )
     if process.returncode:
         raise WorkerError(process.stderr)
-    if wanted not in process.stdout:
-        raise Mismatch(f"expected '{wanted}' in: {process.stdout}")
-    return f"says '{wanted}'"
+    return process.stdout
+
+
+def _check_adapter() -> str:
+    printed = _run_example("lora/finetune.py", ["--steps=20"])
+    before, after = map(float, re.findall(r"Held-out loss \w+: (.*)", printed))
+    if not after < before - 0.03:
+        raise Mismatch(f"the loss went from {before} to {after}")
+    return f"from {before} to {after}"
 
 
 def _check_chat() -> str:

@@ -22,7 +22,7 @@ _LEAST_RUNS = 3
 def serve_timing(load: Callable[[Job, Arrays], Run]) -> None:
     """Does what `nncc-run --bench --json -o` does, for the function that `load` returns."""
     job = json.load(sys.stdin)
-    idle_bytes = _status_bytes("VmRSS")
+    idle_bytes = status_bytes("VmRSS")
     inputs = load_arrays(job["inputs"])
     start = time.perf_counter()
     run = load(job, inputs)
@@ -32,7 +32,7 @@ def serve_timing(load: Callable[[Job, Arrays], Run]) -> None:
         "first_run_ms": 1e3 * (time.perf_counter() - loaded),
         "load_ms": 1e3 * (loaded - start),
         **latencies(run, job["seconds"]),
-        "peak_rss_bytes": _status_bytes("VmHWM"),
+        "peak_rss_bytes": status_bytes("VmHWM"),
         "idle_bytes": idle_bytes,
     }
     _report(job, figures, run())
@@ -45,17 +45,17 @@ def serve_step_timing(load: Callable[[Job, Arrays], tuple[Callable[[], object], 
     The peak leaves out what the process held before it loaded the model: Python and the framework.
     """
     job = json.load(sys.stdin)
-    idle_bytes = _status_bytes("VmRSS")
+    idle_bytes = status_bytes("VmRSS")
     step, results = load(job, load_arrays(job["inputs"]))
-    durations = _durations_ms(step, job["seconds"], job["least_steps"])
-    figures = {"step_ms": min(durations), "peak_bytes": _status_bytes("VmHWM") - idle_bytes}
+    durations = durations_ms(step, job["seconds"], job["least_steps"])
+    figures = {"step_ms": min(durations), "peak_bytes": status_bytes("VmHWM") - idle_bytes}
     _report(job, figures, results())
 
 
 def latencies(run: Callable[[], object], seconds: float) -> dict[str, float]:
     for _ in range(_WARM_UP_RUNS):
         run()
-    times = sorted(_durations_ms(run, seconds, _LEAST_RUNS))
+    times = sorted(durations_ms(run, seconds, _LEAST_RUNS))
     return {
         "median_ms": times[len(times) // 2],
         "mean_ms": sum(times) / len(times),
@@ -63,7 +63,7 @@ def latencies(run: Callable[[], object], seconds: float) -> dict[str, float]:
     }
 
 
-def _durations_ms(run: Callable[[], object], seconds: float, least_runs: int) -> list[float]:
+def durations_ms(run: Callable[[], object], seconds: float, least_runs: int) -> list[float]:
     durations: list[float] = []
     end = time.perf_counter() + seconds
     while len(durations) < least_runs or time.perf_counter() < end:
@@ -78,6 +78,6 @@ def _report(job: Job, figures: dict[str, float], outputs: Iterable[Any]) -> None
     print(json.dumps(figures))
 
 
-def _status_bytes(field: str) -> int:
+def status_bytes(field: str) -> int:
     # getrusage would report the parent's peak where that is higher.
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
