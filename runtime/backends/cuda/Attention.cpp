@@ -60,6 +60,7 @@ void planAttention(Recipe &recipe, const Call &call) {
   std::swap(swap[row], swap[row + 1]);
   scores.back() = attention.keys;
   std::vector<Operand> whole;
+  whole.reserve(call.inputs.size());
   for (size_t input = 0; input < call.inputs.size(); ++input)
     whole.push_back(input < FirstTerm
                         ? asMatrices(recipe, inputOf(call, input), factorTypeFor(recipe.precision))
