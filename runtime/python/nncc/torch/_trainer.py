@@ -93,7 +93,7 @@ class Trainer:
             variables["learning_rate"] = 1
         self._instance.backward()
         self.pending_steps += 1
-        if self.pending_steps == self._accumulate:
+        if self.pending_steps >= self._accumulate:
             self.update()
         return float(outputs["loss"])
 
