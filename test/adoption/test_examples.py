@@ -37,7 +37,9 @@ def test_two_ranks_give_the_weights_of_one():
 
 def test_ranks_share_their_statistics_and_not_their_masks():
     m = Model()
-    hidden = m.batch_norm("norm", m.dense("hidden", m.input("data", 32, 2), 8))
+    data = m.input("data", 32, 2)
+    images = m.op("Reshape", "images", [data], data.value[..., None, None], shape=(0, 0, 1, 1))
+    hidden = m.batch_norm("norm", images)
     m.returning(m.dense("scores", m.op("Dropout", "drop", [hidden], hidden.value), 4)).save()
     program = f"""if True:
         import runpy, numpy
