@@ -93,12 +93,9 @@ static Value softmaxOutput(Node &node, Builder &b) {
   Value probabilities = b.reshape(prediction, grid);
   Value factor = b.div(b.mul(target.counts, node.real("grad_scale", 1)), target.divisor);
   Value gradient = b.reshape(b.mul(b.sub(probabilities, target.distribution), factor), shape);
-  if (node.boolean("out_grad")) {
-    // This has the prediction's value, and multiplies the gradient that is given by the head's own.
-    Value nothing = b.sub(input, training::stopGradient(b, input));
-    return b.add(training::stopGradient(b, prediction),
-                 b.mul(nothing, training::stopGradient(b, gradient)));
-  }
+  // The gradient that is given is multiplied by the head's own.
+  if (node.boolean("out_grad"))
+    return b.straightThrough(prediction, b.mul(input, training::stopGradient(b, gradient)));
   Value logs = b.map(Log, b.map(Max, {probabilities, std::numeric_limits<float>::min()}));
   Value losses = b.mul(b.reduce(Add, b.mul(logs, target.distribution), {1}), target.counts);
   return finishHead(b, input, prediction, gradient, b.map(Neg, mean(b, losses)));

@@ -70,7 +70,7 @@ static std::optional<Box> beforeReshape(const Box &box, Dims after, Dims before)
   return source;
 }
 
-/// Along an axis that the op broadcasts or sums, all of the operand is read.
+/// Along an axis that the op broadcasts, all of the operand is read.
 static Box alongSharedAxes(const Box &box, Value result, Value operand) {
   Box source = Box::allOf(operand);
   const Shape shape = shapeOf(result);
@@ -131,7 +131,7 @@ std::optional<SmallVector<Box>> sourcesOf(Operation *op, const Box &box) {
     for (auto [range, axis] : llvm::zip(box, transpose.getPermutation()))
       (*source)[axis] = range;
   } else if (auto slice = dyn_cast<nn::SliceOp>(op);
-             slice && llvm::min_element(slice.getSteps())[0] > 0) {
+             slice && llvm::all_of(slice.getSteps(), [](int64_t step) { return step > 0; })) {
     source = box;
     for (auto [range, start, step] :
          llvm::zip(*source, slice.getStarts().fixed(), slice.getSteps()))

@@ -52,11 +52,13 @@ bool Cut::follow(Operation *op, const Needs &needs, llvm::DenseMap<Operation *, 
     sources.push_back(std::move(*found));
   }
   for (auto [number, operand] : llvm::enumerate(op->getOperands())) {
-    Needs &theirs = pending[operand.getDefiningOp()];
+    Operation *producer = operand.getDefiningOp();
+    if (!producer)
+      continue;
+    Needs &theirs = pending[producer];
     theirs.resize(count);
-    if (operand.getDefiningOp())
-      for (auto [need, ofPart] : llvm::zip(theirs, sources))
-        need.cover(ofPart[number]);
+    for (auto [need, ofPart] : llvm::zip(theirs, sources))
+      need.cover(ofPart[number]);
   }
   return true;
 }

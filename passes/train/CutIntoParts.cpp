@@ -112,7 +112,8 @@ class CutIntoPartsPass : public impl::CutIntoPartsPassBase<CutIntoPartsPass> {
     const int64_t wanted =
         ceilDiv(2 * bytesWrittenBy(std::ranges::max(region, {}, bytesWrittenBy)), limit.getValue());
     std::optional<Cut> best;
-    std::pair<int64_t, int64_t> least = {excessOf(bytesWrittenBy), 0};
+    const int64_t uncut = excessOf(bytesWrittenBy);
+    std::pair<int64_t, int64_t> least = {uncut, 0};
     const Shape shape = shapeOf(region.back()->getResult(0));
     for (auto [axis, size] : llvm::enumerate(shape))
       for (int64_t count = std::min(wanted, size);
@@ -120,7 +121,7 @@ class CutIntoPartsPass : public impl::CutIntoPartsPassBase<CutIntoPartsPass> {
         const Cut cut(region, axis, count);
         const std::pair rank(excessOf([&](Operation *op) { return cut.bytesAtOnce(op); }),
                              cut.repeatedBytes());
-        if (rank < least && rank.first < excessOf(bytesWrittenBy))
+        if (rank < least && rank.first < uncut)
           std::tie(least, best) = std::pair(rank, cut);
         if (!cut.isMisaligned)
           break;

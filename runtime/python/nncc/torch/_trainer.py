@@ -153,7 +153,8 @@ class Trainer:
                 raise DataError(f"'{path}' is not a state that this version of nncc.torch saves")
             saved = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
             wanted = {name: value.shape for name, value in state.items()}
-            for name, _ in sorted(saved.items() ^ wanted.items()):
+            if differences := saved.items() ^ wanted.items():
+                name, _ = min(differences)
                 raise DataError(
                     f"'{path}' does not suit this trainer: its '{name}' is "
                     f"{saved.get(name, 'absent')}, and the trainer's {wanted.get(name, 'absent')}"
@@ -164,7 +165,7 @@ class Trainer:
                 else:
                     self._instance.variables[name] = file.get_tensor(name)
             self.pending_steps = int(metadata["nncc:pending"])
-        self._offset_seed(self._ranks.own)
+        self._offset_seed()
 
     def _read_roles(self) -> Hashable:
         """What is compiled in, and that a loop may change between epochs."""
@@ -191,11 +192,11 @@ class Trainer:
         }
         if "dropout_seed" in instance.variables:
             instance.variables["dropout_seed"] = torch.randint(1 << 31, ())
-        self._offset_seed(self._ranks.own)
+        self._offset_seed()
 
-    def _offset_seed(self, rank: int) -> None:
+    def _offset_seed(self) -> None:
         """Each step adds 1 to the seed, so the ranks' sequences do not meet."""
-        variables = self._instance.variables
+        variables, rank = self._instance.variables, self._ranks.own
         if "dropout_seed" in variables:
             variables["dropout_seed"] = variables["dropout_seed"] % (1 << 40) + (rank << 40)
 
