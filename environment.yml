@@ -6,6 +6,7 @@ dependencies:
   - llvm-tools=21.1.8
   - lld=21.1.8
   - gxx_linux-64=14.4.0
+  - sysroot_linux-64=2.28  # The oldest glibc that the build runs on.
   - onednn=3.13.4=omp*
   - flatbuffers=25.12.19
   - libprotobuf=7.35.1
@@ -13,6 +14,9 @@ dependencies:
   - libhwy=1.4.0
   - miniz=3.1.1
   - zlib=1.3.2
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - libexif=0.6.26
   - fmt=12.2.0
   - utfcpp=4.09
   - xxhash=0.8.3

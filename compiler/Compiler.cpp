@@ -7,6 +7,7 @@
 #include "compiler/Training.h"
 #include "compiler/calibration/Calibration.h"
 #include "compiler/io/OutputFile.h"
+#include "compiler/io/Progress.h"
 
 namespace nncc {
 
@@ -145,7 +146,8 @@ static std::optional<Compilation> attempt(CompileOptions &options) {
 
   io::OutputFile file(options.output);
   if (options.emit == Emit::Binary) {
-    PlanWriter writer(*module, target);
+    const io::Progress progress("Writing the plan");
+    PlanWriter writer(*module, target, options.preference == CompileOptions::Preference::Memory);
     compilation.plan = std::make_unique<Plan>(writer.description());
     warnOfSlowKernels(*compilation.plan, target, module->getContext());
     writer.write([&](std::span<const std::byte> bytes) { file.write(bytes); });
@@ -159,6 +161,7 @@ static std::optional<Compilation> attempt(CompileOptions &options) {
 }
 
 Compilation compile(CompileOptions options) {
+  const io::Progress progress("Compiling");
   for (;;)
     if (std::optional<Compilation> compilation = attempt(options))
       return std::move(*compilation);

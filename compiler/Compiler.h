@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/import/Importer.h"
+#include "compiler/io/Images.h"
 #include "runtime/loader/Plan.h"
 
 namespace nncc {
@@ -10,6 +11,7 @@ struct Int8Options {
 
   /// Files. The ranges come from `ranges` if it is given, and else from `data`.
   std::string data, ranges, savedRanges;
+  io::ImageOptions images;
   Method method = Method::MinMax;
   double percentile = 99.99;
   std::vector<std::string> keepFloat;

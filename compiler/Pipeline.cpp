@@ -3,6 +3,7 @@
 #include "compiler/Routines.h"
 #include "compiler/Savings.h"
 #include "compiler/calibration/Calibration.h"
+#include "compiler/io/Progress.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -42,6 +43,7 @@ Pipeline::Pipeline(const CompileOptions &options) : options(options) {
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> Pipeline::import() {
+  const io::Progress progress("Reading the model");
   mlir::OwningOpRef<mlir::ModuleOp> module = importModel(context, options.import);
   check(module && succeeded(mlir::verify(*module)));
   dropSavings(*module);
@@ -49,6 +51,7 @@ mlir::OwningOpRef<mlir::ModuleOp> Pipeline::import() {
 }
 
 std::string Pipeline::prepareTraining(mlir::ModuleOp module) {
+  const io::Progress progress("Preparing to train");
   const TrainingOptions &training = *options.training;
   // Programs for release 1.0.0 may read the weights that --freeze names.
   const bool forgetsFrozen = !options.import.trained.empty() || !options.weights.empty();
@@ -76,6 +79,7 @@ std::string Pipeline::cutIntoParts(mlir::ModuleOp module, int64_t limit) {
 }
 
 void Pipeline::differentiate(mlir::ModuleOp module) {
+  const io::Progress progress("Differentiating");
   const TrainingOptions &training = *options.training;
   run(listOf(createDifferentiatePass({llvm::to_vector(training.inputGradients)}),
              createAddOptimizerPass(training.optimizer)),
@@ -83,6 +87,7 @@ void Pipeline::differentiate(mlir::ModuleOp module) {
 }
 
 std::string Pipeline::simplify(mlir::ModuleOp module) {
+  const io::Progress progress("Folding and fusing");
   // Simplifying first keeps broadcasts from being folded; again, it sees the folded constants.
   run(listOf(noteSaving("naive allocation", Saving::Total), createSimplifyPass(),
              mlir::createCSEPass()),
@@ -103,6 +108,7 @@ std::string Pipeline::simplify(mlir::ModuleOp module) {
 }
 
 void Pipeline::quantize(mlir::ModuleOp module) {
+  const io::Progress progress("Lowering to int8");
   run(listOf(createLowerInt8Pass(loweringOptions(options)), mlir::createCSEPass(),
              createFuseDequantizeConvPass(), createFuseEpiloguesPass()),
       module);
@@ -110,6 +116,7 @@ void Pipeline::quantize(mlir::ModuleOp module) {
 
 void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder images,
                      bool recomputes) {
+  const io::Progress progress("Choosing layouts");
   run(listOf(createExpandQuantizationPass(), createFoldConstantsPass()), module);
   // Calibration must see every tensor whole, and training has fused before it differentiated.
   if (!options.training && !module->hasAttr(observedAttribute) &&
@@ -134,6 +141,8 @@ void Pipeline::lower(mlir::ModuleOp module, const Target &target, ImageOrder ima
 
 void Pipeline::schedule(mlir::ModuleOp module, const Target &target, int sizedFor,
                         std::optional<Tradeoff> tradeoff) {
+  ++attempts;
+  const io::Progress progress(text("Ordering and cutting the steps, try {}", attempts));
   placeRoutines(module, target, [&](mlir::ModuleOp routine) {
     scheduleFunctions(routine, target, sizedFor, tradeoff);
     place(routine, target, unlimited);
@@ -169,6 +178,7 @@ void Pipeline::scheduleFunctions(mlir::ModuleOp module, const Target &target, in
 }
 
 void Pipeline::place(mlir::ModuleOp module, const Target &target, std::optional<int64_t> budget) {
+  const io::Progress progress(text("Fitting the arena, try {}", attempts));
   // The search counts on shared storage, and without that cannot tell when it has done enough.
   if (budget && budget != unlimited &&
       llvm::is_contained(options.disabledPasses, createShareStoragePass()->getArgument()))
@@ -205,9 +215,9 @@ void Pipeline::handle(mlir::Diagnostic &diagnostic) {
     firstError = firstError.empty() ? message : firstError;
   // Each entry point would repeat the others' warnings.
   else if (printed.insert(message).second)
-    llvm::errs() << (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning ? "warning: "
-                                                                                   : "note: ")
-                 << message << '\n';
+    io::Progress::print(text(
+        "{}: {}\n", diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning ? "warning" : "note",
+        message));
 }
 
 } // namespace nncc

@@ -67,6 +67,8 @@ private:
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
   std::string firstError;
   std::set<std::string> printed;
+  /// At a schedule, for the user to see that a search goes on.
+  int attempts = 0;
 };
 
 } // namespace nncc

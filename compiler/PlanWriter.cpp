@@ -58,7 +58,7 @@ int64_t arenaBytes(mlir::ModuleOp module) {
   return bytes;
 }
 
-PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) : target(target) {
+PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target, bool prefersMemory) : target(target) {
   stored.allows_tf32 = target.precision == Precision::Tf32;
   stored.allows_bf16 = target.precision == Precision::Bf16;
   stored.format_version = stored.allows_bf16 ? 2 : 1;
@@ -73,6 +73,9 @@ PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target) : target(tar
   addVariables(module);
   for (const auto &[stage, bytes] : savingsOf(module))
     append(stored.stages) = {{}, stage, bytes};
+  for (const auto &[key, value] : metadataOf(module))
+    append(stored.metadata) = {{}, key, value};
+  stored.prefers_memory = prefersMemory;
   schema::FinishSizePrefixedPlanBuffer(header, schema::Plan::Pack(header, &stored));
 }
 

@@ -12,7 +12,7 @@ int64_t arenaBytes(mlir::ModuleOp module);
 class PlanWriter {
 public:
   /// `module` must outlive the writer.
-  PlanWriter(mlir::ModuleOp module, const Target &target);
+  PlanWriter(mlir::ModuleOp module, const Target &target, bool prefersMemory = false);
 
   const schema::PlanT &description() const { return stored; }
   int64_t fileBytes() const;

@@ -21,6 +21,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # So that the linker can drop what nothing calls.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections;-fdata-sections>")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # Scalar code then rounds as it does on x86.
+  add_compile_options(-ffp-contract=off)
+endif()
 
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp)
 add_library(nncc_core STATIC ${core_sources})

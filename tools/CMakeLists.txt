@@ -1,7 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
-add_library(nncc_tool_support STATIC common/Report.cpp common/Training.cpp)
+add_library(nncc_tool_support STATIC common/ImageFlags.cpp common/Report.cpp common/Training.cpp)
 target_compile_definitions(nncc_tool_support PUBLIC NNCC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nncc_tool_support
   PUBLIC nncc_io nncc_loader CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -16,7 +16,7 @@ foreach(kind html css js)
 endforeach()
 string(CONFIGURE "${page_html}" page @ONLY)
 file(CONFIGURE OUTPUT page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
-add_executable(nncc-inspect nncc-inspect/nncc-inspect.cpp nncc-inspect/Page.cpp)
+add_executable(nncc-inspect nncc-inspect/nncc-inspect.cpp nncc-inspect/Levers.cpp nncc-inspect/Page.cpp)
 target_include_directories(nncc-inspect PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(nncc-inspect PRIVATE nncc_tool_support)
 
@@ -27,6 +27,8 @@ add_executable(nncc-opt nncc-opt/nncc-opt.cpp)
 target_link_libraries(nncc-opt PRIVATE nncc_passes MLIROptLib MLIRTransforms)
 
 add_subdirectory(nncc-pack)
+
+configure_file(nncc-check.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/nncc-check @ONLY)
 
 set(programs nncc nncc-inspect nncc-opt nncc-pack nncc-run)
 add_custom_target(nncc-tools DEPENDS ${programs} nncc_runtime nncc_runtime_static)

@@ -11,7 +11,7 @@ namespace nncc {
 
 LowerInt8PassOptions loweringOptions(const CompileOptions &options) {
   // Where products can saturate, narrow weights are exact at no cost.
-  bool isNarrow = options.target.backend == Backend::Cpu && !hasVnni(options.target.isa);
+  bool isNarrow = options.target.backend == Backend::Cpu && favoursNarrowWeights(options.target.isa);
   Int8Options settings = options.int8.value_or(Int8Options());
   return {settings.force, llvm::to_vector(settings.keepFloat),
           isNarrow ? LinearLayer::largestNarrowWeight : 127};
@@ -82,12 +82,16 @@ static SmallVector<FuncOp> entriesOf(mlir::ModuleOp module) {
 
 /// A size that varies is the data's, except that a batch is as small as it can be.
 static TensorInfo describeSamples(mlir::BlockArgument argument, FuncOp function,
-                                  const std::string &path) {
+const Int8Options &settings) {
   const Sizes sizes = sizesOf(argument);
   TensorInfo input{inputName(function, argument.getArgNumber()), typeOf(argument), sizes.planned()};
   if (sizes.isFixed())
     return input;
-  const Shape stored = io::shapeIn({{"", path}}, input.name, function.getNumArguments() == 1);
+  io::InputForm form{input.name, input.type, {}, sizes.most()};
+  for (const Size &size : sizes)
+    form.least.push_back(size.bounds().least);
+  const Shape stored =
+      io::shapeIn({{"", settings.data}}, form, function.getNumArguments() == 1, settings.images);
   for (auto [own, size, given] :
        llvm::zip(llvm::reverse(input.shape), llvm::reverse(sizes), llvm::reverse(stored)))
     own = size.isFixed() ? own : given;
@@ -130,8 +134,8 @@ FuncOp Calibration::openSamples(mlir::ModuleOp module) {
     try {
       std::vector<TensorInfo> inputs;
       for (mlir::BlockArgument argument : function.getArguments())
-        inputs.push_back(describeSamples(argument, function, settings.data));
-      samples.emplace(io::DataFiles{{"", settings.data}}, inputs);
+        inputs.push_back(describeSamples(argument, function, settings));
+      samples.emplace(io::DataFiles{{"", settings.data}}, inputs, settings.images);
       entry = index;
       return function;
     } catch (const Error &) {

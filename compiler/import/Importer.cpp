@@ -5,6 +5,7 @@
 #include "compiler/io/NumPy.h"
 #include "compiler/mxnet/Importer.h"
 #include "compiler/onnx/Importer.h"
+#include "compiler/onnx/Model.h"
 #include "runtime/core/MappedFile.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -107,8 +108,8 @@ void UnsupportedOperators::report() const {
     list += text("\n  {}: node '{}'{}", kind, names.front(),
                  names.size() > 1 ? text(" and {} more", names.size() - 1) : "");
   require(nodes.empty(),
-          "the model has unsupported operators; cut the graph before them with --output NAME, or "
-          "export it without them:{}",
+          "the model has unsupported operators; cut the graph before them with --output NAME or "
+          "after them with --input NAME, or export it without them:{}",
           list);
 }
 
@@ -168,7 +169,7 @@ static void addEvaluation(mlir::ModuleOp module) {
 static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
                                                     const ImportOptions &options) {
   require(options.shapes == ImportOptions().shapes && options.constants.empty() &&
-              options.dimensions.empty() && options.bounds.empty() && options.outputs.empty() &&
+              options.dimensions.empty() && options.bounds.empty() && options.inputs.empty() && options.outputs.empty() &&
               options.params.empty() && !options.randomWeights && !options.state.isWanted(),
           "'{}' is MLIR, which fixes its own shapes, weights and outputs; drop those options",
           options.model);
@@ -182,11 +183,42 @@ static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
   return module;
 }
 
+static StringRef contentsOf(const MappedFile &file) {
+  return {reinterpret_cast<const char *>(file.bytes().data()), file.bytes().size()};
+}
+
+std::string describeModel(const ImportOptions &options) {
+  const MappedFile file(options.model);
+  require(onnx::looksLikeModel(contentsOf(file)), "'{}' is not an ONNX file", options.model);
+  return onnx::describe(onnx::parse(contentsOf(file), options.model));
+}
+
+static constexpr llvm::StringLiteral metadataAttribute = "nn.metadata";
+
+static void setMetadata(mlir::ModuleOp module, const Metadata &metadata) {
+  mlir::Builder attributes(module);
+  SmallVector<mlir::NamedAttribute> items;
+  for (const auto &[key, value] : metadata)
+    if (!key.empty())
+      items.emplace_back(key, attributes.getStringAttr(value));
+  if (!items.empty())
+    module->setAttr(metadataAttribute, attributes.getDictionaryAttr(items));
+}
+
+Metadata metadataOf(mlir::ModuleOp module) {
+  Metadata metadata;
+  if (auto items = module->getAttrOfType<mlir::DictionaryAttr>(metadataAttribute))
+    for (mlir::NamedAttribute item : items)
+      if (auto value = dyn_cast<mlir::StringAttr>(item.getValue()))
+        metadata[item.getName().str()] = value.str();
+  return metadata;
+}
+
 /// Null for MLIR.
 static std::unique_ptr<Importer> openModel(const ImportOptions &options) {
   options.beforeReading(options.model);
   MappedFile file(options.model);
-  StringRef contents(reinterpret_cast<const char *>(file.bytes().data()), file.bytes().size());
+  const StringRef contents = contentsOf(file);
   if (mxnet::looksLikeSymbol(contents))
     return mxnet::open(contents, options);
   if (onnx::looksLikeModel(contents))
@@ -208,6 +240,7 @@ mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
   if (!importer)
     return importMlir(context, options);
   mlir::OwningOpRef module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
+  setMetadata(*module, importer->metadata());
   std::set<std::string> usedBounds;
   auto add = [&](const std::string &name, const InputShapes &shapes, Mode mode) {
     Imported imported = importer->import(context, shapes, mode);

@@ -54,8 +54,8 @@ struct ImportOptions {
   SizeReader::Bounds bounds;
   /// Inputs whose values are fixed.
   std::map<std::string, Array> constants;
-  /// Where to cut the graph. Without any, the model's own outputs are kept.
-  std::vector<std::string> outputs;
+  /// Where to cut the graph. Without any outputs, the model's own are kept.
+  std::vector<std::string> inputs, outputs;
   StateOptions state;
   bool randomWeights = false;
   /// Patterns of the only weights that are to train, if any are given.
@@ -70,6 +70,14 @@ struct ImportOptions {
 /// point. Throws `Error`, or returns null after emitting a diagnostic.
 mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context,
                                               const ImportOptions &options);
+
+/// What a model says of itself, by key. See the schema.
+using Metadata = std::map<std::string, std::string>;
+/// Of a module that `importModel` gave.
+Metadata metadataOf(mlir::ModuleOp module);
+
+/// An ONNX file's inputs, outputs, metadata and data files, as JSON. It converts nothing.
+std::string describeModel(const ImportOptions &options);
 
 /// The values that one source operator gives.
 struct Results : SmallVector<Value> {
@@ -139,6 +147,7 @@ class Importer {
 public:
   virtual ~Importer() = default;
   virtual Imported import(mlir::MLIRContext &context, const InputShapes &shapes, Mode mode) = 0;
+  virtual Metadata metadata() const { return {}; }
 };
 
 /// Collects the operators that cannot be imported, so that the user hears of all of them at once.

@@ -1,5 +1,6 @@
 #include "compiler/io/DataSet.h"
 
+#include "compiler/io/Progress.h"
 #include "runtime/core/MappedFile.h"
 
 #include <map>
@@ -10,10 +11,16 @@ namespace nncc::io {
 namespace {
 
 struct Location {
+  std::unique_ptr<Samples> open(const InputForm &input, const ImageOptions &images) const {
+    if (holdsImages(path))
+      return std::make_unique<Images>(path, input, images);
+    return std::make_unique<ArrayFile>(path, member);
+  }
+
   std::string path, member;
 };
 
-/// By name, which is empty for a .npy file that was given none.
+/// By name, which is empty for a .npy file or images that were given none.
 std::map<std::string, Location> listArrays(const DataFiles &files) {
   std::map<std::string, Location> arrays;
   auto add = [&](const std::string &name, Location location) {
@@ -21,7 +28,7 @@ std::map<std::string, Location> listArrays(const DataFiles &files) {
       throw UsageError(text("the data for '{}' is given twice", name));
   };
   for (const auto &[name, path] : files) {
-    if (!name.empty() || isNpy(MappedFile(path).bytes())) {
+    if (!name.empty() || holdsImages(path) || isNpy(MappedFile(path).bytes())) {
       add(name, {path, ""});
       continue;
     }
@@ -83,26 +90,31 @@ bool hasArray(const DataFiles &files, const std::string &name) {
   return listArrays(files).contains(name);
 }
 
-Shape shapeIn(const DataFiles &files, const std::string &name, bool isOnlyInput) {
+Shape shapeIn(const DataFiles &files, const InputForm &input, bool isOnlyInput,
+              const ImageOptions &images) {
   const std::map<std::string, Location> arrays = listArrays(files);
-  auto found = isOnlyInput && arrays.size() == 1 ? arrays.begin() : arrays.find(name);
-  return found == arrays.end() ? Shape()
-                               : ArrayFile(found->second.path, found->second.member).shape();
+  auto found = isOnlyInput && arrays.size() == 1 ? arrays.begin() : arrays.find(input.name);
+  return found == arrays.end() ? Shape() : found->second.open(input, images)->shape();
 }
 
-DataSet::DataSet(const DataFiles &files, const std::vector<TensorInfo> &inputs) {
+DataSet::DataSet(const DataFiles &files, const std::vector<TensorInfo> &inputs,
+                 const ImageOptions &images) {
   std::map<std::string, Location> arrays = listArrays(files);
   require(!inputs.empty(), "cannot use '{}': the model has no inputs", files[0].path);
   bool isOnly = inputs.size() == 1 && arrays.size() == 1 && files[0].name.empty();
   int64_t firstItems = 0;
   for (const TensorInfo &input : inputs) {
     auto found = isOnly ? arrays.begin() : arrays.find(input.name);
+    require(found != arrays.end() || !holdsImages(files[0].path) || !files[0].name.empty(),
+            "images serve only a model with one input, and this one has {}; save them all in a "
+            ".npz file", inputs.size());
     require(found != arrays.end(),
             "{0} has no array '{1}'; save one for each input, as with numpy.savez(file, {1}=...)",
             files.size() == 1 ? text("'{}'", files[0].path) : "the data", input.name);
     const Location &location = found->second;
     blamingFile(location.path, [&] {
-      auto array = std::make_unique<ArrayFile>(location.path, location.member);
+      std::unique_ptr<Samples> array =
+          location.open({input.name, input.type, input.shape, input.shape}, images);
       int64_t items = countItems(input, array->shape());
       if (sources.empty())
         firstItems = items;
@@ -111,6 +123,8 @@ DataSet::DataSet(const DataFiles &files, const std::vector<TensorInfo> &inputs) 
               inputs[0].name);
       keepsBatchesWhole |= array->shape().size() > input.shape.size();
       samplesPerBatch = std::gcd(samplesPerBatch, itemsOf(input));
+      if (const auto *read = dynamic_cast<const Images *>(array.get()))
+        Progress::print(text("note: {}\n", read->describe()));
       sources.push_back({input, location.path, std::move(array)});
     });
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/io/ArrayFile.h"
+#include "compiler/io/Images.h"
 #include "runtime/core/TensorInfo.h"
 
 #include <functional>
@@ -10,7 +11,7 @@ namespace nncc::io {
 /// One array for each input of an entry point.
 using Batch = std::vector<Array>;
 
-/// A .npy file with the samples of the input `name`, or with no name a .npz file with arrays for
+/// A .npy file or images with the samples of the input `name`, or with no name a .npz file with arrays for
 /// several. An only array serves an only input unless it is given another name here.
 struct DataFile {
   std::string name, path;
@@ -19,7 +20,8 @@ using DataFiles = std::vector<DataFile>;
 
 bool hasArray(const DataFiles &files, const std::string &name);
 /// Of the array for an input, or empty if there is none.
-Shape shapeIn(const DataFiles &files, const std::string &name, bool isOnlyInput);
+Shape shapeIn(const DataFiles &files, const InputForm &input, bool isOnlyInput,
+              const ImageOptions &images);
 
 /// Samples in files, read a batch at a time. Failures throw `Error`.
 class DataSet {
@@ -29,7 +31,8 @@ public:
 
   /// Throws unless the files have some samples for each of `inputs`, in its shape, and as many of
   /// each.
-  DataSet(const DataFiles &files, const std::vector<TensorInfo> &inputs);
+  DataSet(const DataFiles &files, const std::vector<TensorInfo> &inputs,
+          const ImageOptions &images);
 
   /// Visits the batches, of which the last is filled up with repeats.
   void forEachBatch(const Visitor &visit) const;
@@ -47,7 +50,7 @@ private:
   struct Source {
     TensorInfo input;
     std::string path;
-    std::unique_ptr<ArrayFile> array;
+    std::unique_ptr<Samples> array;
   };
 
   Array readBatch(const Source &source, int64_t first, int64_t count) const;

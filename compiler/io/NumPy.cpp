@@ -1,6 +1,5 @@
 #include "compiler/io/NumPy.h"
 
-#include "compiler/io/ZipWriter.h"
 #include "runtime/core/Copy.h"
 #include "runtime/core/MappedFile.h"
 
@@ -150,12 +149,15 @@ static std::string encodeHeader(const Array &array) {
   return contents + header;
 }
 
+void addArray(ZipWriter &archive, const std::string &name, const Array &array) {
+  const std::string header = encodeHeader(array);
+  archive.add(name + std::string(suffix), {std::as_bytes(std::span(header)), array.bytes()});
+}
+
 void writeNpz(OutputFile &file, std::span<const NamedArray> arrays) {
   ZipWriter archive(file);
-  for (const auto &[name, array] : arrays) {
-    std::string header = encodeHeader(array);
-    archive.add(name + std::string(suffix), {std::as_bytes(std::span(header)), array.bytes()});
-  }
+  for (const auto &[name, array] : arrays)
+    addArray(archive, name, array);
   archive.finish();
 }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/io/OutputFile.h"
 #include "compiler/io/Zip.h"
+#include "compiler/io/ZipWriter.h"
 #include "runtime/core/Array.h"
 
 /// NumPy's .npy and .npz files. Failures throw `Error`, naming the file.
@@ -50,6 +51,8 @@ private:
   ZipReader archive;
 };
 
+/// Adds one array to a .npz file.
+void addArray(ZipWriter &archive, const std::string &name, const Array &array);
 /// Writes the arrays from where they are, without copies.
 void writeNpz(OutputFile &file, std::span<const NamedArray> arrays);
 

@@ -1,40 +1,35 @@
 #pragma once
 
-#include "runtime/core/Error.h"
-
-#include <cstdio>
-#include <unistd.h>
+#include <atomic>
+#include <cstdint>
+#include <string>
 
 namespace nncc::io {
 
-/// A progress bar on standard error, if that is a terminal. It leaves nothing behind.
+/// A stage of a long job, while it lives. If standard error is a terminal, one line there shows the
+/// innermost stage and the time so far, and is gone afterwards. Only one thread may make these.
 class Progress {
 public:
-  Progress(std::string label, int64_t total) : label(std::move(label)), total(total) { draw(); }
+  /// With a `total` it is a bar, which shows at once. Others show once the job has taken a while.
+  explicit Progress(std::string label, int64_t total = 0);
   Progress(const Progress &) = delete;
   Progress &operator=(const Progress &) = delete;
-  ~Progress() {
-    if (isVisible)
-      std::fputs("\r\x1b[K", stderr);
-  }
+  ~Progress();
 
-  void advance() {
-    constexpr int64_t redraws = 200;
-    if (++done % (total / redraws + 1) == 0)
-      draw();
-  }
+  void advance();
+
+  /// From now on prints a line every few seconds instead, wherever standard error goes.
+  static void useLines();
+  /// Writes other text to standard error, without mixing the two.
+  static void print(const std::string &message);
 
 private:
-  void draw() const {
-    constexpr int64_t width = 30;
-    std::string filled(width * done / std::max<int64_t>(total, 1), '#');
-    if (isVisible)
-      std::fputs(text("\r{} [{:<{}}] {}/{}", label, filled, width, done, total).c_str(), stderr);
-  }
+  class Display;
+  std::string describe() const;
 
   std::string label;
-  int64_t total, done = 0;
-  bool isVisible = isatty(STDERR_FILENO);
+  int64_t total;
+  std::atomic<int64_t> done = 0;
 };
 
 } // namespace nncc::io

@@ -11,7 +11,7 @@ namespace {
 const Operator *operatorOf(const SymbolNode &node) { return OperatorTable::get().find(node.op); }
 
 /// The node and output that the user means by a node's name or by one from `list_outputs`.
-Edge findOutput(const Symbol &symbol, StringRef name) {
+Edge findResult(const char *option, const Symbol &symbol, StringRef name) {
   auto outputOf = [&](const SymbolNode &node) -> std::optional<size_t> {
     StringRef suffix = name;
     size_t output = 0;
@@ -34,10 +34,25 @@ Edge findOutput(const Symbol &symbol, StringRef name) {
   }
   const std::vector<Edge> &matches = operators.empty() ? variables : operators;
   if (matches.empty())
-    fail("--output: the model has no node '{}'{}", name.str(), suggestName(name, names));
-  require(matches.size() == 1, "--output: {} nodes are named '{}'; rename one in the symbol file",
-          matches.size(), name.str());
+    fail("{}: the model has no node '{}'{}", option, name.str(), suggestName(name, names));
+  require(matches.size() == 1, "{}: {} nodes are named '{}'; rename one in the symbol file",
+          option, matches.size(), name.str());
   return matches[0];
+}
+
+/// Puts a new variable, the first node, in the place of a result.
+void cutAtInput(Symbol &symbol, std::vector<Edge> &heads, const std::string &name) {
+  const Edge cut = findResult("--input", symbol, name);
+  if (symbol.nodes[cut.node].isVariable())
+    return;
+  auto redirect = [&](Edge &edge) {
+    const bool isCut = edge.node == cut.node && edge.output == cut.output;
+    edge = isCut ? Edge{0, 0} : Edge{edge.node + 1, edge.output};
+  };
+  llvm::for_each(heads, redirect);
+  for (SymbolNode &node : symbol.nodes)
+    llvm::for_each(node.inputs, redirect);
+  symbol.nodes.insert(symbol.nodes.begin(), {"null", name, {}, {}, {}});
 }
 
 /// Whether computing `heads` needs each node. Throws if any of those is not supported.
@@ -134,11 +149,17 @@ public:
       fail("cannot read '{}': {}", options.model, error.what());
     }
     for (const std::string &name : options.outputs)
-      heads.push_back(findOutput(symbol, name));
+      heads.push_back(findResult("--output", symbol, name));
     if (heads.empty())
       heads = symbol.heads;
+    // Each becomes the first node, and inputs are in the order of the nodes.
+    for (const std::string &name : llvm::reverse(options.inputs))
+      cutAtInput(symbol, heads, name);
     // Unsupported operators matter more than any fault in the weights.
-    findNeeded(symbol, heads, options.mode.usesHeads);
+    const std::vector<bool> needed = findNeeded(symbol, heads, options.mode.usesHeads);
+    for (auto [node, isNeeded] : llvm::zip(symbol.nodes, needed))
+      require(isNeeded || !node.isVariable() || !llvm::is_contained(options.inputs, node.name),
+              "--input: no output depends on '{}'", node.name);
     candidates =
         options.params.empty() ? findParamsBeside(options.model) : std::vector{options.params};
     if (!candidates.empty()) {

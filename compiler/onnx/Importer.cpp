@@ -1,7 +1,9 @@
 #include "compiler/onnx/Importer.h"
 
 #include "compiler/io/NumPy.h"
+#include "compiler/onnx/Cutting.h"
 #include "compiler/onnx/Decoder.h"
+#include "compiler/onnx/Model.h"
 #include "compiler/onnx/ExportWarnings.h"
 #include "compiler/onnx/Graph.h"
 #include "compiler/onnx/InputSizes.h"
@@ -10,34 +12,9 @@
 #include "runtime/core/MappedFile.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/GlobPattern.h"
 
 namespace nncc::onnx {
 namespace {
-
-/// The tensors that the user means by a tensor's or a node's name, or by a pattern of outputs.
-std::vector<std::string> findOutputs(const GraphProto &graph, const std::string &name) {
-  std::vector<std::string> known;
-  for (const auto &input : graph.input())
-    known.push_back(input.name());
-  for (const NodeProto &node : graph.node())
-    llvm::append_range(known, node.output());
-  if (llvm::is_contained(known, name))
-    return {name};
-  for (const NodeProto &node : graph.node()) {
-    if (node.name() == name && node.output_size() > 0)
-      return {node.output(0)};
-    known.push_back(node.name());
-  }
-  std::vector<std::string> matches;
-  if (const auto pattern = llvm::expectedToOptional(llvm::GlobPattern::create(name)))
-    for (const auto &output : graph.output())
-      if (pattern->match(output.name()))
-        matches.push_back(output.name());
-  require(!matches.empty(), "--output: the model has no node or tensor '{}'{}", name,
-          suggestName(name, known));
-  return matches;
-}
 
 /// A literal of one number also serves for an input that is a vector of one.
 Array withDeclaredShape(const ::onnx::ValueInfoProto &input, Array given) {
@@ -58,21 +35,21 @@ Array withDeclaredShape(const ::onnx::ValueInfoProto &input, Array given) {
 class ModelImporter final : public Importer {
 public:
   ModelImporter(StringRef contents, const ImportOptions &options)
-      : options(options), tensors(options) {
+      : options(options), model(parse(contents, options.model)), tensors(options) {
     try {
-      require(std::in_range<int32_t>(contents.size()),
-              "an ONNX file has at most 2 GiB; save its weights as external data");
-      require(model.ParseFromString(contents) && model.has_graph() && model.opset_import_size() > 0,
-              "it is truncated or is not an ONNX model; copy or export it again");
       opsets = readOpsets(model.opset_import());
     } catch (const Error &error) {
       fail("cannot read '{}': {}", options.model, error.what());
     }
     sortNodes(*model.mutable_graph());
-    for (auto &initializer : *model.mutable_graph()->mutable_initializer())
-      initializers[initializer.name()] = &initializer;
     for (const std::string &name : options.outputs)
       llvm::append_range(outputs, findOutputs(model.graph(), name));
+    if (!options.inputs.empty()) {
+      cutAtInputs(model, options.inputs);
+      sortNodes(*model.mutable_graph());
+    }
+    for (auto &initializer : *model.mutable_graph()->mutable_initializer())
+      initializers[initializer.name()] = &initializer;
     if (outputs.empty())
       for (const auto &output : model.graph().output())
         outputs.push_back(output.name());
@@ -111,6 +88,8 @@ public:
     return imported;
   }
 
+  Metadata metadata() const override { return readMetadata(model); }
+
 private:
   /// Takes the weights that the user gives in place of the model's own.
   void readParams() {
@@ -148,6 +127,8 @@ private:
       }
     }
     std::ranges::reverse(nodes);
+    for (const std::string &name : options.inputs)
+      require(needed.contains(name), "--input: no output depends on '{}'", name);
     UnsupportedOperators unsupported;
     for (const NodeProto *node : nodes)
       if (!isSupported(model, *node, opsets))
@@ -160,7 +141,8 @@ private:
     std::vector<const ::onnx::ValueInfoProto *> declared;
     for (const auto &input : model.graph().input()) {
       names.push_back(input.name());
-      if (!options.constants.contains(input.name()))
+      if (!options.constants.contains(input.name()) &&
+          (options.inputs.empty() || needed.contains(input.name())))
         declared.push_back(&input);
     }
     requireKnownInputs(options, shapes, names);
@@ -168,13 +150,14 @@ private:
     InputSizes sizes(declared, shapes, options.dimensions, network.sizes);
     if (decoder)
       decoder->settleSizes(sizes, network.sizes);
+    const bool isCut = !options.inputs.empty() || !options.outputs.empty();
     std::map<std::string, Datum> inputs;
     for (const auto &input : model.graph().input()) {
       const std::string &name = input.name();
       bool isFixed = options.constants.contains(name);
       // An input with an initializer is a weight, unless the user says otherwise.
       if ((initializers.contains(name) && !isFixed && !shapes.contains(name)) ||
-          (!options.outputs.empty() && !needed.contains(name)))
+          (isCut && !needed.contains(name)))
         continue;
       network.atNode(name, "input", [&] {
         require(input.type().has_tensor_type(), "an input must be a tensor");

@@ -117,7 +117,7 @@ static void provideForOtherSizes(plan::CallOp op, const Target &target) {
 }
 
 static void chooseKernel(plan::CallOp op, const Target &target, int mostSizedFor) {
-  if (target.backend == Backend::Cpu && !hasVnni(target.isa))
+  if (target.backend == Backend::Cpu && favoursNarrowWeights(target.isa))
     noteNarrowFours(op);
   if (target.backend == Backend::Cuda)
     noteZeroBias(op);

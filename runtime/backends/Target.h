@@ -12,18 +12,23 @@ enum class Backend : uint8_t { Reference, Cpu, Cuda };
 
 const char *nameOf(Backend backend);
 
-/// The instruction sets of x86-64, from the oldest. Plans hold their names.
-enum class Isa : uint8_t { Baseline, Sse41, Avx, Avx2, Avx2Vnni, Avx512, Avx512Vnni, Amx };
+/// That of 64-bit Arm, and then those of x86-64 from the oldest. Plans hold their names. The first
+/// two have vectors of one width, so either machine makes the other's choices of kernels.
+enum class Isa : uint8_t { Neon, Baseline, Sse41, Avx, Avx2, Avx2Vnni, Avx512, Avx512Vnni, Amx };
 
 const char *nameOf(Isa isa);
 std::optional<Isa> findIsa(std::string_view name);
 std::vector<std::string> isaNames();
 /// Whether it adds int8 products straight into 32 bits.
 inline bool hasVnni(Isa isa) { return isa == Isa::Avx2Vnni || isa >= Isa::Avx512Vnni; }
+/// Whether its quickest int8 products add up in 16 bits, and so want narrow weights.
+inline bool favoursNarrowWeights(Isa isa) { return isa != Isa::Neon && !hasVnni(isa); }
 
-/// Whether this machine multiplies bfloat16 when it runs that one. No kernel's choice depends on
-/// it.
+// No kernel's choice depends on these two.
+/// Whether this machine multiplies bfloat16 when it runs that one.
 bool hasBfloatProducts(Isa isa);
+/// Whether this machine has Arm's dot products of bytes.
+bool hasDotProducts();
 /// The best that this machine has and that `ONEDNN_MAX_CPU_ISA` allows.
 Isa hostIsa();
 

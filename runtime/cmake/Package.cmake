@@ -3,7 +3,7 @@
 set(NNCC_BUNDLE_FROM "" CACHE PATH "A folder of shared libraries; those needed are installed too")
 if(NNCC_BUNDLE_FROM)
   # An application brings its own C++ library, which may be older than ours.
-  target_link_options(nncc_runtime PRIVATE -static-libstdc++)
+  target_link_options(nncc_runtime PRIVATE -static-libstdc++ -static-libgcc)
   set(own_cxx_library -l:libstdc++.a)
 endif()
 
@@ -26,7 +26,8 @@ add_custom_target(nncc_runtime_static ALL DEPENDS ${static_library})
 function(nncc_install component)
   install(TARGETS ${ARGN} RUNTIME DESTINATION bin COMPONENT ${component}
           LIBRARY DESTINATION lib COMPONENT ${component})
-  if(NNCC_BUNDLE_FROM)
+  # A cross build has only the runtime, which needs nothing but the C library.
+  if(NNCC_BUNDLE_FROM AND NOT CMAKE_CROSSCOMPILING)
     install(SCRIPT ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Bundle.cmake COMPONENT ${component})
     foreach(target ${ARGN})
       install(CODE "nncc_bundle([[$<TARGET_FILE:${target}>]] [[${NNCC_BUNDLE_FROM}]] [[${CMAKE_STRIP}]])"

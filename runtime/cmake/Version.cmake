@@ -1,1 +1,1 @@
-set(nncc_version 1.0.0)
+set(nncc_version 1.1.0)

@@ -29,6 +29,8 @@ struct nncc_plan {
     for (const Variable &variable : plan.variables)
       variables.push_back(
           {describe(variable), static_cast<nncc_role>(variable.role), variable.isMutable()});
+    for (const schema::PropertyT &property : plan.metadata)
+      metadata.push_back({property.key.c_str(), property.value.c_str(), property.value.size()});
   }
 
   static nncc_tensor_info describe(const TensorInfo &tensor) {
@@ -74,6 +76,7 @@ struct nncc_plan {
   std::vector<SizeInfos> inputSizes, outputSizes;
   std::list<std::string> formulas;
   std::vector<nncc_variable_info> variables;
+  std::vector<nncc_property> metadata;
   mutable std::mutex mutex;
   mutable std::optional<Executable> chosen;
 };
@@ -187,6 +190,12 @@ size_t nncc_plan_variable_count(const nncc_plan *plan) { return plan ? plan->var
 
 const nncc_variable_info *nncc_plan_variable(const nncc_plan *plan, size_t variable) {
   return variable < nncc_plan_variable_count(plan) ? &plan->variables[variable] : nullptr;
+}
+
+size_t nncc_plan_metadata_count(const nncc_plan *plan) { return plan ? plan->metadata.size() : 0; }
+
+const nncc_property *nncc_plan_metadata(const nncc_plan *plan, size_t index) {
+  return index < nncc_plan_metadata_count(plan) ? &plan->metadata[index] : nullptr;
 }
 
 size_t nncc_plan_state_capacity(const nncc_plan *plan) {

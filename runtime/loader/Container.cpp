@@ -47,8 +47,9 @@ struct Census {
   }
   void visit(const schema::Variable &x) { add(x.name(), x.place()); }
   void visit(const schema::Stage &x) { add(x.name()); }
+  void visit(const schema::Property &x) { add(x.key(), x.value()); }
   void visit(const schema::Plan &x) {
-    add(x.isa(), x.segments(), x.entries(), x.variables(), x.stages());
+    add(x.isa(), x.segments(), x.entries(), x.variables(), x.stages(), x.metadata());
   }
 
   size_t bytes = 0;

@@ -205,6 +205,9 @@ void Plan::read(const schema::PlanT &stored) {
   verifyVariables(*this);
   for (const auto &stage : stored.stages)
     stages.push_back(*stage);
+  for (const auto &property : stored.metadata)
+    metadata.push_back(*property);
+  prefersMemory = stored.prefers_memory;
   for (const auto &entry : stored.entries)
     entries.push_back(readEntry(*this, *entry));
   require(!keepsState() ||

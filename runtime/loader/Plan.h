@@ -167,6 +167,8 @@ public:
   std::vector<Variable> variables;
   std::vector<Entry> entries;
   std::vector<schema::StageT> stages;
+  std::vector<schema::PropertyT> metadata;
+  bool prefersMemory;
 
 private:
   void read(std::span<const std::byte> bytes);

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -25,6 +26,16 @@ def succeed(*command, stdin="", bare=False, **variables):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def glibc_needed(file, bundled):
+    """The version that a program or a library needs. Its other libraries must be `bundled`."""
+    listing = succeed("llvm-readelf", "--dynamic", "--version-info", file)
+    of_glibc = r"lib(c|m|dl|rt|pthread)\.so|ld-linux"
+    needed = re.findall(r"NEEDED.*\[(.*)]", listing)
+    assert [name for name in needed if name not in bundled and not re.match(of_glibc, name)] == []
+    versions = re.findall(r"Name: GLIBC_(\d+)\.(\d+)", listing)
+    return max(((int(major), int(minor)) for major, minor in versions), default=(2, 0))
 
 
 def global_symbols(library):

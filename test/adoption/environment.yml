@@ -4,6 +4,7 @@ dependencies:
   - python=3.11
   - pip
   - numpy=2.4.6
+  - onnx=1.22.0
   - pytest=9.1.1
   - scikit-learn
   - mpi4py

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from adoption_harness import CC, CXX, DIGITS, EXAMPLES, ROOT, global_symbols, succeed
+from adoption_harness import CC, CXX, DIGITS, EXAMPLES, ROOT, glibc_needed, global_symbols, succeed
 
 
 def test_tools_need_nothing_outside_the_archive(archive):
@@ -182,10 +182,46 @@ def test_reference_runtime_builds_alone_and_is_small():
     assert succeed(sys.executable, "-c", script, NNCC_HOME="small") == "1\n"
 
 
-def test_wheel_in_a_new_environment():
-    succeed(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
+def install_wheel_of(project):
+    succeed(sys.executable, "-m", "pip", "wheel", "--no-deps", project)
+    (wheel,) = Path().glob("nncc*-py3-none-manylinux_2_28_x86_64.whl")
     succeed(sys.executable, "-m", "venv", "new")
-    succeed("new/bin/pip", "install", *Path().glob("nncc-*.whl"), PYTHONPATH="")
+    succeed("new/bin/pip", "install", wheel, PYTHONPATH="")
+    package = next(Path("new").rglob("site-packages/nncc"))
+    binaries = [*package.glob("bin/*"), *package.rglob("*.so*")]
+    # The machine that has a GPU has these too.
+    available = {file.name for file in binaries} | {"libcudnn.so.9", "libcublasLt.so.12", "libcublasLt.so.13"}
+    assert max(glibc_needed(file, available) for file in binaries) <= (2, 28)
+    return wheel
+
+
+def test_runtime_wheel_in_a_new_environment():
+    assert install_wheel_of(ROOT / "runtime").stat().st_size < 2.5e6
+    succeed("nncc", DIGITS / "model.json", "-o", "model.plan")
+    script = f"""if True:
+        import numpy, nncc
+        session = nncc.InferenceSession("model.plan")
+        print(session.run(None, {{"data": numpy.load("{DIGITS}/digit.npy")}})[0].argmax())
+        try:
+            nncc.compile("{DIGITS}/model.json")
+        except nncc.Error as error:
+            print(error)"""
+    digit, refusal = succeed("new/bin/python", "-c", script, bare=True).splitlines()
+    assert digit == "1"
+    assert "nncc-runtime only runs plans" in refusal
+
+
+def test_programs_run_on_the_oldest_glibc(archive):
+    folder = Path(shutil.which("flatc")).parents[1] / "x86_64-conda-linux-gnu/sysroot/lib64"
+    loader = (folder / "ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", folder)
+    succeed(*loader, archive / "bin/nncc", DIGITS / "model.json", "-o", "model.plan", bare=True)
+    run = (archive / "bin/nncc-run", "model.plan", "--input", DIGITS / "digit.npy", "-o", "out.npz")
+    succeed(*loader, *run, bare=True)
+    assert np.load("out.npz")["softmax_output"].argmax() == 1
+
+
+def test_wheel_in_a_new_environment():
+    install_wheel_of(ROOT)
     succeed("new/bin/nncc", DIGITS / "model.json", "-o", "model.plan", bare=True)
     script = f"""if True:
         import numpy, nncc

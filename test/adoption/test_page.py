@@ -6,7 +6,9 @@ import shutil
 import sys
 from pathlib import Path
 
+import onnx_harness
 import pytest
+from decoder_harness import save_decoder
 from harness import COMPILE, Model, inspect, residual_network, succeed
 from selenium import webdriver
 from selenium.webdriver import ActionChains
@@ -29,8 +31,8 @@ def browser():
         yield driver
 
 
-def show(browser, *options):
-    succeed(*COMPILE, *options)
+def show(browser, *options, command=COMPILE):
+    succeed(*command, *options)
     succeed("nncc-inspect", "model.plan", "--html", "page.html")
     browser.get(Path("page.html").resolve().as_uri())
     return inspect()
@@ -103,6 +105,35 @@ def test_zooms_into_thousands_of_steps(browser):
     assert browser.find_element(By.ID, "moment").text.startswith("Live at step")
     ActionChains(browser).double_click().perform()
     assert shown() == steps
+
+
+def test_names_weights_state_and_what_would_lower_the_peak(browser):
+    save_decoder()
+    plan = show(browser, "--context=4096", command=onnx_harness.COMPILE)
+    assert set(column(browser, "variables")) == {each["name"] for each in plan["variables"]}
+    assert column(browser, "constants")[0] == "by_token"
+    assert "state" in column(browser, "kinds")
+    assert {"--context 2048", "--state-type f16"} <= set(column(browser, "advice"))
+    for options in (["--context=2048"], ["--context=4096", "--state-type=f16"]):
+        lowered = show(browser, *options, command=onnx_harness.COMPILE)
+        assert lowered["arena_bytes"] < plan["arena_bytes"]
+    assert "--state-type f16" not in column(browser, "advice")
+
+
+def test_the_effect_of_a_size_is_that_of_compiling_for_it(browser):
+    text = "(float[a, b] x) => (float[] y) { s = Softmax <axis = 0> (x) y = Softmax(s) }"
+    onnx_harness.save(text)
+
+    def live_bytes(most):
+        options = (f"--dim=a=1..{most}", "--dim=b=1..500", "--threads=1", "--prefer=memory")
+        return show(browser, *options, command=onnx_harness.COMPILE)["live_bound_bytes"]
+
+    smaller = live_bytes(1000)
+    saved = live_bytes(2000) - smaller
+    cells = browser.find_element(By.CSS_SELECTOR, "#sizes tbody tr").text
+    assert cells == f"a 1 to 2000 {saved / 1e6:.3g} MB 4 MB"
+    assert "--dim 'a=1..1000'" in column(browser, "advice")
+    assert not [each for each in column(browser, "advice") if "--prefer" in each]
 
 
 def test_names_are_text(browser):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import zoo
 from bench.int8 import fusion, memory
-from bench.peers import busy, contest, generation, layers, published, sizes
+from bench.peers import applications, busy, contest, generation, layers, published, sizes
 from bench.report import print_verdicts
 from bench.timers import Settings
 from bench.training import contest as training
@@ -38,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     instead("--zoo", action="store_true", help="measure many more networks, at batch 1, instead")
     instead("--published", action="store_true", help="measure models as published instead")
     instead("--sizes", action="store_true", help="measure plans for many sizes instead")
+    instead("--applications", action="store_true", help="measure nncc.InferenceSession instead")
     instead("--generation", action="store_true", help="measure decoders with their state instead")
     instead("--layers", action="store_true", help="measure single layers of unusual kinds instead")
     instead("--busy", action="store_true", help="measure beside busy processes instead")
@@ -94,6 +95,8 @@ def main() -> int:
             report = published.run(settings, arguments.only)
         elif arguments.sizes:
             report = sizes.run(settings, arguments.only)
+        elif arguments.applications:
+            report = applications.run(settings, arguments.only)
         elif arguments.generation:
             report = generation.run(settings, arguments.only)
         elif arguments.layers:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from compare.cases import Options, Outcome, Status
 from compare.suites import (
+    applications,
     generation,
     int8_accuracy,
     int8_mxnet,
@@ -33,6 +34,7 @@ SUITES: dict[str, Callable[[Options], Iterator[Outcome]]] = {
     "onnx-contributed": onnx_contributed.run,
     "pytorch-models": pytorch_models.run,
     "published": published.run,
+    "applications": applications.run,
     "generation": generation.run,
     "int8-accuracy": int8_accuracy.run,
     "int8-mxnet": int8_mxnet.run,

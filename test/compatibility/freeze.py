@@ -11,14 +11,13 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "e2e"))
 
 import interface
+import newer_plans
 import numpy as np
 import onnx_harness
 from harness import COMPILE, Model, deconvolution_network, run_plan, succeed
+from newer_plans import CPU, REFERENCE
 from onnx_harness import noise
 from training_harness import run_step
-
-CPU = ("--isa", "avx2", "--threads", 2)
-REFERENCE = ("--target", "reference")
 
 
 def small_network(batch, height=12, trains=False):
@@ -104,6 +103,7 @@ def freeze_embedding(keep):
 
 def freeze(folder):
     keep = partial(save, folder)
+    newer_plans.freeze(keep, folder)
     freeze_detection(keep)
     freeze_embedding(keep)
     model = small_network(1, height=96)

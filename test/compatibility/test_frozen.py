@@ -9,6 +9,7 @@ from harness import inspect, run_plan, succeed
 from interface import LIBRARIES, ROOT
 
 STAND_IN = LIBRARIES / "libnncc_cuda_stand_in.so"
+ROUNDING = {"bfloat": 1e-2, "halved-state": 2e-3}
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
@@ -18,21 +19,31 @@ def frozen(request):
 
 def assert_matches(actual, file):
     for name, expected in np.load(file).items():
-        np.testing.assert_allclose(actual[name], expected, rtol=1e-4, atol=1e-5, err_msg=name)
+        # Kernels that round to 16 bits may do so at other places in a later release.
+        room = ROUNDING.get(file.name.removesuffix("-expected.npz"), 0) * abs(expected).max()
+        np.testing.assert_allclose(actual[name], expected, 1e-4, 1e-5 + room, err_msg=name)
+
+
+def check_plan(plan):
+    stem = plan.with_suffix("")
+    assert_matches(run_plan(np.load(f"{stem}-inputs.npz"), plan), Path(f"{stem}-expected.npz"))
+
+
+def plans_named(pattern):
+    plans = sorted(Path(__file__).parent.glob(f"format-*/{pattern}.plan"))
+    return [pytest.param(plan, id=f"{plan.parent.name}/{plan.stem}") for plan in plans]
 
 
 @pytest.mark.parametrize("isa", ["ALL", "AVX2", "SSE41"])
-@pytest.mark.parametrize(
-    "name",
-    ["float", "int8", "tiled", "training", "operators", "reference", "detection", "embedding"],
-)
-def test_plan(frozen, name, isa, monkeypatch):
+@pytest.mark.parametrize("plan", [each for each in plans_named("*") if "/cuda" not in each.id])
+def test_plan(plan, isa, monkeypatch):
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", isa)
-    plan = frozen / f"{name}.plan"
-    assert_matches(
-        run_plan(np.load(frozen / f"{name}-inputs.npz"), plan), frozen / f"{name}-expected.npz"
-    )
-    assert f"format-{inspect(plan)['format_version']}" == frozen.name
+    check_plan(plan)
+
+
+def test_no_plan_is_newer_than_its_folder(frozen):
+    newest = max(inspect(plan)["format_version"] for plan in frozen.glob("*.plan"))
+    assert f"format-{newest}" == frozen.name
 
 
 def test_plans_hold_what_they_are_named_for(frozen):
@@ -50,20 +61,25 @@ def test_every_kernel_has_a_frozen_plan(frozen):
     assert used == json.loads((frozen / "kernels.json").read_text()).keys()
 
 
+def test_every_attribute_of_format_2_has_a_frozen_plan():
+    plans = b"".join(plan.read_bytes() for plan in Path(__file__).parent.glob("format-2/*.plan"))
+    older, newer = interface.kernels(1), interface.kernels(2)
+    added = {word for name in newer for word in newer[name] if word not in older.get(name, ())}
+    assert [word for word in added if f"{word}\0".encode() not in plans] == []
+
+
 def test_a_released_format_neither_gains_nor_loses_a_name(frozen):
     version = int(frozen.name.removeprefix("format-"))
     assert interface.kernels(version) == json.loads((frozen / "kernels.json").read_text())
 
 
-def test_cuda_plan(frozen, monkeypatch):
-    assert inspect(frozen / "cuda.plan")["target"] == "cuda"
+@pytest.mark.parametrize("plan", plans_named("cuda*"))
+def test_cuda_plan(plan, monkeypatch):
+    assert inspect(plan)["target"] == "cuda"
     if not STAND_IN.exists():
         pytest.skip("there is no CUDA toolkit here")
     monkeypatch.setenv("NNCC_CUDA_LIBRARY", str(STAND_IN))
-    assert_matches(
-        run_plan(np.load(frozen / "cuda-inputs.npz"), frozen / "cuda.plan"),
-        frozen / "cuda-expected.npz",
-    )
+    check_plan(plan)
 
 
 def test_training_resumes(frozen):

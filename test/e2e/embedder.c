@@ -43,8 +43,8 @@ static void *guarded(size_t bytes, int flush_with_end) {
 }
 
 static size_t heap_bytes(void) {
-  struct mallinfo2 heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
+  struct mallinfo heap = mallinfo();
+  return (size_t)heap.uordblks + (size_t)heap.hblkhd;
 }
 
 static size_t entry_named(const char *name) {

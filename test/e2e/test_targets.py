@@ -9,7 +9,7 @@ import pytest
 from harness import assert_close, inspect, run_plan, succeed
 from onnx_harness import COMPILE, evaluate, noise
 
-ISAS = ["baseline", "sse41", "avx", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "amx"]
+ISAS = ["neon", "baseline", "sse41", "avx", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "amx"]
 INPUTS = {"x": noise(1, 3, 40, 40)}
 INT8 = ("--int8", "--force-int8", "--calibrate", "samples.npz")
 

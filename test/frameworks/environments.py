@@ -22,7 +22,7 @@ class SetupError(Exception):
 class Environment:
     name: str
     packages: tuple[str, ...]
-    # Wanted only for the data files that they ship, so their dependencies are left out.
+    # Installed without their dependencies, as those that are wanted only for their data files.
     data_packages: tuple[str, ...] = ()
     variables: dict[str, str] = field(default_factory=dict)
 
@@ -77,6 +77,7 @@ PYTORCH = Environment(
         "onnxruntime==1.32.0",
         "numpy==2.4.6",
     ),
+    data_packages=("silero-vad==6.3",),
 )
 # The one above is pinned for its exporters. A peer is timed in its newest release.
 PYTORCH_PEER = Environment("pytorch-peer", ("torch==2.16.0", "torchvision==0.29.2", "numpy==2.4.6"))
@@ -94,6 +95,19 @@ PUBLISHED_MODELS = Environment(
     "published-models",
     (*ONNX_RUNTIME_QUANTIZER.packages, "huggingface-hub==0.36.0"),
     data_packages=("magika==1.0.3", "rapidocr-onnxruntime==1.4.4", "silero-vad==6.2.0"),
+)
+# Programs around ONNX Runtime. RapidOCR would bring the OpenCV that needs a display's libraries.
+APPLICATIONS = Environment(
+    "applications",
+    (
+        *ONNX_RUNTIME_QUANTIZER.packages,
+        "huggingface-hub==0.36.0",
+        "magika==1.0.3",
+        "piper-tts==1.8.0",
+        "opencv-python-headless==5.1.0.95",
+        *("pyclipper", "shapely", "six", "pyyaml", "pytest==9.1.1"),
+    ),
+    data_packages=("rapidocr-onnxruntime==1.4.4",),
 )
 OPENVINO_QUANTIZER = Environment("openvino-quantizer", (*OPENVINO.packages, "nncf==3.4.0"))
 # Built from source, since the published binaries leave out this machine's newer instructions.

@@ -2,6 +2,7 @@
 
 #include "tools/common/Report.h"
 #include "tools/common/Training.h"
+#include "tools/nncc-inspect/Levers.h"
 
 namespace nncc {
 
@@ -32,6 +33,13 @@ static Json describeEntry(const Plan &plan, const Entry &entry) {
                       {"bytes", allocation.bytes},
                       {"first", allocation.first_step},
                       {"last", allocation.last_step}});
+  Json sizes = Json::array();
+  for (const SizeEffect &size : findSizeEffects(plan, entry))
+    sizes.push_back({{"name", size.name},
+                     {"least", size.least},
+                     {"most", size.most},
+                     {"live", size.savedLive},
+                     {"buffers", size.savedBuffers}});
   int64_t callerBytes = 0;
   for (const auto *tensors : {&entry.inputs, &entry.outputs})
     for (const TensorInfo &tensor : *tensors)
@@ -39,7 +47,7 @@ static Json describeEntry(const Plan &plan, const Entry &entry) {
   return {
       {"name", entry.name},       {"input", entry.inputs.empty() ? "" : describe(entry.inputs[0])},
       {"resumes", entry.resumes}, {"callerBytes", callerBytes},
-      {"steps", steps},           {"blocks", blocks}};
+      {"steps", steps},           {"blocks", blocks}, {"sizes", sizes}};
 }
 
 std::string describeAsPage(const Plan &plan, const std::string &title) {
@@ -48,6 +56,18 @@ std::string describeAsPage(const Plan &plan, const std::string &title) {
     entries.push_back(describeEntry(plan, entry));
   for (const schema::StageT &stage : plan.stages)
     stages.push_back({{"name", stage.name}, {"bytes", stage.bytes}});
+  Json constants = Json::array(), variables = Json::array(), advice = Json::array();
+  for (const auto &[reader, storage, bytes] : listWeights(plan))
+    constants.push_back({{"name", reader}, {"note", storage}, {"bytes", bytes}});
+  for (const Variable &variable : plan.variables)
+    if (variable.isMutable())
+      variables.push_back(
+          {{"name", variable.name},
+           {"note", text("{} {}", nameOf(variable.type), formatShape(variable.shape))},
+           {"bytes", variable.bytes()}});
+  for (const auto &[option, effect, bytes, isInArena] : advise(plan))
+    advice.push_back(
+        {{"option", option}, {"effect", effect}, {"bytes", bytes}, {"isInArena", isInArena}});
   StateBytes state(plan);
   Json data = {{"title", title},
                {"target", nameOf(plan.backend)},
@@ -57,7 +77,10 @@ std::string describeAsPage(const Plan &plan, const std::string &title) {
                 {{"trained weights", state.weights},
                  {"gradients", state.gradients},
                  {"optimizer state", state.optimizer},
-                 {"other state", state.rest}}},
+                 {plan.keepsState() ? "state" : "other state", state.rest}}},
+               {"constants", constants},
+               {"variables", variables},
+               {"advice", advice},
                {"stages", stages},
                {"entries", entries}};
 

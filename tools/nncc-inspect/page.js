@@ -14,6 +14,7 @@ const COLORS = {
   gradients: "#b9c1cc",
   "optimizer state": "#d5dae1",
   "other state": "#d5dae1",
+  state: "#9aa5b4",
 };
 const INK = "#1c2430", FAINT = "#5c6675", RULE = "#e6e9ee", MARK = "#d1344b";
 // The canvas's rows, as [top, bottom], and its left margin.
@@ -44,7 +45,7 @@ const labelled = (kind) => element("span", painted("span", "swatch", COLORS[kind
 function joinEntries() {
   const views = [];
   for (const entry of plan.entries) {
-    if (!entry.resumes) views.push({ parts: [], steps: [], blocks: [], callerBytes: 0 });
+    if (!entry.resumes) views.push({ parts: [], steps: [], blocks: [], callerBytes: 0, sizes: entry.sizes });
     const view = views.at(-1), start = view.steps.length;
     const open = new Map(view.blocks.filter((b) => b.last === start - 1).map((b) => [b.offset, b]));
     for (const block of entry.blocks) {
@@ -99,6 +100,19 @@ function showStages() {
     const note = saved ? `${saved > 0 ? "saved" : "added"} ${formatBytes(Math.abs(saved))}` : "";
     return { name, bytes, note, color: COLORS.activation };
   }));
+}
+
+/** A table with no rows takes its section with it. */
+function fillTable(id, rows) {
+  byId(id).closest("section").hidden = !rows.length;
+  byId(id).tBodies[0].replaceChildren(...rows.map((cells) => row(...cells)));
+}
+
+function showLargest(id, tensors, color) {
+  const sorted = [...tensors].sort((a, b) => b.bytes - a.bytes), rest = sorted.splice(12);
+  if (rest.length) sorted.push({ name: `${rest.length} more`, note: "", bytes: sum(rest.map((t) => t.bytes)) });
+  byId(id).closest("section").hidden = !sorted.length;
+  fillBars(id, sorted.map((tensor) => ({ ...tensor, color })));
 }
 
 function showTensors() {
@@ -220,6 +234,8 @@ function showView(index) {
   const kinds = Object.keys(COLORS).filter((kind) => view.blocks.some((block) => block.kind === kind));
   byId("legend").replaceChildren(...kinds.flatMap((kind) => [element("span", labelled(kind), notes[kind] ?? ""), " "]));
   showKinds();
+  fillTable("sizes", view.sizes.map(({ name, least, most, live, buffers }) =>
+    [name, `${least} to ${most}`, formatBytes(live), formatBytes(buffers)]));
   showTensors();
   zoom(0, view.steps.length);
 }
@@ -255,4 +271,8 @@ byId("entry").append(...views.map(({ parts }) =>
   element("option", [parts.map(({ name }) => name).join(" and "), parts[0].input].filter(Boolean).join(", "))));
 byId("entry").onchange = (event) => showView(event.target.selectedIndex);
 showStages();
+fillTable("advice", plan.advice.map(({ option, effect, bytes, isInArena }) =>
+  [option, effect, `${formatBytes(bytes)}${isInArena ? "" : " of weights"}`]));
+showLargest("constants", plan.constants, FAINT);
+showLargest("variables", plan.variables, COLORS.state);
 showView(views.reduce((best, each, i) => (each.peakBytes > views[best].peakBytes ? i : best), 0));

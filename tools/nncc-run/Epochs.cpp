@@ -66,7 +66,7 @@ void trainOnData(const Options &options, Trainer &trainer, History &history, Jso
   if (!trainer.hasLoss())
     throw UsageError(text(
         "'{}' has no loss to train by; compile it with --loss cross-entropy or mse", options.plan));
-  io::DataSet data(options.dataFiles(), trainer.inputs());
+  io::DataSet data(options.dataFiles(), trainer.inputs(), options.images);
   int64_t batches = planEpoch(options, data, report);
   options.warnIfNothingIsSaved();
   if (options.shuffle && data.isCompressed())

@@ -44,7 +44,7 @@ void evaluateOnData(const Options &options, Session &session, const TrainingEntr
   else
     accuracy.reset();
 
-  io::DataSet data(options.dataFiles(), inputs);
+  io::DataSet data(options.dataFiles(), inputs, options.images);
   NamedArrays outputs = session.bindOutputs(entries.evaluate);
   std::vector<JoinedOutput> joined;
   joined.reserve(outputs.size());

@@ -15,31 +15,48 @@ void requireKnownInputs(const io::DataFiles &files, const std::vector<TensorInfo
   for (const auto &[name, path] : files) {
     if (!name.empty())
       requireKnownInput(name, known);
-    else if (files.size() > 1 && io::isNpy(MappedFile(path).bytes()))
+    else if (files.size() > 1 && (io::holdsImages(path) || io::isNpy(MappedFile(path).bytes())))
       throw UsageError(text("there are several data files; write --data NAME={}", path));
   }
 }
 
+static Array readImages(const std::string &path, const Entry &entry, const TensorInfo &input,
+                        const io::ImageOptions &options) {
+  io::InputForm form{input.name, input.type, {}, input.shape};
+  for (size_t axis = 0; axis < input.shape.size(); ++axis)
+    form.least.push_back(AxisInfo(entry, input, axis).least);
+  io::Images images(path, form, options);
+  std::fputs(text("note: {}\n", images.describe()).c_str(), stderr);
+  Array array = images.read(0, elementCount(images.shape()));
+  array.shape = images.shape();
+  return array;
+}
+
 static Given readFiles(const Entry &entry, const std::vector<TensorInfo> &known,
-                       const std::vector<std::string> &arguments) {
+                       const Options &options) {
   Given given;
   auto add = [&](const std::string &name, Array array) {
     requireKnownInput(name, known);
     if (!given.emplace(name, std::move(array)).second)
       throw UsageError(text("the input '{}' is given twice", name));
   };
-  for (const std::string &argument : arguments) {
+  for (const std::string &argument : options.inputs) {
     auto [name, path] = splitAssignment(argument);
-    if (!name.empty())
-      add(name, io::readNpy(path));
-    else if (io::isNpz(MappedFile(path).bytes()))
+    const bool isImage = io::holdsImages(path);
+    if (name.empty() && !isImage && io::isNpz(MappedFile(path).bytes())) {
       for (io::NpzReader archive(path); const std::string &member : archive.names())
         add(member, archive.read(member));
-    else if (entry.inputs.size() == 1)
-      add(entry.inputs[0].name, io::readNpy(path));
-    else
+      continue;
+    }
+    if (name.empty() && entry.inputs.size() != 1)
       throw UsageError(
           text("the plan has {} inputs; write --input NAME={}", entry.inputs.size(), path));
+    if (name.empty())
+      name = entry.inputs[0].name;
+    requireKnownInput(name, known);
+    add(name, isImage ? readImages(path, entry, *std::ranges::find(known, name, &TensorInfo::name),
+                                   options.images)
+                      : io::readNpy(path));
   }
   return given;
 }
@@ -55,8 +72,8 @@ static Array invent(const TensorInfo &input) {
 }
 
 Invocation readInputs(std::span<const Entry> candidates, const std::vector<TensorInfo> &known,
-                      const std::vector<std::string> &arguments, bool inventMissing) {
-  Given given = readFiles(candidates[0], known, arguments);
+                      const Options &options) {
+  Given given = readFiles(candidates[0], known, options);
   GivenShapes shapes;
   for (const auto &[name, array] : given)
     shapes[name] = array.shape;
@@ -66,7 +83,7 @@ Invocation readInputs(std::span<const Entry> candidates, const std::vector<Tenso
   for (const TensorInfo &largest : entry.inputs) {
     const TensorInfo input{largest.name, largest.type, sizes.shapeOf(largest)};
     auto found = given.find(input.name);
-    require(found != given.end() || inventMissing,
+    require(found != given.end() || options.measures(),
             "no value for the input {}; pass --input {}=FILE.npy", describe(input), input.name);
     try {
       invocation.inputs.push_back(found == given.end() ? invent(input)

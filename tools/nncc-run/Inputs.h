@@ -2,6 +2,7 @@
 
 #include "compiler/io/DataSet.h"
 #include "runtime/loader/Plan.h"
+#include "tools/nncc-run/Options.h"
 
 namespace nncc {
 
@@ -11,11 +12,10 @@ struct Invocation {
   io::Batch inputs;
 };
 
-/// Reads each NAME=FILE.npy, FILE.npy or FILE.npz of `arguments`, whose names must be `known`, and
-/// finds the candidate that takes those shapes. Inputs that are not given are made up if
-/// `inventMissing`, and else an error.
+/// Reads the options' inputs, whose names must be `known`, and finds the candidate that takes those
+/// shapes. Inputs that are not given are made up for timing, and else an error.
 Invocation readInputs(std::span<const Entry> candidates, const std::vector<TensorInfo> &known,
-                      const std::vector<std::string> &arguments, bool inventMissing);
+                      const Options &options);
 
 /// Throws if a file is given for an input that is not `known`, or if it is unclear for which.
 void requireKnownInputs(const io::DataFiles &files, const std::vector<TensorInfo> &known);

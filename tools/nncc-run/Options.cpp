@@ -1,5 +1,6 @@
 #include "tools/nncc-run/Options.h"
 
+#include "tools/common/ImageFlags.h"
 #include "tools/common/Tool.h"
 
 #include <filesystem>
@@ -16,15 +17,17 @@ static void requireUsage(bool condition, Pattern<Args...> pattern, const Args &.
 
 void Options::addTo(CLI::App &app) {
   addExamples(app, {"nncc-run model.plan --input data=image.npy -o out.npz",
+"nncc-run model.plan --input photo.jpg",
                     "nncc-run model.plan --bench",
                     "nncc-run train.plan --data set.npz --epochs 3 --learning-rate 0.01 "
                     "--save-weights new.npz"});
   app.add_option("PLAN", plan, "A plan written by nncc")->required();
-  app.add_option("--input", inputs, "An input's value; or a .npz with several, by name")
+  app.add_option("--input", inputs, "An input's value, as an array, an image or a folder of images; or a .npz with several, by name")
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
   app.add_option("-o", output, "Save the outputs, and a training step's gradients")
       ->type_name("OUT.npz");
+  app.add_option("--trace", trace, "Save each step's result")->type_name("STEPS.npz");
   app.add_option("--threads", threads, "Use fewer workers than the plan allows")
       ->check(CLI::PositiveNumber);
   app.add_flag("--bench", bench, "Time repeated runs, making up any input not given");
@@ -35,6 +38,7 @@ void Options::addTo(CLI::App &app) {
   app.add_flag("--tune", tune, "On a GPU, first time the libraries' engines, and keep the fastest");
   app.add_flag("--verify", verify, "First check the weights against their checksum");
   app.add_flag("--json", json, "Print JSON");
+  addImageFlags(app, images);
 
   app.option_defaults()->group(trainingGroup);
   CLI::Range atLeastOne(1, std::numeric_limits<int>::max(), "POSITIVE");
@@ -71,6 +75,8 @@ void Options::check(const CLI::App &app, const std::optional<TrainingEntries> &t
   if (!training)
     return;
 
+  requireUsage(trace.empty() || (evaluate && data.empty()),
+               "--trace follows one run that does not train; give --evaluate and --input");
   for (const char *name : {"--epochs", "--accumulate", "--shuffle", "--last-batch"}) {
     requireUsage(!app.count(name) || !data.empty(), "{} needs a data set; pass --data FILE.npz",
                  name);
@@ -107,7 +113,7 @@ void Options::check(const CLI::App &app, const std::optional<TrainingEntries> &t
 
 void Options::checkFiles() const {
   std::vector<std::filesystem::path> written;
-  for (const std::string *path : {&output, &savedWeights, &savedState}) {
+  for (const std::string *path : {&output, &trace, &savedWeights, &savedState}) {
     if (path->empty())
       continue;
     io::requireDistinct(plan, *path);

@@ -11,8 +11,9 @@ namespace nncc {
 
 /// The command line of nncc-run.
 struct Options {
-  std::string plan, output;
+  std::string plan, output, trace;
   std::vector<std::string> inputs;
+  io::ImageOptions images;
   int threads = 0;
   double seconds = 2;
   bool bench = false, profile = false, json = false, verify = false, tune = false;

@@ -6,6 +6,7 @@
 #include "tools/nncc-run/Inputs.h"
 #include "tools/nncc-run/Measure.h"
 #include "tools/nncc-run/Results.h"
+#include "tools/nncc-run/Trace.h"
 
 using namespace nncc;
 
@@ -17,7 +18,10 @@ void infer(const Options &options, Session &session, size_t entry, const io::Bat
   session.bindInputs(entry, inputs);
   NamedArrays outputs = session.bindOutputs(entry);
   Stopwatch firstRun;
-  session.instance.run(entry);
+  if (options.trace.empty())
+    session.instance.run(entry);
+  else
+    runAndTrace(session, entry, options.trace);
   report["first_run_ms"] = firstRun.milliseconds();
   if (options.measures())
     measure(options, session, {entry}, report);
@@ -30,7 +34,7 @@ void infer(const Options &options, Session &session, size_t entry, const io::Bat
 
 void runInferencePlan(const Options &options, Session &session, Json &report) {
   const std::vector<Entry> &entries = session.plan.entries;
-  auto [entry, inputs] = readInputs(entries, entries[0].inputs, options.inputs, options.measures());
+  auto [entry, inputs] = readInputs(entries, entries[0].inputs, options);
   infer(options, session, entry, inputs, report);
 }
 
@@ -38,7 +42,7 @@ void runInferencePlan(const Options &options, Session &session, Json &report) {
 io::Batch readBatch(const Options &options, const Plan &plan, const TrainingEntries &entries,
                     size_t entry) {
   return readInputs({&plan.entries[entry], 1}, plan.entries[entries.backward].inputs,
-                    options.inputs, options.measures())
+options)
       .inputs;
 }
 

@@ -3,6 +3,8 @@
 #include "compiler/Compiler.h"
 #include "compiler/io/NumPy.h"
 #include "passes/Passes.h"
+#include "compiler/io/Progress.h"
+#include "tools/common/ImageFlags.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
 #include "tools/nncc/TrainingFlags.h"
@@ -49,7 +51,7 @@ struct CommandLine {
   std::vector<std::string> shapes, dimensions, bounds, constants, states;
   std::string target = "cpu", precision = "f32", isa, emit, budget, preference, method = "minmax",
               stateType = "f32";
-  bool wantsInt8 = false;
+  bool wantsInt8 = false, onlyDescribes = false;
   Int8Options int8;
   TrainingFlags training;
 };
@@ -92,11 +94,17 @@ CommandLine::CommandLine() {
   app.add_option("--constant", constants, "Fix an input's value, from a file or as in sr=16000")
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
-  app.add_option("--output", options.import.outputs, "Cut the graph at this node; repeatable")
+  app.add_option("--input", options.import.inputs,
+                 "Start the graph at this node's result, which becomes an input; repeatable")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  app.add_option("--output", options.import.outputs, "End the graph at this node; repeatable")
       ->type_name("NAME")
       ->allow_extra_args(false);
   app.add_flag("--random-weights", options.import.randomWeights,
                "Make up missing weights, for sizing and timing");
+  app.add_flag("--describe", onlyDescribes,
+               "Print an ONNX file's inputs, outputs and metadata as JSON, and compile nothing");
 
   app.option_defaults()->group("Plan");
   app.add_option("-o", options.output, "The file to write")->type_name("PLAN");
@@ -128,9 +136,12 @@ CommandLine::CommandLine() {
       ->check(CLI::IsMember({"speed", "memory"}));
   app.add_flag("--memory-curve", options.wantsMemoryCurve,
                "Print the time that each smaller arena would cost");
+  app.add_flag_callback("--progress", io::Progress::useLines,
+                        "Say every few seconds what is going on, even when not on a terminal");
 
   addStateOptions();
   addInt8Options();
+  addImageFlags(app, int8.images);
   training.addTo(app);
 
   app.option_defaults()->group("Debugging");
@@ -197,7 +208,7 @@ void CommandLine::addInt8Options() {
   app.option_defaults()->group("int8");
   CLI::Option *flag =
       app.add_flag("--int8", wantsInt8, "Quantize a float model; a quantized one needs no flag");
-  CLI::Option *data = app.add_option("--calibrate", int8.data, "Sample inputs, one array for each")
+  CLI::Option *data = app.add_option("--calibrate", int8.data, "Sample inputs: one array for each, or an image, or a folder of images")
                           ->type_name("DATA.npz")
                           ->needs(flag);
   CLI::Option *table = app.add_option("--ranges", int8.ranges,
@@ -294,6 +305,10 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): only if 
   std::vector<char *> arguments = applyMlirFlags({argv, static_cast<size_t>(argc)});
   CommandLine commandLine;
   return runTool(commandLine.app, arguments.size(), arguments.data(), [&] {
+    if (commandLine.onlyDescribes) {
+      std::puts(describeModel(commandLine.options.import).c_str());
+      return 0;
+    }
     commandLine.resolve();
     Compilation compilation = compile(commandLine.options);
     if (compilation.plan)

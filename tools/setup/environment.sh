@@ -29,12 +29,17 @@ create_environment() {
   touch "$prefix/.complete"
 }
 
-# Installs an environment file if need be, sets `prefix` to its folder, and puts that on PATH. A
-# changed file gets a fresh folder, so checkouts of different ages coexist.
-use_environment() {
+# Installs an environment file if need be, and sets `prefix` to its folder. A changed file gets a
+# fresh folder, so checkouts of different ages coexist. CONDA_SUBDIR chooses another platform.
+install_environment() {
   local specification=$1
   prefix=$NNCC_CACHE/env-$(sha256sum <"$specification" | cut -c1-12)
   [ -e "$prefix/.complete" ] || create_environment
+}
+
+# The same, and puts it on PATH.
+use_environment() {
+  install_environment "$1"
   export PATH=$prefix/bin:$PATH
 }
 

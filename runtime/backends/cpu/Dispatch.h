@@ -6,6 +6,15 @@
 #include "runtime/backends/Workers.h"
 
 #define HWY_HEADER_ONLY
+
+#ifdef __aarch64__
+
+#define HWY_COMPILE_ONLY_STATIC
+#define HWY_DISABLED_TARGETS HWY_ALL_SVE
+#define DISPATCH(name, ...) return HWY_STATIC_DISPATCH(name)(__VA_ARGS__)
+
+#else
+
 #define HWY_COMPILE_ALL_ATTAINABLE
 
 // Baseline x86-64, AVX2 and AVX-512 are the only steps that loops on floats gain from.
@@ -36,3 +45,5 @@ Version versionForTarget(Version baseline, Version avx2, Version avx512,
 #define DISPATCH(name, ...)                                                                        \
   return versionForTarget(HWY_CHOOSE_SSE2(name), HWY_CHOOSE_AVX2(name), HWY_CHOOSE_AVX3(name),     \
                           HWY_CHOOSE_AVX3_DL(name))(__VA_ARGS__)
+
+#endif

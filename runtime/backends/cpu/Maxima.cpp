@@ -18,10 +18,12 @@ void takeMaxima(T *out, const T *corner, const Windows &shared) {
   static constexpr hn::ScalableTag<T> tag;
   const Windows windows = shared;
   auto larger = [](auto a, auto b) HWY_ATTR {
-    if constexpr (std::is_floating_point_v<T>)
-      return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b)); // x86 gives b if that is NaN.
-    else
+    if constexpr (std::is_integral_v<T>)
       return hn::Max(a, b);
+    else if constexpr (HWY_ARCH_X86)
+      return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b)); // It gives b if that is NaN.
+    else
+      return maximum(a, b);
   };
   for (int64_t i = 0; i < windows.count; ++i, corner += windows.step, out += windows.channels)
     forEachVector<hn::MaxLanes(tag)>(windows.channels, [&](auto at) HWY_ATTR {

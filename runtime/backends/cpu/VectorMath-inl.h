@@ -33,6 +33,16 @@ HWY_INLINE Floats maximum(Floats a, Floats b) {
   return hn::IfThenElse(hn::IsNaN(b), b, atLeast(a, b));
 }
 
+/// NaN stays. Where there is one, x86's minimum and maximum give their second operand, and those
+/// that Highway picks on Arm give the other.
+HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) {
+#if HWY_ARCH_X86
+  return hn::Min(high, hn::Max(low, x));
+#else
+  return Floats(vminq_f32(high.raw, vmaxq_f32(low.raw, x.raw)));
+#endif
+}
+
 /// Coefficients run from the highest power down.
 template <typename... Rest>
 HWY_INLINE Floats polynomial(Floats x, float leading, Rest... rest) {
@@ -43,8 +53,7 @@ HWY_INLINE Floats polynomial(Floats x, float leading, Rest... rest) {
 
 /// In half the work of Highway's, since it gives 0 for what would be denormal, or nearly so.
 HWY_INLINE Floats exponential(Floats x) {
-  // In this order, x86 keeps NaN.
-  x = hn::Min(splat(89), hn::Max(splat(-87.5f), x));
+  x = clamp(x, splat(-87.5f), splat(89));
   // Adding this leaves a whole number in the lowest bits: the exponent of half the power of two,
   // which cannot overflow.
   const Floats rounder = splat(0x1.8p23f + 126);

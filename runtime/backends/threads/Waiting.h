@@ -4,12 +4,20 @@
 
 #include <atomic>
 #include <chrono>
-#include <immintrin.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 namespace nncc {
+
+/// Tells the core that this thread is spinning.
+inline void relax() {
+#ifdef __aarch64__
+  asm volatile("yield");
+#else
+  __builtin_ia32_pause();
+#endif
+}
 
 /// Returns whether `isDone` came true in time. It never yields: beside a busy process that gives
 /// the CPU away for a whole time slice, where a sleeper is woken ahead of that process.
@@ -23,7 +31,7 @@ bool spinUntil(std::chrono::microseconds patience, const Condition &isDone) {
     for (int attempt = 0; attempt < triesBetweenClocks; ++attempt) {
       if (isDone())
         return true;
-      _mm_pause();
+      relax();
     }
   }
   return false;

@@ -114,6 +114,13 @@ typedef struct nncc_variable_info {
   int is_mutable; /* 1: each instance has its own, in its arena. 0: a constant of the plan. */
 } nncc_variable_info;
 
+/* One item of the source model's metadata. The text is the plan's. */
+typedef struct nncc_property {
+  const char *key; /* The model's own, or "nncc:" and the name of a standard field. */
+  const char *value;
+  size_t value_bytes; /* Without the zero that follows them. */
+} nncc_property;
+
 typedef struct nncc_requirements {
   size_t arena_bytes;   /* The size that the compiler printed. */
   size_t extra_bytes;   /* Repacked weights and larger scratch; 0 on the plan's own target. */
@@ -170,6 +177,8 @@ NNCC_API const nncc_size_info *nncc_plan_output_sizes(const nncc_plan *plan, siz
 NNCC_API size_t nncc_plan_batch(const nncc_plan *plan, size_t entry);
 NNCC_API size_t nncc_plan_variable_count(const nncc_plan *plan);
 NNCC_API const nncc_variable_info *nncc_plan_variable(const nncc_plan *plan, size_t variable);
+NNCC_API size_t nncc_plan_metadata_count(const nncc_plan *plan);
+NNCC_API const nncc_property *nncc_plan_metadata(const nncc_plan *plan, size_t index);
 
 /* The length to which an inference plan's state can grow, or 0. */
 NNCC_API size_t nncc_plan_state_capacity(const nncc_plan *plan);

@@ -16,6 +16,16 @@ from nncc._errors import (
 )
 from nncc._instance import Instance, Variables
 from nncc._plan import DEFAULT_STREAM, Plan, load
+from nncc.checking._check import Report, check
+from nncc.session._interface import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    ModelMetadata,
+    NodeArg,
+    SessionOptions,
+    get_available_providers,
+)
+from nncc.session._session import InferenceSession
 
 __all__ = [
     "DEFAULT_STREAM",
@@ -34,6 +44,15 @@ __all__ = [
     "Variable",
     "Variables",
     "compile",
+    "check",
+    "Report",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "ModelMetadata",
+    "NodeArg",
+    "SessionOptions",
+    "get_available_providers",
+    "InferenceSession",
     "load",
 ]
 

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import warnings
 import zipfile
@@ -27,6 +28,8 @@ File = str | os.PathLike[str]
 Size = int | str | range
 Shape = Sequence[Size]
 
+_PROGRESS = "progress: "
+
 
 def compile(
     model: "File | Module",
@@ -38,6 +41,7 @@ def compile(
     dims: Mapping[str, Size | tuple[int, int]] | None = None,
     bound: int | Mapping[str, int] | None = None,
     constants: Mapping[str, Any] | None = None,
+    inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     state: Mapping[str, str] | None = None,
     context: int | None = None,
@@ -53,6 +57,7 @@ def compile(
     loss: Literal["cross-entropy", "mse", "output"] | None = None,
     optimizer: Literal["sgd", "adam", "adamw"] | None = None,
     train_only: Sequence[str] = (),
+    progress: bool | None = None,
     options: Sequence[str] = (),
 ) -> Plan:
     """Compiles a model, saves the plan as `output` if that is given, and loads it.
@@ -61,8 +66,9 @@ def compile(
     The keywords are `nncc`'s options, and `options` takes any others. Several shapes for one
     input give several entry points. In `dims`, a pair is the least and the most of a size.
     `state` maps outputs to the inputs that they feed, as in `{"present*": "past*"}`.
-    `calibrate` asks for int8: it is a data file, or an iterable of batches, each an array or a
-    dictionary of them by input. Those are spooled to disk.
+    `calibrate` asks for int8: it is a data file, a folder of images, or an iterable of batches,
+    each an array or a dictionary of them by input. Those are spooled to disk. `progress` prints
+    a line every few seconds, by default if standard error is a terminal.
     """
     with tempfile.TemporaryDirectory(prefix="nncc-") as name:
         folder = Path(name)
@@ -92,8 +98,10 @@ def compile(
             "loss": loss,
             "optimizer": optimizer,
         }
-        flags = {"--int8": calibrate is not None, "--train": train}
-        summary = _run_compiler(
+        if progress is None:
+            progress = bool(sys.stderr and sys.stderr.isatty())
+        flags = {"--int8": calibrate is not None, "--train": train, "--progress": progress}
+        summary = run_compiler(
             [
                 *(f"--{key}={value}" for key, value in settings.items() if value is not None),
                 *(flag for flag, is_set in flags.items() if is_set),
@@ -101,6 +109,7 @@ def compile(
                 *(f"--dim={name}={_spell(size)}" for name, size in (dims or {}).items()),
                 *_bound_options(bound),
                 *_constant_options(constants or {}, folder),
+                *(f"--input={node}" for node in inputs),
                 *(f"--output={node}" for node in outputs),
                 *(f"--state={given}={fed}" for given, fed in (state or {}).items()),
                 *(f"--train-only={pattern}" for pattern in train_only),
@@ -123,16 +132,30 @@ def _export(module: "Module", example: Any, shapes: Mapping[str, Any], path: Pat
     return path
 
 
-def _run_compiler(arguments: list[str]) -> str:
-    result = subprocess.run(
-        [program("nncc"), *arguments], capture_output=True, errors="replace", check=False
-    )
-    notices, _, error = f"\n{result.stderr}".partition("\nerror: ")
+def run_compiler(arguments: list[str]) -> str:
+    """Gives what it prints. Its notices become warnings, and its failure an exception."""
+    diagnostics = "\n"
+    with tempfile.TemporaryFile("w+", errors="replace") as printed:
+        with subprocess.Popen(
+            [program("nncc"), *arguments], stdout=printed, stderr=subprocess.PIPE, errors="replace"
+        ) as compiler:
+            try:
+                for line in compiler.stderr or ():
+                    if line.startswith(_PROGRESS):
+                        print(f"nncc: {line.removeprefix(_PROGRESS)}", end="", file=sys.stderr)
+                    else:
+                        diagnostics += line
+            except BaseException:
+                compiler.kill()
+                raise
+        printed.seek(0)
+        summary = printed.read()
+    notices, _, error = diagnostics.partition("\nerror: ")
     for notice in re.split(r"\n(?:warning|note): ", notices)[1:]:
         warnings.warn(notice.strip(), CompileWarning, stacklevel=3)
-    if result.returncode:
-        raise CompileError(error.strip() or f"the compiler ended with status {result.returncode}")
-    return result.stdout
+    if status := compiler.returncode:
+        raise CompileError(error.strip() or f"the compiler ended with status {status}")
+    return summary
 
 
 def _shape_options(shapes: Mapping[str, Any]) -> list[str]:

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from nncc._errors import Error
+
 
 def home() -> Path:
     """The folder with `bin` and `lib`: the wheel's own, unless `NNCC_HOME` names another."""
@@ -12,7 +14,10 @@ def home() -> Path:
 
 
 def program(name: str) -> Path:
-    return home() / "bin" / name
+    path = home() / "bin" / name
+    if not path.exists():
+        raise Error(f"there is no '{name}' in {path.parent}; the package nncc has it, and nncc-runtime only runs plans")
+    return path
 
 
 def main() -> NoReturn:

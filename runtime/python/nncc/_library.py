@@ -45,6 +45,10 @@ class VariableInfo(ctypes.Structure):
     _fields_ = (("tensor", TensorInfo), ("role", c_int), ("is_mutable", c_int))
 
 
+class Property(ctypes.Structure):
+    _fields_ = (("key", c_char_p), ("value", c_void_p), ("value_bytes", c_size_t))
+
+
 class Shape(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("rank", c_size_t), ("sizes", POINTER(c_int64)))
 
@@ -89,6 +93,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "plan_output_sizes": (POINTER(SizeInfo), c_void_p, c_size_t, c_size_t),
     "plan_variable_count": (c_size_t, c_void_p),
     "plan_variable": (POINTER(VariableInfo), c_void_p, c_size_t),
+    "plan_metadata_count": (c_size_t, c_void_p),
+    "plan_metadata": (POINTER(Property), c_void_p, c_size_t),
     "plan_state_capacity": (c_size_t, c_void_p),
     "plan_select_entry": (_STATUS, c_void_p, c_void_p, c_size_t, c_void_p),
     "plan_requirements": (_STATUS, c_void_p, c_int, c_void_p),

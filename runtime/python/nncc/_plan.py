@@ -2,8 +2,9 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Mapping
-from ctypes import byref, c_void_p
+from ctypes import byref, c_void_p, string_at
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,9 @@ class Plan:
         address = c_void_p()
         call("plan_open", os.fsencode(path), byref(address))
         self._handle = Handle(address, "plan_close")
+        # The file may lose its name, and the programs that check a plan must still find it.
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
         self.target: str = function("plan_target")(address).decode()
         self.entries = tuple(
             map(self._describe_entry, range(function("plan_entry_count")(address)))
@@ -67,6 +71,22 @@ class Plan:
     @property
     def is_training(self) -> bool:
         return any(entry.name == "backward" for entry in self.entries)
+
+    @property
+    def _path(self) -> str:
+        return f"/proc/{os.getpid()}/fd/{self._descriptor}"
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The source model's own keys, and its standard fields as "nncc:producer_name" and so on."""
+        count = function("plan_metadata_count")(self._handle)
+        items = (function("plan_metadata")(self._handle, index).contents for index in range(count))
+        return {
+            item.key.decode(errors="replace"): string_at(item.value, item.value_bytes).decode(
+                errors="replace"
+            )
+            for item in items
+        }
 
     def verify(self) -> None:
         """Reads all the weights, which loading does not, and raises if they are damaged."""

@@ -7,11 +7,12 @@
 #define NNCC_CONV_AMX_PRODUCT_INL_H
 #endif
 
-#include "runtime/backends/cpu/conv/Amx.h"
 #include "runtime/backends/cpu/conv/Arithmetic-inl.h"
 #include "runtime/backends/cpu/conv/Product.h"
 
 #if HWY_TARGET <= HWY_AVX3
+#include "runtime/backends/cpu/conv/Amx.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
 

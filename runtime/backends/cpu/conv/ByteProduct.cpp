@@ -1,4 +1,4 @@
-// Five ways to sum products of bytes. All are exact, so they give the same bits.
+// Six ways to sum products of bytes. All are exact, so they give the same bits.
 
 #include "runtime/backends/cpu/Dispatch.h"
 #include "runtime/backends/cpu/conv/Product.h"
@@ -67,7 +67,7 @@ struct PairedTerms : PlainTerms {
 };
 
 /// The pairs of two words are added too, which saves a quarter of the multiplying instructions.
-struct FourfoldTerms {
+struct FourfoldTerms : PlainTerms {
   using Word = int32_t;
   struct Factor {
     Integers first, second;
@@ -91,7 +91,30 @@ struct VnniTerms : PlainTerms {
 };
 #endif
 
+#if HWY_ARCH_ARM
+/// `sdot` takes signed bytes on both sides, so the inputs are moved down by 128.
+struct DotTerms : PlainTerms {
+  using Word = int32_t;
+  static constexpr bool movesInputs = true;
+
+  static HWY_INLINE Integers asInput(auto load) {
+    return load(0) ^ hn::BitCast(integers, hn::Set(hn::ScalableTag<uint8_t>(), 0x80));
+  }
+  /// The intrinsic would let the compiler use the rest of Armv8.2 too.
+  static HWY_INLINE Integers multiplyAdd(Integers inputs, Integers weights, Integers sums) {
+    asm(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sums.raw)
+        : "w"(inputs.raw), "w"(weights.raw));
+    return sums;
+  }
+};
+#endif
+
 void multiplyBytes(const Product &product) {
+#if HWY_ARCH_ARM
+  if (hasDotProducts())
+    return Multiplier<DotTerms>::run(product);
+#endif
 #if HWY_TARGET <= HWY_AVX3
   if (AmxMultiplier<int32_t>::tryToRun(product))
     return;

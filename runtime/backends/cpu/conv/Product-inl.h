@@ -19,6 +19,8 @@ namespace nncc::cpu::conv::HWY_NAMESPACE {
 /// Terms whose factors are multiplied as they are loaded.
 struct PlainTerms {
   static constexpr int sumRegisters = mostSums, wordsEachStep = 1;
+  /// Whether `asInput` adds a constant, which the sums must make up for.
+  static constexpr bool movesInputs = false;
   /// `load(i)` gives a step's words.
   static HWY_INLINE auto asInput(auto load) { return load(0); }
   static HWY_INLINE auto asWeight(auto load) { return load(0); }
@@ -116,6 +118,22 @@ private:
     }
   }
 
+  /// What a vector of integer sums starts from, so that a row of zeros ends at zero.
+  static HWY_INLINE Words startOf(const Product &product, int vector) {
+    Words sums = hn::Zero(words);
+    if constexpr (Terms::movesInputs) {
+      const Words zeros = Terms::asInput([](int) HWY_ATTR { return hn::Zero(words); });
+      for (const Product::Segment &segment : product.segments) {
+        const auto *weights =
+            reinterpret_cast<const Word *>(product.weights + segment.tap * product.tapStep);
+        for (int64_t k = 0; k < product.depth; ++k)
+          sums = Terms::multiplyAdd(
+              zeros, hn::LoadU(words, weights + k * product.blockWidth + vector * lanes), sums);
+      }
+    }
+    return hn::Neg(sums);
+  }
+
   /// The processor does not foresee writes to a few columns of many rows.
   template <int rows, int vectors>
   static HWY_INLINE void prefetchResults(float *first, const Product::Row *some) {
@@ -134,20 +152,21 @@ private:
       return v + 1 < vectors ? lanes : last;
     };
     Floats multipliers[vectors], shifts[vectors];
+    Words starts[vectors];
     UNROLLED for (int v = 0; v < vectors; ++v) {
       multipliers[v] = multipliersOf(finish, product.filters.begin + v * lanes, widthOf(v));
       shifts[v] = shiftsOf(finish, product.filters.begin + v * lanes, widthOf(v));
+      if constexpr (isInteger)
+        starts[v] = startOf(product, v);
+      else
+        starts[v] = shifts[v];
     }
     Cursor cursor = shared;
     for (; tiles > 0; --tiles) {
       Words sums[rows][vectors];
       Floats values[rows][vectors];
-      UNROLLED for (int r = 0; r < rows; ++r) UNROLLED for (int v = 0; v < vectors; ++v) {
-        if constexpr (isInteger)
-          sums[r][v] = hn::Zero(words);
-        else
-          sums[r][v] = shifts[v];
-      }
+      UNROLLED for (int r = 0; r < rows; ++r) UNROLLED for (int v = 0; v < vectors; ++v)
+          sums[r][v] = starts[v];
       if constexpr (!isInteger)
         prefetchResults<rows, vectors>(static_cast<float *>(finish.output) + first, cursor.rows);
       accumulate(sums, product, cursor);

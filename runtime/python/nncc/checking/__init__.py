@@ -1,0 +1,1 @@
+"""Compares a plan with its source model in ONNX Runtime."""
