@@ -17,6 +17,8 @@ target_include_directories(nncc_mlir SYSTEM INTERFACE
   ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/generated)
 target_compile_options(nncc_mlir INTERFACE $<$<CONFIG:Release>:-Og>)
 
+option(NNCC_UNITY_BUILD "Compile the compiler's files in batches" ON)
+
 # Every generated header, which the linter needs too.
 add_custom_target(nncc-generated)
 add_dependencies(nncc-generated nncc_schema)
@@ -51,5 +53,8 @@ function(nncc_mlir_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC nncc_mlir ${ARGN})
   target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/dialects/Precompiled.h)
+  # Most of a file's time goes into MLIR's templates, which a batch instantiates once. So names that
+  # are local to a file must not clash with another's in its library and namespace.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${NNCC_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 14)
   add_dependencies(${name} nncc-generated)
 endfunction()

@@ -45,10 +45,16 @@ if(TARGET nncc_cuda)
     set_tests_properties(unit-cuda-${behaviour} PROPERTIES ENVIRONMENT
       "NNCC_TEST_CUDA=1;${${behaviour}};NNCC_CUDA_LIBRARY=$<TARGET_FILE:nncc_cuda_stand_in>")
   endforeach()
+  # It compiles each specialized kernel for the host.
+  set_tests_properties(unit-cuda-willing PROPERTIES LABELS long)
 endif()
 add_test(NAME lit COMMAND ${LIT} --succinct --verbose ${CMAKE_CURRENT_SOURCE_DIR}
   --param output=${CMAKE_CURRENT_BINARY_DIR}/lit)
-add_test(NAME end-to-end COMMAND ${PYTEST} --quiet -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+# One test for each file, so that the cores share them.
+file(GLOB end_to_end RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(file ${end_to_end})
+  add_test(NAME ${file} COMMAND ${PYTEST} --quiet -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+endforeach()
 add_test(NAME compatibility COMMAND ${PYTEST} --quiet -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/compatibility)
-set_tests_properties(lit end-to-end compatibility PROPERTIES ENVIRONMENT_MODIFICATION
+set_tests_properties(lit ${end_to_end} compatibility PROPERTIES ENVIRONMENT_MODIFICATION
   "PATH=path_list_prepend:${llvm_utilities};PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")

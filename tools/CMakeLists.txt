@@ -23,6 +23,9 @@ target_link_libraries(nncc-inspect PRIVATE nncc_tool_support)
 add_executable(nncc nncc/nncc.cpp nncc/TrainingFlags.cpp nncc/Values.cpp)
 target_link_libraries(nncc PRIVATE nncc_compiler nncc_tool_support)
 
+# Each of their files would instantiate CLI11 or the JSON library again.
+set_target_properties(nncc nncc-inspect nncc-run PROPERTIES UNITY_BUILD ${NNCC_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 14)
+
 add_executable(nncc-opt nncc-opt/nncc-opt.cpp)
 target_link_libraries(nncc-opt PRIVATE nncc_passes MLIROptLib MLIRTransforms)
 

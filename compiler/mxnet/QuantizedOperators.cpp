@@ -92,7 +92,7 @@ static Results add(Node &node, Builder &b) {
   return range ? roundTo(b, sum, *range) : Results(sum);
 }
 
-static Results batchNorm(Node &node, Builder &b) {
+static Results quantizedBatchNorm(Node &node, Builder &b) {
   constexpr size_t operands = 5;
   std::optional<QuantizedRange> range = QuantizedRange::calibrated(node, b, false);
   require(range.has_value(), "it needs min_calib_range and max_calib_range");
@@ -135,7 +135,7 @@ void addQuantizedOperators(OperatorTable &table) {
            [](Node &node, Builder &b) { return keepingRange(node, b, "transpose"); });
   addNamed("_contrib_quantized_concat", concat);
   addNamed("_contrib_quantized_elemwise_add _npx_quantized_elemwise_add", add);
-  addNamed("_contrib_quantized_batch_norm", batchNorm);
+  addNamed("_contrib_quantized_batch_norm", quantizedBatchNorm);
 }
 
 } // namespace nncc::mxnet

@@ -57,7 +57,7 @@ Value attendWithMask(Node &node, Builder &b, Value queries, Value keys, Value va
   return weigh(b, scores, values);
 }
 
-Data attention(Node &node, Builder &b) {
+Data projectedAttention(Node &node, Builder &b) {
   enum Input : uint8_t { Tokens, Weight, Bias, Mask, Past, ScoreBias, End };
   node.refuseInputsFrom(End);
   node.ignore({"rotary_embedding_dim"});
@@ -215,7 +215,7 @@ Data groupQueryAttention(Node &node, Builder &b) {
 } // namespace
 
 void addFusedAttentionOperators(OperatorTable &table) {
-  table.add("com.microsoft.Attention", attention,
+  table.add("com.microsoft.Attention", projectedAttention,
             "No rotation, no shared buffer, and no mask with 4 axes");
   table.add("com.microsoft.MultiHeadAttention", multiHeadAttention,
             "Separate queries, keys and values, and no shared buffer");

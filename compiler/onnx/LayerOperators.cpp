@@ -203,7 +203,7 @@ static Data batchNorm(Node &node, Builder &b) {
       sizesOf(node.input()));
 }
 
-static Data layerNorm(Node &node, Builder &b) {
+static Data layerNormalization(Node &node, Builder &b) {
   node.ignore({"stash_type"});
   Value input = node.input();
   Shape axes = axesFrom(nn::resolveAxis(node.integer("axis", -1), rankOf(input)), rankOf(input));
@@ -250,7 +250,7 @@ void addLayerOperators(OperatorTable &table) {
   table.add("ConvTranspose", transposedConvolution);
   addPooling(table);
   table.add("BatchNormalization", batchNorm);
-  table.add("LayerNormalization", layerNorm);
+  table.add("LayerNormalization", layerNormalization);
   table.add("GroupNormalization", groupNorm);
   table.add("InstanceNormalization", [](Node &node, Builder &b) {
     Value normalized =

@@ -6,7 +6,7 @@
 namespace nncc::onnx {
 
 /// Its inputs are those of the standard's. Without `training_mode`, it is frozen on purpose.
-static Value batchNorm(Node &node, Builder &b) {
+static Value trainingBatchNorm(Node &node, Builder &b) {
   const float epsilon = node.real("epsilon"), momentum = node.real("momentum");
   const Value mean = node.input(3), variance = node.input(4);
   training::markStatistic(mean);
@@ -19,7 +19,7 @@ static Value batchNorm(Node &node, Builder &b) {
 }
 
 void addTrainingOperators(OperatorTable &table) {
-  table.add("nncc.BatchNormalization", batchNorm);
+  table.add("nncc.BatchNormalization", trainingBatchNorm);
   table.add("nncc.StopGradient", [](Node &node, Builder &b) {
     return node.mode.trains ? training::stopGradient(b, node.input()) : node.input();
   });

@@ -18,7 +18,7 @@ static Value withoutRegrouping(Value value) {
 /// The softmax that `weights` are, and how they treat a query for which that gives NaN.
 static std::pair<nn::SoftmaxOp, Attention::Guard> findSoftmax(Value weights) {
   Value plain;
-  if (!map(Select, [](Value) { return true; }, scalar(0), any(plain))(weights))
+  if (!map(Select, [](Value) { return true; }, number(0), any(plain))(weights))
     return {weights.getDefiningOp<nn::SoftmaxOp>(), Attention::None};
   auto softmax = plain.getDefiningOp<nn::SoftmaxOp>();
   if (!softmax)

@@ -9,14 +9,14 @@ namespace nncc {
 #define GEN_PASS_DEF_LIGHTENPOOLINGPASS
 #include "passes/Passes.h.inc"
 
-static int64_t bytesOf(Value tensor) { return plannedElementsOf(tensor) * sizeOf(typeOf(tensor)); }
+static int64_t plannedBytesOf(Value tensor) { return plannedElementsOf(tensor) * sizeOf(typeOf(tensor)); }
 
 /// Whether each pixel of its result is one affine function of that of a smaller input.
 static bool commutesWithMean(nn::ConvOp op) {
   return op && typeOf(op.getInput()) == ElementType::F32 && !op.getActivation() &&
          !op.getResidual() && sizesOf(op.getWeight()).from(2).product() == 1 &&
          sizesOf(op.getInput()).from(2) == sizesOf(op).from(2) && op.appliesWholeWeight() &&
-         bytesOf(op.getInput()) < bytesOf(op);
+         plannedBytesOf(op.getInput()) < plannedBytesOf(op);
 }
 
 static void poolBeforeConvolution(nn::ReduceOp &op) {
@@ -41,7 +41,7 @@ static SmallVector<Operation *> layersToRepeat(Value image) {
   llvm::SetVector<Value> sources;
   sources.insert(image);
   while (layers.size() < mostLayers) {
-    Value largest = *std::ranges::max_element(sources, {}, bytesOf);
+    Value largest = *std::ranges::max_element(sources, {}, plannedBytesOf);
     Operation *layer = largest.getDefiningOp();
     if (!llvm::isa_and_present<nn::ConvOp, nn::ConvTransposeOp, nn::MapOp, nn::GatherOp,
                                nn::ResampleOp, nn::ConcatOp>(layer))
@@ -52,8 +52,8 @@ static SmallVector<Operation *> layersToRepeat(Value image) {
     sources.insert_range(
         llvm::make_filter_range(layer->getOperands(), std::not_fn(nn::dependsOnlyOnConstants)));
     for (Value source : sources)
-      bytes += isa<mlir::BlockArgument>(source) ? 0 : bytesOf(source);
-    if (bytes * leastShrinking <= bytesOf(image))
+      bytes += isa<mlir::BlockArgument>(source) ? 0 : plannedBytesOf(source);
+    if (bytes * leastShrinking <= plannedBytesOf(image))
       return layers;
   }
   return {};

@@ -30,7 +30,7 @@ inline bool isClose(float actual, float expected) {
   return std::abs(actual - expected) <= 1e-6f * std::abs(expected);
 }
 
-inline auto scalar(float expected) {
+inline auto number(float expected) {
   return [expected](Value value) {
     std::optional<float> scalar = nn::getScalar(value);
     return scalar && isClose(*scalar, expected);

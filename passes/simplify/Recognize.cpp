@@ -57,20 +57,20 @@ auto product(float coefficient, Matchers... matchers) {
 static LogicalResult recognizeGatedActivation(nn::MapOp op, PatternRewriter &rewriter) {
   Value x;
   auto cubic = add(same(x), product(0.044715f, same(x), same(x), same(x)));
-  auto cubicByHorner = add(scalar(1), product(0.044715f, same(x), same(x)));
+  auto cubicByHorner = add(number(1), product(0.044715f, same(x), same(x)));
   auto tanhArgument =
       either(product(0.79788456f, cubic), product(0.79788456f, same(x), cubicByHorner));
 
   Product whole(op);
   std::optional<Function> function;
-  if (whole.is(0.5, any(x), add(scalar(1), map(Erf, product(0.70710678f, same(x))))))
+  if (whole.is(0.5, any(x), add(number(1), map(Erf, product(0.70710678f, same(x))))))
     function = Gelu;
-  else if (whole.is(0.5, any(x), add(scalar(1), map(Tanh, tanhArgument))))
+  else if (whole.is(0.5, any(x), add(number(1), map(Tanh, tanhArgument))))
     function = GeluTanh;
   else if (whole.is(1, any(x), map(Sigmoid, same(x))))
     function = Silu;
-  else if (whole.is(1, any(x), map(HardSigmoid, same(x), scalar(1.0f / 6), scalar(0.5))) ||
-           whole.is(1.0f / 6, any(x), map(Clip, add(same(x), scalar(3)), scalar(0), scalar(6))))
+  else if (whole.is(1, any(x), map(HardSigmoid, same(x), number(1.0f / 6), number(0.5))) ||
+           whole.is(1.0f / 6, any(x), map(Clip, add(same(x), number(3)), number(0), number(6))))
     function = HardSwish;
   else
     return failure();
@@ -86,7 +86,7 @@ static LogicalResult recognizeNormalization(nn::MapOp op, PatternRewriter &rewri
   auto variance = reduction(Add, true, axes, mul(centred(same(x)), centred(same(x))));
   auto deviation = map(Sqrt, add(variance, anyScalar(epsilon)));
   if (!either(map(Div, centred(any(x)), deviation),
-              mul(centred(any(x)), map(Div, scalar(1), deviation)))(op) ||
+              mul(centred(any(x)), map(Div, number(1), deviation)))(op) ||
       !(epsilon >= 0))
     return failure();
   return replaceIfSameType(
@@ -98,7 +98,7 @@ static LogicalResult recognizeRootMeanSquare(nn::MapOp op, PatternRewriter &rewr
   std::optional<Shape> axes;
   float epsilon = 0;
   auto squares = add(reduction(Add, true, axes, mul(same(x), same(x))), anyScalar(epsilon));
-  auto inverse = either(map(Div, scalar(1), map(Sqrt, squares)), map(Pow, squares, scalar(-0.5)));
+  auto inverse = either(map(Div, number(1), map(Sqrt, squares)), map(Pow, squares, number(-0.5)));
   if (!either(map(Div, any(x), map(Sqrt, squares)), mul(any(x), inverse))(op) || !(epsilon >= 0))
     return failure();
   return replaceIfSameType(op, x, rewriter, [&](nn::Builder &builder) {
@@ -122,7 +122,7 @@ static LogicalResult recognizeSoftmax(nn::MapOp op, PatternRewriter &rewriter) {
 
 static LogicalResult recognizeClamp(nn::MapOp op, PatternRewriter &rewriter) {
   Value x;
-  if (map(Max, any(x), scalar(0))(op))
+  if (map(Max, any(x), number(0))(op))
     return replaceIfSameType(op, x, rewriter,
                              [&](nn::Builder &builder) { return builder.map(Relu, x); });
 

@@ -38,14 +38,18 @@ void Implementation::execute(const Buffers &buffers) const {
 
 #ifdef NNCC_ONLY_REFERENCE
 bool isAvailable(Backend backend) { return backend == Backend::Reference; }
+#elif defined(NNCC_ONLY_CPU)
+bool isAvailable(Backend backend) { return backend <= Backend::Cpu; }
 #else
 bool isAvailable(Backend backend) { return backend <= Backend::Cuda; }
 #endif
 
 static std::unique_ptr<Implementation> selectOn(const Target &target, const Call &call) {
-#ifndef NNCC_ONLY_REFERENCE
+#ifndef NNCC_ONLY_CPU
   if (target.backend == Backend::Cuda)
     return cuda::select(call, target.precision);
+#endif
+#ifndef NNCC_ONLY_REFERENCE
   if (target.backend == Backend::Cpu) {
     if (auto fast = cpu::select(call))
       return fast;

@@ -26,8 +26,11 @@ add_custom_target(nncc_runtime_static ALL DEPENDS ${static_library})
 function(nncc_install component)
   install(TARGETS ${ARGN} RUNTIME DESTINATION bin COMPONENT ${component}
           LIBRARY DESTINATION lib COMPONENT ${component})
-  # A cross build has only the runtime, which needs nothing but the C library.
-  if(NNCC_BUNDLE_FROM AND NOT CMAKE_CROSSCOMPILING)
+  if(NNCC_BUNDLE_FROM AND CMAKE_CROSSCOMPILING)
+    # That is only the runtime, which needs nothing from its compiler's folder.
+    install(CODE [[file(RPATH_REMOVE FILE $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/libnncc_runtime.so.1)]]
+            COMPONENT ${component})
+  elseif(NNCC_BUNDLE_FROM)
     install(SCRIPT ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Bundle.cmake COMPONENT ${component})
     foreach(target ${ARGN})
       install(CODE "nncc_bundle([[$<TARGET_FILE:${target}>]] [[${NNCC_BUNDLE_FROM}]] [[${CMAKE_STRIP}]])"

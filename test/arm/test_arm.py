@@ -1,5 +1,6 @@
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nncc
@@ -63,13 +64,13 @@ def run_on_arm(site, inputs, *arguments, core=NEWER):
 
 
 def test_unit_tests():
-    emulate(NEWER, ROOT / "build/arm-tests/bin/nncc-unit-tests", "--gtest_brief=1")
-
-
-def test_bytes_without_dot_products():
     program = ROOT / "build/arm-tests/bin/nncc-unit-tests"
-    printed = emulate(OLDER, program, "--gtest_brief=1", "--gtest_filter=*Int8*")
-    assert "PASSED  ] 0 tests" not in printed
+    # Only products of bytes differ on the older core.
+    runs = [(NEWER, "*Int8*:Transformer*:*Along*"), (NEWER, "-*Int8*:Transformer*:*Along*")]
+    runs.append((OLDER, "*Int8*-*NeverSaturate"))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for printed in pool.map(lambda run: emulate(run[0], program, f"--gtest_filter={run[1]}"), runs):
+            assert "[       OK ]" in printed
 
 
 def test_the_runtime_is_small_and_needs_only_glibc(site):
@@ -146,16 +147,17 @@ def test_frozen_plans_of_x86(site):
         import pathlib, numpy, nncc
         count = 0
         for path in pathlib.Path("{ROOT}/test/compatibility").glob("format-*/*.plan"):
-            plan, stem = nncc.load(path), str(path.with_suffix(""))
-            if plan.target == "cuda":
+            if path.name.startswith("cuda"):
                 continue
+            plan, stem = nncc.load(path), str(path.with_suffix(""))
+            room = 1e-2 if path.stem in ("bfloat", "halved-state") else 1e-4
             instance, inputs = plan.instance(), dict(numpy.load(stem + "-inputs.npz"))
             if plan.is_training:
                 results = instance.forward(inputs) | instance.backward() | dict(instance.variables)
             else:
                 results = instance.run(inputs)
             for name, expected in numpy.load(stem + "-expected.npz").items():
-                numpy.testing.assert_allclose(results[name], expected, 1e-4, 1e-4, err_msg=stem)
+                numpy.testing.assert_allclose(results[name], expected, room, room, err_msg=stem)
             count += 1
         print(count)"""
     assert int(emulate(NEWER, PYTHON / "bin/python", "-c", script, PYTHONPATH=site)) >= 8

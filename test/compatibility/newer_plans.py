@@ -34,7 +34,7 @@ def freeze_decoders(keep, folder):
 
 def freeze_weights(keep):
     text = "(int64[5] i) => (float[] y) { e = Gather(table, i) y = MatMul(e, head) }"
-    model = save(text, table=noise(70, 96), head=noise(96, 50) / 10)
+    model = save(text, table=noise(70, 96), head=noise(96, 70) / 10)
     inputs = {"i": np.array([3, 69, 0, 17, 3])}
     for kind in ("f16", "bf16", "int8", "int4"):
         expected = by_reference_kernels(inputs, f"--weights={kind}")
@@ -63,8 +63,9 @@ def freeze_bands(keep, folder):
 
 
 def freeze_control(keep):
-    text = """(float[n, 3, 3] x, int64 trips) => (float[] d, int64[] places, float[] y, float[] h) {
-        d = Det(x)
+    text = """(float[n, 3, 3] x, float[6, 3, 3] m, int64 trips)
+        => (float[] d, int64[] places, float[] y, float[] h) {
+        d = Det(m)
         positive = Greater(d, zero) places = NonZero(positive)
         total = ReduceSum <keepdims = 0> (x) flag = Greater(total, zero)
         chosen = If(flag) <then_branch = yes () => (float[] a) { a = Tanh(x) },
@@ -78,7 +79,8 @@ def freeze_control(keep):
     model = onnx_harness.parse(text, zero=np.float32(0), three=np.float32(3), none=0, one=1)
     onnx.helper.set_model_props(model, {"labels": "cat\ndog"})
     onnx.save(model, "model.onnx")
-    inputs, options = {"x": noise(6, 3, 3), "trips": np.array(5)}, ("--dim=n=1..9", "--bound=20")
+    inputs = {"x": noise(4, 3, 3), "m": noise(6, 3, 3), "trips": np.array(5)}
+    options = ("--dim=n=1..9", "--bound=20")
     keep("control", inputs, by_reference_kernels(inputs, *options), *COMPILE, *options, *CPU)
 
 
@@ -88,9 +90,9 @@ def freeze_fine_tuning(keep):
         r = RoiAlign <output_height = 4, output_width = 4, sampling_ratio = 2> (a, boxes, owners)
         f = Flatten(r) y = MatMul(f, frozen)
     }"""
-    save(text, trained=noise(6, 4, 1, 1), frozen=noise(96, 50) / 10)
+    save(text, trained=noise(6, 4, 1, 1), frozen=noise(96, 70) / 10)
     boxes = np.float32([[0, 0, 7, 5], [1.5, 2, 6, 7.5], [3, 0.5, 5, 4]])
-    inputs = {"x": noise(1, 4, 8, 8), "boxes": boxes, "owners": np.zeros(3, int), "label": noise(3, 50)}
+    inputs = {"x": noise(1, 4, 8, 8), "boxes": boxes, "owners": np.zeros(3, int), "label": noise(3, 70)}
     options = ("--train", "--loss=mse", "--train-only=trained", "--weights=int8")
     expected = by_reference_kernels(inputs, *options, run=run_step)
     keep("fine-tuning", inputs, expected, *COMPILE, *options, *CPU)

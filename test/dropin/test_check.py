@@ -23,7 +23,9 @@ X = noise(3, 3, 96, 48)
 
 
 def save_network(path="model.onnx", changed=None):
-    weights = {f"{name}_w": noise(*shape, seed=name == changed) / 9 for name, shape in SHAPES.items()}
+    weights = {f"{name}_w": noise(*shape) / 9 for name, shape in SHAPES.items()}
+    if changed:
+        weights[f"{changed}_w"] = noise(*SHAPES[changed], seed=1) / 3
     onnx.save(parse(TEXT, factor=np.float32(0.5), **weights), path)
 
 
@@ -39,7 +41,6 @@ def save_network(path="model.onnx", changed=None):
         {"dims": {"n": (1, 4), "h": (8, 300)}, "prefer": "memory"},
         {"shapes": {"x": [(1, 3, 8, 48), (2, 3, 20, 48)]}},
     ],
-    ids=str,
 )
 @pytest.mark.filterwarnings("ignore::nncc.CompileWarning")
 def test_finds_the_layer_whose_weight_has_changed(keywords):

@@ -34,6 +34,7 @@ def described(values):
     return [(value.name, value.type, value.shape) for value in values]
 
 
+@pytest.mark.filterwarnings("ignore:.*float64")
 def test_describes_the_model_without_compiling():
     text = """(float[n, ?, 3] x, int64 k, double[3] b) => (float[n, ?, 3] y, double[3] c, int64 j) {
         y = Relu(x) c = Neg(b) j = Neg(k) }"""

@@ -100,8 +100,9 @@ PUBLISHED_MODELS = Environment(
 APPLICATIONS = Environment(
     "applications",
     (
-        *ONNX_RUNTIME_QUANTIZER.packages,
-        "huggingface-hub==0.36.0",
+        *ONNX_RUNTIME.packages,
+        "onnx==1.22.0",
+        "pillow==13.0.0",
         "magika==1.0.3",
         "piper-tts==1.8.0",
         "opencv-python-headless==5.1.0.95",

@@ -86,15 +86,16 @@ def clang_tidy_passes(pattern: str) -> bool:
     ]
     (database / "compile_commands.json").write_text(json.dumps(listed))
 
-    # What needs the CUDA toolkit is built only where that is.
+    # What needs the CUDA toolkit is built only where that is. Batches are checked as they are built.
+    batches = sorted(file for file in commands if "/Unity/" in file)
     marks = {
         file: clean_mark(file, commands[file])
-        for file in sources(".c", ".cpp")
-        if file in commands and re.search(pattern, file)
+        for file in batches + sources(".c", ".cpp")
+        if file in commands and re.search(pattern, Path(file).read_text() if file in batches else file)
     }
     pending = [file for file, mark in marks.items() if not mark.exists()]
     # One file parses the shared headers itself, so that they are checked too.
-    plain = str(ROOT / "passes/Passes.cpp")
+    plain = next(file for file in batches if "nncc_passes" in file)
     on_mlir = {
         entry["file"]
         for entry in entries

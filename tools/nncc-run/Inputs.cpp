@@ -25,6 +25,9 @@ static Array readImages(const std::string &path, const Entry &entry, const Tenso
   io::InputForm form{input.name, input.type, {}, input.shape};
   for (size_t axis = 0; axis < input.shape.size(); ++axis)
     form.least.push_back(AxisInfo(entry, input, axis).least);
+  // To a model that treats an image's rows alike, they look like a batch.
+  if (input.hasSamples && !entry.varies())
+    form.least[0] = input.shape[0];
   io::Images images(path, form, options);
   std::fputs(text("note: {}\n", images.describe()).c_str(), stderr);
   Array array = images.read(0, elementCount(images.shape()));

@@ -199,7 +199,8 @@ void applyFilters(const FilterBank &bank, int64_t count) {
   for (size_t first = 0; first < bank.taps.size(); first += tapsAtOnce) {
     size_t end = std::min(first + tapsAtOnce, bank.taps.size());
     forEachVector(count, [&](auto at) HWY_ATTR {
-      Floats sums[rows * filters] = {};
+      Floats sums[rows * filters];
+      clear(sums);
       for (size_t tap = first; tap < end; ++tap) {
 #pragma GCC unroll 8
         for (int i = 0; i < rows * filters; ++i) {

@@ -21,6 +21,14 @@ inline constexpr hn::ScalableTag<float> d;
 
 HWY_INLINE Floats splat(float value) { return hn::Set(d, value); }
 
+/// `= {}` would not do: on Arm, a vector has a constructor that leaves it as it is.
+template <size_t count>
+HWY_INLINE void clear(Floats (&vectors)[count]) {
+#pragma GCC unroll 32
+  for (Floats &vector : vectors)
+    vector = hn::Zero(d);
+}
+
 // These three give `x` where it is NaN, which the machine's own minimum and maximum do not.
 HWY_INLINE Floats atLeast(Floats x, Floats low) { return hn::IfThenElse(x < low, low, x); }
 HWY_INLINE Floats atMost(Floats x, Floats high) { return hn::IfThenElse(x > high, high, x); }

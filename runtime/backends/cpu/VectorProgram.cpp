@@ -100,7 +100,8 @@ HWY_INLINE void forEachInBlock(Floats (&values)[blockVectors], Body body) {
 
 // Taking so few elements through all the steps lets arithmetic overlap with the wait for memory.
 HWY_INLINE void evaluateBlock(std::span<const Step> steps, const Slot *slots, int64_t position) {
-  Floats values[blockVectors] = {};
+  Floats values[blockVectors];
+  clear(values);
   auto load = [&](const float *row) HWY_ATTR {
     forEachInBlock(values, [=](Floats &value, Whole at) HWY_ATTR { value = at.load(row); });
   };

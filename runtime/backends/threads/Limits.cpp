@@ -1,9 +1,11 @@
 #include "runtime/backends/threads/Limits.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <dlfcn.h>
-#include <fstream>
+#include <memory>
+#include <ranges>
 #include <thread>
 #include <vector>
 
@@ -34,20 +36,26 @@ std::optional<cpu_set_t> allowedCpus() {
   return cpus;
 }
 
-/// The positive number that is a file's word at `position`, or else 0.
-static long readNumber(const std::string &path, int position = 0) {
-  std::ifstream file(path);
-  std::string word;
-  for (int read = 0; read <= position; ++read)
-    if (!(file >> word))
-      return 0;
-  return std::max(std::strtol(word.c_str(), nullptr, 10), 0L);
+/// Empty if it cannot be read. C++'s streams would add a sixth to the size of the runtime.
+static std::string readText(const std::string &path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(std::fopen(path.c_str(), "re"), std::fclose);
+  std::string text;
+  for (int letter = 0; file && (letter = std::fgetc(file.get())) != EOF;)
+    text += static_cast<char>(letter);
+  return text;
+}
+
+/// The positive number that is a file's first or second word, or else 0.
+static long readNumber(const std::string &path, bool isSecond = false) {
+  const std::string text = readText(path);
+  const size_t start = isSecond ? std::min(text.find(' '), text.size()) : 0;
+  return std::max(std::strtol(text.c_str() + start, nullptr, 10), 0L);
 }
 
 static std::optional<int> quotaOfGroup(const std::string &folder, bool isUnified) {
   long quota = readNumber(folder + (isUnified ? "/cpu.max" : "/cpu.cfs_quota_us"));
   long period =
-      isUnified ? readNumber(folder + "/cpu.max", 1) : readNumber(folder + "/cpu.cfs_period_us");
+      isUnified ? readNumber(folder + "/cpu.max", /*isSecond=*/true) : readNumber(folder + "/cpu.cfs_period_us");
   if (quota == 0 || period == 0)
     return std::nullopt;
   return std::min<long>((quota - 1) / period + 1, maxThreads);
@@ -55,10 +63,14 @@ static std::optional<int> quotaOfGroup(const std::string &folder, bool isUnified
 
 std::optional<int> cpuQuota(const std::string &root) {
   std::optional<int> least;
-  std::ifstream memberships(root + "/proc/self/cgroup");
-  std::string number, controllers, group;
-  while (getline(memberships, number, ':') && getline(memberships, controllers, ':') &&
-         getline(memberships, group)) {
+  const std::string memberships = readText(root + "/proc/self/cgroup");
+  for (auto letters : std::views::split(memberships, '\n')) {
+    // NUMBER:CONTROLLERS:GROUP
+    const std::string line(letters.begin(), letters.end());
+    const size_t first = line.find(':') + 1, second = line.find(':', first);
+    if (second == std::string::npos)
+      continue;
+    std::string controllers = line.substr(first, second - first), group = line.substr(second + 1);
     bool isUnified = controllers.empty();
     if (!isUnified && ("," + controllers + ",").find(",cpu,") == std::string::npos)
       continue;

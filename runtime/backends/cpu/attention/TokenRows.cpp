@@ -65,7 +65,8 @@ HWY_INLINE void addWeightedAs(const TokenRows &rows, const T *first, int64_t cou
   const int64_t step = rows.step;
   int64_t done = 0;
   for (; done + chains * lanes <= rows.width; done += chains * lanes) {
-    Floats totals[chains] = {};
+    Floats totals[chains];
+    clear(totals);
     for (int64_t row = 0; row < count; ++row) {
       prefetchRow(first + (row + rowsAhead) * step + done, chains * lanes);
 #pragma GCC unroll chains

@@ -100,13 +100,15 @@ HWY_FLATTEN void decodePanel(const Coding &coding, const std::byte *group, Range
 
 HWY_FLATTEN void multiplyRow(const Coding &coding, const std::byte *group, const float *input,
                              float *out, int64_t count) {
-  Floats totals[groupVectors] = {};
+  Floats totals[groupVectors];
+  simd::HWY_NAMESPACE::clear(totals);
   visitBlocks(coding, [&]<typename Coded>(std::type_identity<Coded>) HWY_ATTR {
     for (int64_t number = 0, blocks = coding.blocks(); number < blocks; ++number) {
       const Coded block(coding, group, number);
       int64_t column = number * coding.blockColumns;
       const int64_t end = std::min(column + coding.blockColumns, coding.columns);
-      Floats sums[groupVectors] = {};
+      Floats sums[groupVectors];
+      simd::HWY_NAMESPACE::clear(sums);
       auto add = [&](const std::byte *pair, bool isSecond) HWY_ATTR {
         const Floats term = splat(input[column + isSecond]);
         UNROLLED for (int v = 0; v < groupVectors; ++v) sums[v] =

@@ -203,7 +203,8 @@ struct Backward {
         strip.has(pixel) ? strip.load(gradient + place + pixel * axis.outputStep) : hn::Zero(d);
     inputs.forEach([&](int64_t offset, int64_t number) HWY_ATTR {
       for (int64_t first = 0; first < axis.taps; first += S::taps) {
-        Floats parts[S::taps] = {};
+        Floats parts[S::taps];
+        clear(parts);
         strip.forEachProduct(input + offset + channel, first,
                              [&](int pixel, int tap, Floats x) HWY_ATTR {
                                parts[tap] = hn::MulAdd(x, factors[pixel], parts[tap]);

@@ -23,7 +23,8 @@ constexpr size_t dottedRows = 4;
 /// The sums of a few rows with one filter. The last row stands in for any that are missing.
 HWY_INLINE std::array<float, dottedRows> dot(const Product &product,
                                              std::span<const Product::Row> rows) {
-  Floats sums[dottedRows] = {};
+  Floats sums[dottedRows];
+  clear(sums);
   for (auto [input, tap] : product.segments) {
     const auto *weights = reinterpret_cast<const float *>(product.weights + tap * product.tapStep);
     const float *windows[dottedRows];

@@ -17,7 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
-using simd::HWY_NAMESPACE::clamp, simd::HWY_NAMESPACE::d, simd::HWY_NAMESPACE::Floats, simd::HWY_NAMESPACE::splat;
+using simd::HWY_NAMESPACE::clamp, simd::HWY_NAMESPACE::clear, simd::HWY_NAMESPACE::d, simd::HWY_NAMESPACE::Floats, simd::HWY_NAMESPACE::splat;
 
 inline constexpr int lanes = hn::MaxLanes(d);
 /// A tile's sums take three quarters of the registers.

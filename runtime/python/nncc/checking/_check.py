@@ -16,14 +16,15 @@ from nncc._errors import DataError
 from nncc._home import program
 from nncc._plan import Plan
 from nncc.checking import _inputs
-from nncc.checking._distance import distance
+from nncc.checking._distance import Measure
 
 _FLOAT_TOLERANCE, _NARROW_TOLERANCE = 1e-3, 0.1
+_NARROW_TYPES = {"int8", "uint8", "float16", "bfloat16"}
 
 
 @dataclass(frozen=True)
 class Report:
-    # By output: the largest difference over the largest size, or the share of indices that differ.
+    # By output: the difference's size over the output's, or the share of indices that differ.
     errors: dict[str, float]
     tolerance: float
     # The first step that departs, as the model's nodes that it computes, joined by " + ".
@@ -60,8 +61,9 @@ def check(
 ) -> Report:
     """Runs a plan and, in ONNX Runtime, the model that it was compiled from.
 
-    Inputs that are not given are random; with none, each entry point is checked. The default
-    tolerance is 0.001, or 0.1 if the plan has int8, narrow weights or a lower precision.
+    Inputs that are not given are random; with none, each entry point is checked. By default the
+    largest difference may be 0.001 of an output's largest size. If the plan has int8, narrow
+    weights or a lower precision, both are root mean squares instead, and the share is 0.1.
     """
     plan = plan if isinstance(plan, Plan) else Plan(plan)
     entries = [each for each in plan.entries if not plan.is_training or each.name == "evaluate"]
@@ -70,12 +72,14 @@ def check(
             raise DataError("the plan has several inputs; give a dictionary of them")
         inputs = {entries[0].inputs[0].name: inputs}
     given = {name: as_array(value) for name, value in (inputs or {}).items()}
+    is_narrow = _is_narrow(plan)
     if tolerance is None:
-        tolerance = _NARROW_TOLERANCE if _is_narrow(plan) else _FLOAT_TOLERANCE
+        tolerance = _NARROW_TOLERANCE if is_narrow else _FLOAT_TOLERANCE
+    measure = Measure(tolerance, is_rough=is_narrow)
     if given.keys() >= {tensor.name for tensor in entries[0].inputs}:
         entries = entries[:1]
     generator = np.random.default_rng(seed)
-    reports = [_check(plan, each, Path(model), given, generator, tolerance) for each in entries]
+    reports = [_check(plan, each, Path(model), given, generator, measure) for each in entries]
     return max(reports, key=lambda report: max(report.errors.values()))
 
 
@@ -85,7 +89,7 @@ def _check(
     model: Path,
     given: _inputs.Arrays,
     generator: np.random.Generator,
-    tolerance: float,
+    measure: Measure,
 ) -> Report:
     # Only those who check need ONNX Runtime.
     from nncc.checking._departure import find_departure
@@ -107,13 +111,13 @@ def _check(
         inputs, actual = run(next(attempts))
     feed = _inputs.for_reference(plan, reference, inputs)
     expected = reference.run(feed, actual)
-    errors = {name: distance(actual[name], np.asarray(expected[name])) for name in actual}
-    failed = [name for name, error in errors.items() if not error <= tolerance]
+    errors = {name: measure.error(actual[name], np.asarray(expected[name])) for name in actual}
+    failed = [name for name, error in errors.items() if error > measure.tolerance]
     if failed and plan.target != "cuda":
         own = {name: inputs[name] for name in taken}
-        if found := find_departure(plan, own, reference, feed, failed, tolerance):
-            return Report(errors, tolerance, found.layer, found.tensor, found.error)
-    return Report(errors, tolerance)
+        if found := find_departure(plan, own, reference, feed, failed, measure):
+            return Report(errors, measure.tolerance, found.layer, found.tensor, found.error)
+    return Report(errors, measure.tolerance)
 
 
 def _is_narrow(plan: Plan) -> bool:
@@ -123,7 +127,7 @@ def _is_narrow(plan: Plan) -> bool:
     steps = [step for entry in described["entries"] for step in entry["steps"]]
     return described["precision"] != "f32" or any(
         step["kernel"].startswith("coded_")
-        or (step["products"] > 0 and set(step["input_dtypes"]) != {"float32"})
+        or (step["products"] > 0 and not _NARROW_TYPES.isdisjoint(step["input_dtypes"]))
         or step["dtype"] == "float16"
         for step in steps
     )

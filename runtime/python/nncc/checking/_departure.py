@@ -19,8 +19,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from nncc._errors import Error
 from nncc._home import program
 from nncc._plan import Plan
-from nncc.checking._distance import distance, scale_of
+from nncc.checking._distance import Measure
 from nncc.checking._reference import Reference, name_of, reads_of
+
+_BYTES = (np.int8, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def find_departure(
     reference: Reference,
     reference_inputs: Mapping[str, np.ndarray],
     failed_outputs: Iterable[str],
-    tolerance: float,
+    measure: Measure,
 ) -> Departure | None:
     with tempfile.TemporaryDirectory(prefix="nncc-") as folder, _trace(plan, inputs, Path(folder)) as trace:
         tensors = {name_of(node): node.output[0] for node in reference.producers.values()}
@@ -57,11 +59,12 @@ def find_departure(
             if (name := pending.pop()) in visited or name not in reference.producers:
                 continue
             visited.add(name)
-            error = _judge(trace, pieces.get(name, []), expected.get(name))
-            if error is not None and error <= tolerance:
-                continue
-            if error is not None:
+            error = _judge(trace, pieces.get(name, []), expected.get(name), measure)
+            if error is not None and error > measure.tolerance:
                 suspects[name] = error
+            # Bytes may agree only because their scale was fitted.
+            elif error is not None and trace[pieces[name][-1]].dtype not in _BYTES:
+                continue
             pending += reads_of(reference.producers[name])
 
     # What is computed within a step never exists, so only each step's last tensor can be judged.
@@ -92,11 +95,11 @@ def _trace(plan: Plan, inputs: Mapping[str, Any], folder: Path) -> Any:
     return np.load(folder / "trace.npz")
 
 
-def _judge(trace: Any, keys: list[str], expected: Any) -> float | None:
+def _judge(trace: Any, keys: list[str], expected: Any, measure: Measure) -> float | None:
     """The error of a tensor in the results that may hold it. None if none has a fitting shape."""
     if not isinstance(expected, np.ndarray) or expected.size == 0:
         return None
-    target = _Target(expected)
+    target = _Target(expected, measure)
     results = [(piece.size, target.distance_of(piece)) for piece in map(trace.__getitem__, keys)]
     fitting = sorted((error, size) for size, error in results if error is not None)
     # The best of them that add up to the whole. Others are the node's earlier steps.
@@ -108,23 +111,32 @@ def _judge(trace: Any, keys: list[str], expected: Any) -> float | None:
 
 
 class _Target:
-    def __init__(self, expected: np.ndarray) -> None:
-        self._expected, self._scale = expected, scale_of(expected)
+    def __init__(self, expected: np.ndarray, measure: Measure) -> None:
+        self._expected, self._measure, self._scale = expected, measure, measure.scale_of(expected)
         self._sketches: dict[tuple[int, ...], np.ndarray] = {}
 
     def distance_of(self, piece: np.ndarray) -> float | None:
         expected = self._expected
         if piece.squeeze().shape == expected.squeeze().shape:
-            return _distance_at_any_scale(piece.reshape(expected.shape), expected)
+            return self._compare(piece.reshape(expected.shape), expected)
         if piece.size == expected.size:
             # Its axes may be in another order.
             return min(
-                _distance_at_any_scale(piece.ravel(), expected.ravel()),
-                _distance_at_any_scale(np.sort(piece, None), np.sort(expected, None)),
+                self._compare(piece.ravel(), expected.ravel()),
+                self._compare(np.sort(piece, None), np.sort(expected, None)),
             )
+        piece = piece.reshape((1,) * (expected.ndim - piece.ndim) + piece.shape)
         if piece.ndim != expected.ndim or not piece.size or np.any(np.greater(piece.shape, expected.shape)):
             return None
-        return _distance_at_any_scale(piece, self._likest_part(piece), self._scale)
+        return self._compare(piece, self._likest_part(piece))
+
+    def _compare(self, piece: np.ndarray, expected: np.ndarray) -> float:
+        """Bytes stand for floats by a scale and a zero point: those that fit best are assumed."""
+        if piece.dtype in _BYTES and expected.dtype not in (piece.dtype, bool):
+            codes, expected = _finite(piece) - piece.mean(), _finite(expected)
+            step = (codes * expected).sum() / max((codes * codes).sum(), 1e-30)
+            piece = codes * step + expected.mean()
+        return self._measure.error(piece, expected, self._scale)
 
     def _likest_part(self, piece: np.ndarray) -> np.ndarray:
         """A plan does not say which rows or samples a piece has, so they are searched for."""
@@ -135,7 +147,10 @@ class _Target:
         own = _sketch(piece, axes)
         windows = sliding_window_view(self._sketches[axes], own.shape)
         flat = windows.reshape(-1, own.size)
-        likeness = flat @ own.ravel() / (np.linalg.norm(flat, axis=1) + 1e-30)
+        if piece.dtype in _BYTES:
+            likeness = flat @ own.ravel() / (np.linalg.norm(flat, axis=1) + 1e-30)
+        else:
+            likeness = -np.linalg.norm(flat - own.ravel(), axis=1)
         starts = dict(zip(axes, np.unravel_index(likeness.argmax(), windows.shape[: len(axes)]), strict=True))
         return expected[
             tuple(slice(starts.get(axis, 0), starts.get(axis, 0) + size) for axis, size in enumerate(piece.shape))
@@ -154,12 +169,3 @@ def _sketch(array: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     if rows.shape[1] > 1:
         mixture -= mixture.mean(0)
     return (rows @ mixture).reshape(*kept, -1)
-
-
-def _distance_at_any_scale(piece: np.ndarray, expected: np.ndarray, scale: float | None = None) -> float:
-    """Bytes stand for floats by a scale and a zero point, which are taken as those that fit best."""
-    if piece.dtype in (np.int8, np.uint8) and expected.dtype != piece.dtype and expected.dtype != bool:
-        codes, values = _finite(piece) - piece.mean(), _finite(expected)
-        step = (codes * values).sum() / max((codes * codes).sum(), 1e-30)
-        return distance(codes * step + values.mean(), expected.astype(np.float32), scale)
-    return distance(piece, expected, scale)

@@ -100,7 +100,8 @@ def main() -> None:
     load = {each.__name__: each for each in (rapidocr, magika, silero, piper)}[job["name"]](job)
     idle_bytes, start = status_bytes("VmRSS"), time.perf_counter()
     work = load()
-    save_arrays(Path(job["outputs"]), work())
+    results = {name: y.astype("f") if y.dtype == float else y for name, y in work().items()}
+    save_arrays(Path(job["outputs"]), results)
     figures = {
         "first_ms": 1e3 * (time.perf_counter() - start),
         "ms": float(np.median(durations_ms(work, job["seconds"], 1))) if job["seconds"] else 0,
