@@ -215,9 +215,10 @@ void Pipeline::handle(mlir::Diagnostic &diagnostic) {
     firstError = firstError.empty() ? message : firstError;
   // Each entry point would repeat the others' warnings.
   else if (printed.insert(message).second)
-    io::Progress::print(text(
-        "{}: {}\n", diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning ? "warning" : "note",
-        message));
+    io::Progress::print(
+        text("{}: {}\n",
+             diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning ? "warning" : "note",
+             message));
 }
 
 } // namespace nncc

@@ -58,7 +58,8 @@ int64_t arenaBytes(mlir::ModuleOp module) {
   return bytes;
 }
 
-PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target, bool prefersMemory) : target(target) {
+PlanWriter::PlanWriter(mlir::ModuleOp module, const Target &target, bool prefersMemory)
+    : target(target) {
   stored.allows_tf32 = target.precision == Precision::Tf32;
   stored.allows_bf16 = target.precision == Precision::Bf16;
   stored.format_version = stored.allows_bf16 ? 2 : 1;

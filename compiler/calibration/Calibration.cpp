@@ -11,7 +11,8 @@ namespace nncc {
 
 LowerInt8PassOptions loweringOptions(const CompileOptions &options) {
   // Where products can saturate, narrow weights are exact at no cost.
-  bool isNarrow = options.target.backend == Backend::Cpu && favoursNarrowWeights(options.target.isa);
+  bool isNarrow =
+      options.target.backend == Backend::Cpu && favoursNarrowWeights(options.target.isa);
   Int8Options settings = options.int8.value_or(Int8Options());
   return {settings.force, llvm::to_vector(settings.keepFloat),
           isNarrow ? LinearLayer::largestNarrowWeight : 127};
@@ -82,7 +83,7 @@ static SmallVector<FuncOp> entriesOf(mlir::ModuleOp module) {
 
 /// A size that varies is the data's, except that a batch is as small as it can be.
 static TensorInfo describeSamples(mlir::BlockArgument argument, FuncOp function,
-const Int8Options &settings) {
+                                  const Int8Options &settings) {
   const Sizes sizes = sizesOf(argument);
   TensorInfo input{inputName(function, argument.getArgNumber()), typeOf(argument), sizes.planned()};
   if (sizes.isFixed())

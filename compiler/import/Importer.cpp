@@ -169,8 +169,9 @@ static void addEvaluation(mlir::ModuleOp module) {
 static mlir::OwningOpRef<mlir::ModuleOp> importMlir(mlir::MLIRContext &context,
                                                     const ImportOptions &options) {
   require(options.shapes == ImportOptions().shapes && options.constants.empty() &&
-              options.dimensions.empty() && options.bounds.empty() && options.inputs.empty() && options.outputs.empty() &&
-              options.params.empty() && !options.randomWeights && !options.state.isWanted(),
+              options.dimensions.empty() && options.bounds.empty() && options.inputs.empty() &&
+              options.outputs.empty() && options.params.empty() && !options.randomWeights &&
+              !options.state.isWanted(),
           "'{}' is MLIR, which fixes its own shapes, weights and outputs; drop those options",
           options.model);
   auto module = mlir::parseSourceFile<mlir::ModuleOp>(options.model, mlir::ParserConfig(&context));

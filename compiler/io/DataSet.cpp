@@ -107,7 +107,8 @@ DataSet::DataSet(const DataFiles &files, const std::vector<TensorInfo> &inputs,
     auto found = isOnly ? arrays.begin() : arrays.find(input.name);
     require(found != arrays.end() || !holdsImages(files[0].path) || !files[0].name.empty(),
             "images serve only a model with one input, and this one has {}; save them all in a "
-            ".npz file", inputs.size());
+            ".npz file",
+            inputs.size());
     require(found != arrays.end(),
             "{0} has no array '{1}'; save one for each input, as with numpy.savez(file, {1}=...)",
             files.size() == 1 ? text("'{}'", files[0].path) : "the data", input.name);

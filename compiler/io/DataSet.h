@@ -11,8 +11,8 @@ namespace nncc::io {
 /// One array for each input of an entry point.
 using Batch = std::vector<Array>;
 
-/// A .npy file or images with the samples of the input `name`, or with no name a .npz file with arrays for
-/// several. An only array serves an only input unless it is given another name here.
+/// A .npy file or images with the samples of the input `name`, or with no name a .npz file with
+/// arrays for several. An only array serves an only input unless it is given another name here.
 struct DataFile {
   std::string name, path;
 };

@@ -60,7 +60,8 @@ std::vector<Taps> planResize(int64_t stored, double used, int64_t wanted) {
   for (int64_t i = 0; i < wanted; ++i) {
     const double centre = (stored - used) / 2 + (i + 0.5) * step;
     Taps taps{std::max<int64_t>(std::lround(centre - radius), 0), {}};
-    for (int64_t at = taps.first; at < std::min<int64_t>(std::lround(centre + radius), stored); ++at)
+    for (int64_t at = taps.first; at < std::min<int64_t>(std::lround(centre + radius), stored);
+         ++at)
       taps.weights.push_back(std::max(1 - std::abs(at + 0.5 - centre) / radius, 0.0));
     const float total = std::reduce(taps.weights.begin(), taps.weights.end());
     for (float &weight : taps.weights)
@@ -80,9 +81,10 @@ Colours blend(const Taps &taps, auto pixelAt) {
 
 std::vector<Colours> resize(const Picture &picture, int64_t height, int64_t width, bool stretches) {
   const double scale = std::min(1.0 * picture.height / height, 1.0 * picture.width / width);
-  const std::vector<Taps>
-      rows = planResize(picture.height, stretches ? picture.height : scale * height, height),
-      columns = planResize(picture.width, stretches ? picture.width : scale * width, width);
+  const std::vector<Taps> rows = planResize(picture.height,
+                                            stretches ? picture.height : scale * height, height),
+                          columns = planResize(picture.width,
+                                               stretches ? picture.width : scale * width, width);
   std::vector<Colours> line(picture.width), result;
   for (const Taps &row : rows) {
     for (int64_t x = 0; x < picture.width; ++x)
@@ -104,10 +106,11 @@ Images::Images(const std::string &path, const InputForm &input, const ImageOptio
   const size_t rank = input.most.size();
   auto rangeAt = [&](size_t axis) { return Range{input.least[axis], input.most[axis] + 1}; };
   auto holdsChannels = [&](size_t axis) { return input.most[axis] == 3 || input.most[axis] == 1; };
-  require((rank == 3 || rank == 4) && (holdsChannels(rank - 3) || holdsChannels(rank - 1)),
-          "'{}' cannot be the input '{}', which is {}; an image needs a height, a width, and 1 or 3 "
-          "channels before or after those",
-          path, input.name, formatShape(input.most));
+  require(
+      (rank == 3 || rank == 4) && (holdsChannels(rank - 3) || holdsChannels(rank - 1)),
+      "'{}' cannot be the input '{}', which is {}; an image needs a height, a width, and 1 or 3 "
+      "channels before or after those",
+      path, input.name, formatShape(input.most));
   isChannelsLast = !holdsChannels(rank - 3);
   channels = input.most[isChannelsLast ? rank - 1 : rank - 3];
   chooseSize(rangeAt(rank - 2 - isChannelsLast), rangeAt(rank - 1 - isChannelsLast));
@@ -124,11 +127,17 @@ void Images::chooseSize(Range heights, Range widths) {
   }
   const Picture first = open(files[0]);
   // It keeps its size if it can, and else its proportions.
-  const double least = std::max(1.0 * heights.begin / first.height, 1.0 * widths.begin / first.width),
-               most = std::min((heights.end - 1.0) / first.height, (widths.end - 1.0) / first.width),
+  const double least =
+                   std::max(1.0 * heights.begin / first.height, 1.0 * widths.begin / first.width),
+               most =
+                   std::min((heights.end - 1.0) / first.height, (widths.end - 1.0) / first.width),
                scale = std::max(least, std::min(most, 1.0));
   auto fit = [&](int64_t own, Range allowed) {
-    return std::clamp<int64_t>(std::max(std::lround(scale * own), 1L), allowed.begin, allowed.end - 1);
+    // Networks that halve an image five times want such sizes, and their ranges show it.
+    constexpr int64_t stride = 32;
+    const int64_t unit = allowed.begin % stride == 0 && allowed.end % stride == 1 ? stride : 1;
+    return std::clamp<int64_t>(std::max(std::lround(scale * own / unit), 1L) * unit, allowed.begin,
+                               allowed.end - 1);
   };
   height = fit(first.height, heights);
   width = fit(first.width, widths);

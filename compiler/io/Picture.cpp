@@ -65,7 +65,8 @@ static Picture decodeJpeg(const uint8_t *data, size_t bytes) {
   check(tj3DecompressHeader(jpeg, data, bytes));
   Picture picture = blank(tj3Get(jpeg, TJPARAM_JPEGHEIGHT), tj3Get(jpeg, TJPARAM_JPEGWIDTH));
   require(picture.height > 0 && picture.width > 0, "it is truncated; copy or save it again");
-  if (const int space = tj3Get(jpeg, TJPARAM_COLORSPACE); space != TJCS_CMYK && space != TJCS_YCCK) {
+  if (const int space = tj3Get(jpeg, TJPARAM_COLORSPACE);
+      space != TJCS_CMYK && space != TJCS_YCCK) {
     check(tj3Decompress8(jpeg, data, bytes, picture.pixels[0].data(), 0, TJPF_RGB));
     return picture;
   }
@@ -92,14 +93,15 @@ static Picture turnUpright(Picture stored, int orientation) {
   if (orientation == 1)
     return stored;
   const bool transposes = orientation > 4;
-  const bool flipsRows = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool flipsRows =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const bool flipsColumns = orientation == 2 || orientation == 3 || orientation >= 7;
   Picture upright =
       transposes ? blank(stored.width, stored.height) : blank(stored.height, stored.width);
   for (int64_t y = 0; y < stored.height; ++y)
     for (int64_t x = 0; x < stored.width; ++x)
-      (transposes ? upright.at(x, y) : upright.at(y, x)) = stored.at(
-          flipsRows ? stored.height - 1 - y : y, flipsColumns ? stored.width - 1 - x : x);
+      (transposes ? upright.at(x, y) : upright.at(y, x)) =
+          stored.at(flipsRows ? stored.height - 1 - y : y, flipsColumns ? stored.width - 1 - x : x);
   return upright;
 }
 

@@ -6,8 +6,11 @@ namespace nncc::mxnet {
 
 using llvm::StringRef;
 static constexpr StoredType typesByFlag[] = {
-    {StoredType::Float, 4}, {StoredType::Float, 8},  {StoredType::Float, 2},    {StoredType::Unsigned, 1}, {StoredType::Signed, 4},   {StoredType::Signed, 1}, {StoredType::Signed, 8},
-    {StoredType::Bool, 1},  {StoredType::Signed, 2}, {StoredType::Unsigned, 2}, {StoredType::Unsigned, 4}, {StoredType::Unsigned, 8}, {StoredType::BFloat, 2}};
+    {StoredType::Float, 4},    {StoredType::Float, 8},    {StoredType::Float, 2},
+    {StoredType::Unsigned, 1}, {StoredType::Signed, 4},   {StoredType::Signed, 1},
+    {StoredType::Signed, 8},   {StoredType::Bool, 1},     {StoredType::Signed, 2},
+    {StoredType::Unsigned, 2}, {StoredType::Unsigned, 4}, {StoredType::Unsigned, 8},
+    {StoredType::BFloat, 2}};
 
 StoredType storedTypeOf(int64_t flag) {
   require(flag >= 0 && flag < std::ssize(typesByFlag), "unknown element type {}", flag);

@@ -35,8 +35,8 @@ Edge findResult(const char *option, const Symbol &symbol, StringRef name) {
   const std::vector<Edge> &matches = operators.empty() ? variables : operators;
   if (matches.empty())
     fail("{}: the model has no node '{}'{}", option, name.str(), suggestName(name, names));
-  require(matches.size() == 1, "{}: {} nodes are named '{}'; rename one in the symbol file",
-          option, matches.size(), name.str());
+  require(matches.size() == 1, "{}: {} nodes are named '{}'; rename one in the symbol file", option,
+          matches.size(), name.str());
   return matches[0];
 }
 

@@ -13,15 +13,24 @@ namespace nncc::onnx {
 
 namespace fs = std::filesystem;
 static constexpr std::pair<int, StoredType> types[] = {
-    {TensorProto::FLOAT, {StoredType::Float, 4}},       {TensorProto::DOUBLE, {StoredType::Float, 8}},
-    {TensorProto::FLOAT16, {StoredType::Float, 2}},     {TensorProto::BFLOAT16, {StoredType::BFloat, 2}},
-    {TensorProto::INT8, {StoredType::Signed, 1}},       {TensorProto::UINT8, {StoredType::Unsigned, 1}},
-    {TensorProto::INT16, {StoredType::Signed, 2}},      {TensorProto::UINT16, {StoredType::Unsigned, 2}},
-    {TensorProto::INT32, {StoredType::Signed, 4}},      {TensorProto::UINT32, {StoredType::Unsigned, 4}},
-    {TensorProto::INT64, {StoredType::Signed, 8}},      {TensorProto::BOOL, {StoredType::Bool, 1}},
-    {TensorProto::FLOAT8E4M3FN, {StoredType::E4M3, 1}}, {TensorProto::FLOAT8E4M3FNUZ, {StoredType::E4M3UZ, 1}},
-    {TensorProto::FLOAT8E5M2, {StoredType::E5M2, 1}},   {TensorProto::FLOAT8E5M2FNUZ, {StoredType::E5M2UZ, 1}},
-    {TensorProto::INT4, {StoredType::Signed4, 1}},      {TensorProto::UINT4, {StoredType::Unsigned4, 1}},
+    {TensorProto::FLOAT, {StoredType::Float, 4}},
+    {TensorProto::DOUBLE, {StoredType::Float, 8}},
+    {TensorProto::FLOAT16, {StoredType::Float, 2}},
+    {TensorProto::BFLOAT16, {StoredType::BFloat, 2}},
+    {TensorProto::INT8, {StoredType::Signed, 1}},
+    {TensorProto::UINT8, {StoredType::Unsigned, 1}},
+    {TensorProto::INT16, {StoredType::Signed, 2}},
+    {TensorProto::UINT16, {StoredType::Unsigned, 2}},
+    {TensorProto::INT32, {StoredType::Signed, 4}},
+    {TensorProto::UINT32, {StoredType::Unsigned, 4}},
+    {TensorProto::INT64, {StoredType::Signed, 8}},
+    {TensorProto::BOOL, {StoredType::Bool, 1}},
+    {TensorProto::FLOAT8E4M3FN, {StoredType::E4M3, 1}},
+    {TensorProto::FLOAT8E4M3FNUZ, {StoredType::E4M3UZ, 1}},
+    {TensorProto::FLOAT8E5M2, {StoredType::E5M2, 1}},
+    {TensorProto::FLOAT8E5M2FNUZ, {StoredType::E5M2UZ, 1}},
+    {TensorProto::INT4, {StoredType::Signed4, 1}},
+    {TensorProto::UINT4, {StoredType::Unsigned4, 1}},
 };
 
 StoredType storedTypeOf(int64_t dataType) {

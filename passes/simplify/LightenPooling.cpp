@@ -9,7 +9,9 @@ namespace nncc {
 #define GEN_PASS_DEF_LIGHTENPOOLINGPASS
 #include "passes/Passes.h.inc"
 
-static int64_t plannedBytesOf(Value tensor) { return plannedElementsOf(tensor) * sizeOf(typeOf(tensor)); }
+static int64_t plannedBytesOf(Value tensor) {
+  return plannedElementsOf(tensor) * sizeOf(typeOf(tensor));
+}
 
 /// Whether each pixel of its result is one affine function of that of a smaller input.
 static bool commutesWithMean(nn::ConvOp op) {

@@ -4,8 +4,8 @@
 
 namespace nncc {
 
-static constexpr const char *namesOfIsas[] = {"neon", "baseline",  "sse41",  "avx",         "avx2",
-                                              "avx2_vnni", "avx512", "avx512_vnni", "amx"};
+static constexpr const char *namesOfIsas[] = {"neon",      "baseline", "sse41",       "avx", "avx2",
+                                              "avx2_vnni", "avx512",   "avx512_vnni", "amx"};
 
 const char *nameOf(Backend backend) {
   constexpr const char *names[] = {"reference", "cpu", "cuda"};

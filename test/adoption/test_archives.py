@@ -190,7 +190,11 @@ def install_wheel_of(project):
     package = next(Path("new").rglob("site-packages/nncc"))
     binaries = [*package.glob("bin/*"), *package.rglob("*.so*")]
     # The machine that has a GPU has these too.
-    available = {file.name for file in binaries} | {"libcudnn.so.9", "libcublasLt.so.12", "libcublasLt.so.13"}
+    available = {file.name for file in binaries} | {
+        "libcudnn.so.9",
+        "libcublasLt.so.12",
+        "libcublasLt.so.13",
+    }
     assert max(glibc_needed(file, available) for file in binaries) <= (2, 28)
     return wheel
 

@@ -46,7 +46,8 @@ _SCRIPT = """if True:
     instance = plan.instance()
     if sys.argv[3:] == ["step"]:
         results = instance.step(inputs, 0.05)
-        results |= {v.name: instance.variables[v.name] for v in plan.variables if v.role == "weight"}
+        weights = [each.name for each in plan.variables if each.role == "weight"]
+        results |= {name: instance.variables[name] for name in weights}
     else:
         results = instance.run(inputs)
     numpy.savez("outputs.npz", **results)
@@ -69,7 +70,9 @@ def test_unit_tests():
     runs = [(NEWER, "*Int8*:Transformer*:*Along*"), (NEWER, "-*Int8*:Transformer*:*Along*")]
     runs.append((OLDER, "*Int8*-*NeverSaturate"))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for printed in pool.map(lambda run: emulate(run[0], program, f"--gtest_filter={run[1]}"), runs):
+        for printed in pool.map(
+            lambda run: emulate(run[0], program, f"--gtest_filter={run[1]}"), runs
+        ):
             assert "[       OK ]" in printed
 
 

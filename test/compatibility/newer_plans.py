@@ -51,7 +51,12 @@ def freeze_bands(keep, folder):
         t = ConvTranspose <strides = [2, 2]> (b, up)
         y = MatMul(t, across)
     }"""
-    shapes = {"first": (16, 3, 3, 3), "second": (8, 16, 3, 3), "up": (8, 2, 2, 2), "across": (64, 3)}
+    shapes = {
+        "first": (16, 3, 3, 3),
+        "second": (8, 16, 3, 3),
+        "up": (8, 2, 2, 2),
+        "across": (64, 3),
+    }
     weights = {name: noise(*shape) / 6 for name, shape in shapes.items()}
     model = save(text, scales=np.float32([1, 1, 2, 2]), **weights)
     onnx.save(model, folder / "sizes.onnx")
@@ -70,9 +75,11 @@ def freeze_control(keep):
         total = ReduceSum <keepdims = 0> (x) flag = Greater(total, zero)
         chosen = If(flag) <then_branch = yes () => (float[] a) { a = Tanh(x) },
                            else_branch = no () => (float[] b) { b = Neg(x) }>
-        y = Loop(trips, , chosen) <body = body (int64 i, bool go, float[] v) => (bool on, float[] w) {
-            on = Identity(go) w = Sin(v) }>
-        counted = Range(none, trips, one) floats = Cast <to = 1> (counted) third = Div(floats, three)
+        y = Loop(trips, , chosen) <
+            body = body (int64 i, bool go, float[] v) => (bool on, float[] w) {
+                on = Identity(go) w = Sin(v) }>
+        counted = Range(none, trips, one) floats = Cast <to = 1> (counted)
+        third = Div(floats, three)
         half = Cast <to = 10> (third) back = Cast <to = 1> (half)
         brain = Cast <to = 16> (third) again = Cast <to = 1> (brain) h = Add(back, again)
     }"""
@@ -92,7 +99,12 @@ def freeze_fine_tuning(keep):
     }"""
     save(text, trained=noise(6, 4, 1, 1), frozen=noise(96, 70) / 10)
     boxes = np.float32([[0, 0, 7, 5], [1.5, 2, 6, 7.5], [3, 0.5, 5, 4]])
-    inputs = {"x": noise(1, 4, 8, 8), "boxes": boxes, "owners": np.zeros(3, int), "label": noise(3, 70)}
+    inputs = {
+        "x": noise(1, 4, 8, 8),
+        "boxes": boxes,
+        "owners": np.zeros(3, int),
+        "label": noise(3, 70),
+    }
     options = ("--train", "--loss=mse", "--train-only=trained", "--weights=int8")
     expected = by_reference_kernels(inputs, *options, run=run_step)
     keep("fine-tuning", inputs, expected, *COMPILE, *options, *CPU)

@@ -12,4 +12,4 @@ pytest.register_assert_rewrite("harness")
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("NNCC_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("NNCC_PLAN_CACHE", str(tmp_path / "cache/plans"))

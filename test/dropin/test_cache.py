@@ -51,7 +51,11 @@ def test_a_model_that_is_overwritten_before_the_first_run_poisons_nothing():
 
 def test_options_are_part_of_the_key():
     weight = save_layer()
-    assert [compilations_to_run(weight, prefer=each) for each in (None, "memory", None)] == [1, 1, 0]
+    assert [compilations_to_run(weight, prefer=each) for each in (None, "memory", None)] == [
+        1,
+        1,
+        0,
+    ]
 
 
 @pytest.mark.parametrize("entry", range(3))
@@ -92,7 +96,7 @@ def test_the_plans_that_were_used_last_stay_within_the_limit():
 
 
 def test_a_plan_over_the_limit_still_runs(monkeypatch):
-    monkeypatch.setenv("NNCC_CACHE_LIMIT_MB", "0")
+    monkeypatch.setenv("NNCC_PLAN_CACHE_MB", "0")
     assert compilations_to_run(save_layer()) == 1
     assert entries() == []
 
@@ -108,7 +112,9 @@ def test_processes_that_start_together_compile_once():
         import nncc, numpy
         session = nncc.InferenceSession("model.onnx")
         print(session.run(None, {"x": numpy.ones((2, 100))})[0].sum(), session.compilations)"""
-    processes = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in range(5)]
+    processes = [
+        subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in range(5)
+    ]
     sums, counts = zip(*(process.communicate()[0].split() for process in processes), strict=True)
     assert len(set(sums)) == 1
     assert sum(map(int, counts)) == 1

@@ -78,7 +78,9 @@ def test_nan_must_be_where_the_model_has_it():
 @pytest.mark.parametrize("start", ["t", "sum_relu"])
 def test_a_plan_that_is_cut_at_both_ends(start):
     save_network()
-    plan = nncc.compile("model.onnx", inputs=[start], outputs=["pool"], shapes={start: (1, 32, 9, 9)})
+    plan = nncc.compile(
+        "model.onnx", inputs=[start], outputs=["pool"], shapes={start: (1, 32, 9, 9)}
+    )
     assert nncc.check(plan, "model.onnx").passed
 
 

@@ -79,6 +79,8 @@ def test_sizes_that_vary():
     assert np.array_equal(as_input("a.png")[0], photo())
     assert as_input("b.png").shape == (1, 100, 50, 3)
     assert as_input(".", "--image-size=32x64").shape == (2, 32, 64, 3)
+    echo("uint8[n, h, w, 3]", "--shape=x=1x32..640x32..640x3")
+    assert as_input("a.png").shape == (1, 96, 128, 3)
 
 
 @pytest.mark.parametrize(

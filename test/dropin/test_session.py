@@ -119,7 +119,11 @@ def test_a_size_that_depends_on_data_outgrows_its_bound():
 
 def test_a_decoder_whose_caller_keeps_the_cache():
     save_decoder()
-    session, past, length = nncc.InferenceSession("model.onnx"), [np.zeros((1, 2, 0, 8), "f")] * 2, 0
+    session, past, length = (
+        nncc.InferenceSession("model.onnx"),
+        [np.zeros((1, 2, 0, 8), "f")] * 2,
+        0,
+    )
     for count in (6, *[1] * 40):
         feed = {
             "input_ids": some_tokens(count, length),
@@ -172,5 +176,7 @@ def test_threads_share_a_session():
     save_image_model()
     session = nncc.InferenceSession("model.onnx")
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: assert_agrees(session, {"x": noise(1, 3, 1 + n % 9, 8)}), range(40)))
+        list(
+            pool.map(lambda n: assert_agrees(session, {"x": noise(1, 3, 1 + n % 9, 8)}), range(40))
+        )
     assert session.compilations == 2

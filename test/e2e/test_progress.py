@@ -38,7 +38,9 @@ def test_one_line_on_a_terminal():
 
 
 def test_lines_on_request():
-    assert re.fullmatch(rb"(progress: \w.* \(\d+ s\)\n)+", compile_slowly(subprocess.PIPE, "--progress"))
+    assert re.fullmatch(
+        rb"(progress: \w.* \(\d+ s\)\n)+", compile_slowly(subprocess.PIPE, "--progress")
+    )
 
 
 def test_nothing_in_a_log():

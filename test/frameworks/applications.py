@@ -43,7 +43,9 @@ class Application:
         job: dict[str, Any] = {"name": self.name, "text": _TEXT, "seconds": seconds}
         if self.name in ("piper", "silero"):
             speaker = Worker("applications.speech", APPLICATIONS)
-            job["speech"] = speaker.produce_one("speech", {"voice": PIPER_FILE, "text": _TEXT}).folder
+            job["speech"] = speaker.produce_one(
+                "speech", {"voice": PIPER_FILE, "text": _TEXT}
+            ).folder
         if cache:
             job |= {"cache": cache, **python_package()}
         with tempfile.TemporaryDirectory() as folder:

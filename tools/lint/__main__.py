@@ -16,9 +16,10 @@ SOURCE_FOLDERS = ["compiler", "dialects", "docs", "passes", "runtime", "test", "
 INCLUDE_FOLDERS = [
     ROOT / name for name in ("", "runtime/include", "build/generated", "build/runtime/generated")
 ]
-# Clang cannot read GCC's precompiled headers, and does not know all of its options.
+# Clang cannot read GCC's precompiled headers, and does not know all of its options. Its own header
+# must agree with each file on -pthread, which only some have.
 GCC_ONLY_FLAGS = re.compile(
-    r" -Winvalid-pch| -include \S*cmake_pch\S*| -Wno-dangling-reference| -fira\S*"
+    r" -Winvalid-pch| -include \S*cmake_pch\S*| -Wno-dangling-reference| -fira\S*| -pthread"
 )
 
 
@@ -74,7 +75,7 @@ def clang_tidy_passes(pattern: str) -> bool:
     commands = {entry["file"]: GCC_ONLY_FLAGS.sub("", entry["command"]) for entry in entries}
     # Some programs have builds of their own, and need no more flags than these two.
     for folder, like in (
-        ("test/fuzz", "compiler/mxnet/Symbol.cpp"),
+        ("test/fuzz", "compiler/io/NumPy.cpp"),
         ("docs/examples/server", "runtime/loader/CApi.cpp"),
     ):
         for file in (ROOT / folder).glob("*.cpp"):
@@ -86,12 +87,13 @@ def clang_tidy_passes(pattern: str) -> bool:
     ]
     (database / "compile_commands.json").write_text(json.dumps(listed))
 
-    # What needs the CUDA toolkit is built only where that is. Batches are checked as they are built.
+    # What needs the CUDA toolkit is built only where that is. A batch is checked as one.
     batches = sorted(file for file in commands if "/Unity/" in file)
     marks = {
         file: clean_mark(file, commands[file])
         for file in batches + sources(".c", ".cpp")
-        if file in commands and re.search(pattern, Path(file).read_text() if file in batches else file)
+        if file in commands
+        and re.search(pattern, Path(file).read_text() if file in batches else file)
     }
     pending = [file for file, mark in marks.items() if not mark.exists()]
     # One file parses the shared headers itself, so that they are checked too.

@@ -149,7 +149,8 @@ static int64_t scratchAtPeak(const Plan &plan, const Entry &entry) {
 static void adviseOnTraining(const Plan &plan, std::vector<Advice> &advice) {
   const StateBytes state(plan);
   const std::optional<TrainingEntries> entries = TrainingEntries::of(plan);
-  advice.push_back({"--train-only PATTERN", "Frozen weights need no gradient and no optimizer state",
+  advice.push_back({"--train-only PATTERN",
+                    "Frozen weights need no gradient and no optimizer state",
                     state.weights + state.gradients + state.optimizer});
   if (entries->update)
     advice.push_back({"--update-in-backward", "Each gradient is applied as soon as it is known",

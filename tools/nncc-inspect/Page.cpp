@@ -44,10 +44,13 @@ static Json describeEntry(const Plan &plan, const Entry &entry) {
   for (const auto *tensors : {&entry.inputs, &entry.outputs})
     for (const TensorInfo &tensor : *tensors)
       callerBytes += tensor.bytes();
-  return {
-      {"name", entry.name},       {"input", entry.inputs.empty() ? "" : describe(entry.inputs[0])},
-      {"resumes", entry.resumes}, {"callerBytes", callerBytes},
-      {"steps", steps},           {"blocks", blocks}, {"sizes", sizes}};
+  return {{"name", entry.name},
+          {"input", entry.inputs.empty() ? "" : describe(entry.inputs[0])},
+          {"resumes", entry.resumes},
+          {"callerBytes", callerBytes},
+          {"steps", steps},
+          {"blocks", blocks},
+          {"sizes", sizes}};
 }
 
 std::string describeAsPage(const Plan &plan, const std::string &title) {

@@ -17,12 +17,13 @@ static void requireUsage(bool condition, Pattern<Args...> pattern, const Args &.
 
 void Options::addTo(CLI::App &app) {
   addExamples(app, {"nncc-run model.plan --input data=image.npy -o out.npz",
-"nncc-run model.plan --input photo.jpg",
-                    "nncc-run model.plan --bench",
+                    "nncc-run model.plan --input photo.jpg", "nncc-run model.plan --bench",
                     "nncc-run train.plan --data set.npz --epochs 3 --learning-rate 0.01 "
                     "--save-weights new.npz"});
   app.add_option("PLAN", plan, "A plan written by nncc")->required();
-  app.add_option("--input", inputs, "An input's value, as an array, an image or a folder of images; or a .npz with several, by name")
+  app.add_option("--input", inputs,
+                 "An input's value, as an array, an image or a folder of images; or a .npz with "
+                 "several, by name")
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
   app.add_option("-o", output, "Save the outputs, and a training step's gradients")

@@ -23,9 +23,10 @@ public:
     const std::string &nodes = task.step->name;
     // Lanes run at once.
     const std::lock_guard lock(mutex);
-    io::addArray(archive,
-                 text("{}:{}", count++, nodes.substr(nodes.size() - std::min(nodes.size(), longest))),
-                 array);
+    io::addArray(
+        archive,
+        text("{}:{}", count++, nodes.substr(nodes.size() - std::min(nodes.size(), longest))),
+        array);
   }
 
   io::ZipWriter archive;

@@ -41,8 +41,7 @@ void runInferencePlan(const Options &options, Session &session, Json &report) {
 /// The inputs of one entry point of a training plan. Those of the others are allowed and ignored.
 io::Batch readBatch(const Options &options, const Plan &plan, const TrainingEntries &entries,
                     size_t entry) {
-  return readInputs({&plan.entries[entry], 1}, plan.entries[entries.backward].inputs,
-options)
+  return readInputs({&plan.entries[entry], 1}, plan.entries[entries.backward].inputs, options)
       .inputs;
 }
 

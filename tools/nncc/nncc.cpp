@@ -2,8 +2,8 @@
 
 #include "compiler/Compiler.h"
 #include "compiler/io/NumPy.h"
-#include "passes/Passes.h"
 #include "compiler/io/Progress.h"
+#include "passes/Passes.h"
 #include "tools/common/ImageFlags.h"
 #include "tools/common/Report.h"
 #include "tools/common/Tool.h"
@@ -208,9 +208,11 @@ void CommandLine::addInt8Options() {
   app.option_defaults()->group("int8");
   CLI::Option *flag =
       app.add_flag("--int8", wantsInt8, "Quantize a float model; a quantized one needs no flag");
-  CLI::Option *data = app.add_option("--calibrate", int8.data, "Sample inputs: one array for each, or an image, or a folder of images")
-                          ->type_name("DATA.npz")
-                          ->needs(flag);
+  CLI::Option *data =
+      app.add_option("--calibrate", int8.data,
+                     "Sample inputs: one array for each, or an image, or a folder of images")
+          ->type_name("DATA.npz")
+          ->needs(flag);
   CLI::Option *table = app.add_option("--ranges", int8.ranges,
                                       "Use saved ranges; any data then serves for the report")
                            ->type_name("FILE.csv")

@@ -38,7 +38,8 @@ std::optional<cpu_set_t> allowedCpus() {
 
 /// Empty if it cannot be read. C++'s streams would add a sixth to the size of the runtime.
 static std::string readText(const std::string &path) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(std::fopen(path.c_str(), "re"), std::fclose);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(std::fopen(path.c_str(), "re"),
+                                                              std::fclose);
   std::string text;
   for (int letter = 0; file && (letter = std::fgetc(file.get())) != EOF;)
     text += static_cast<char>(letter);
@@ -54,8 +55,8 @@ static long readNumber(const std::string &path, bool isSecond = false) {
 
 static std::optional<int> quotaOfGroup(const std::string &folder, bool isUnified) {
   long quota = readNumber(folder + (isUnified ? "/cpu.max" : "/cpu.cfs_quota_us"));
-  long period =
-      isUnified ? readNumber(folder + "/cpu.max", /*isSecond=*/true) : readNumber(folder + "/cpu.cfs_period_us");
+  long period = isUnified ? readNumber(folder + "/cpu.max", /*isSecond=*/true)
+                          : readNumber(folder + "/cpu.cfs_period_us");
   if (quota == 0 || period == 0)
     return std::nullopt;
   return std::min<long>((quota - 1) / period + 1, maxThreads);

@@ -16,7 +16,10 @@ def home() -> Path:
 def program(name: str) -> Path:
     path = home() / "bin" / name
     if not path.exists():
-        raise Error(f"there is no '{name}' in {path.parent}; the package nncc has it, and nncc-runtime only runs plans")
+        raise Error(
+            f"there is no '{name}' in {path.parent}; the package nncc has it, and "
+            "nncc-runtime only runs plans"
+        )
     return path
 
 

@@ -78,7 +78,7 @@ class Plan:
 
     @property
     def metadata(self) -> dict[str, str]:
-        """The source model's own keys, and its standard fields as "nncc:producer_name" and so on."""
+        """The source model's own keys, and its standard fields, such as "nncc:producer_name"."""
         count = function("plan_metadata_count")(self._handle)
         items = (function("plan_metadata")(self._handle, index).contents for index in range(count))
         return {

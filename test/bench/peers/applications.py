@@ -33,9 +33,14 @@ def run(settings: Settings, only: re.Pattern[str]) -> Report:
     if not (chosen := [each for each in ALL if only.search(each.name)]):
         raise SetupError("--only matches no case")
     figures = {each.name: _measure(each, settings) for each in chosen}
-    rows, verdicts = [], {}
+    rows = []
+    verdicts: dict[str, bool] = {}
     for name, each in figures.items():
-        counts, speed, memory = each["cold"]["compilations"], each["ms_ratio"], each["added_bytes_ratio"]
+        counts, speed, memory = (
+            each["cold"]["compilations"],
+            each["ms_ratio"],
+            each["added_bytes_ratio"],
+        )
         rows.append(
             [
                 name,

@@ -17,11 +17,13 @@ HWY_BEFORE_NAMESPACE();
 namespace nncc::cpu::conv::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
-using simd::HWY_NAMESPACE::clamp, simd::HWY_NAMESPACE::clear, simd::HWY_NAMESPACE::d, simd::HWY_NAMESPACE::Floats, simd::HWY_NAMESPACE::splat;
+using simd::HWY_NAMESPACE::clamp, simd::HWY_NAMESPACE::clear, simd::HWY_NAMESPACE::d,
+    simd::HWY_NAMESPACE::Floats, simd::HWY_NAMESPACE::splat;
 
 inline constexpr int lanes = hn::MaxLanes(d);
 /// A tile's sums take three quarters of the registers.
-inline constexpr int mostSums = HWY_ARCH_ARM || HWY_TARGET <= HWY_AVX3 ? 24 : 12, mostVectors = mostSums / 6;
+inline constexpr int mostSums = HWY_ARCH_ARM || HWY_TARGET <= HWY_AVX3 ? 24 : 12,
+                     mostVectors = mostSums / 6;
 
 // These touch `count` floats, or a whole vector if that is fewer. Before AVX-512, masks are slow.
 HWY_INLINE Floats loadUpTo(const float *from, int64_t count) {

@@ -63,7 +63,9 @@ def main() -> int:
     try:
         plan = Plan(arguments.plan)
         inputs = _read_inputs(plan, arguments.input)
-        report = check(plan, arguments.model, inputs, tolerance=arguments.tolerance, seed=arguments.seed)
+        report = check(
+            plan, arguments.model, inputs, tolerance=arguments.tolerance, seed=arguments.seed
+        )
     except (Error, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -100,28 +100,29 @@ def _check(
     if unknown := given.keys() - taken - reference.inputs.keys():
         raise DataError(f"there is no input '{min(unknown)}' among {taken}")
 
-    def run(inputs: _inputs.Arrays) -> tuple[_inputs.Arrays, _inputs.Arrays]:
+    for inputs in _inputs.complete(entry, given, generator):
         own = {name: inputs[name] for name in taken}
-        return inputs, plan.instance().run(own, keep=0 if plan.state_capacity else 1)
-
-    attempts = _inputs.complete(entry, given, generator)
-    try:
-        inputs, actual = run(next(attempts))
-    except DataError:
-        inputs, actual = run(next(attempts))
+        try:
+            actual = plan.instance().run(own, keep=0 if plan.state_capacity else 1)
+            break
+        except DataError as error:
+            if given.keys() >= own.keys():
+                raise
+            problem = error
+    else:
+        raise DataError(f"the plan refuses random inputs, so give real ones: {problem}")
     feed = _inputs.for_reference(plan, reference, inputs)
     expected = reference.run(feed, actual)
     errors = {name: measure.error(actual[name], np.asarray(expected[name])) for name in actual}
     failed = [name for name, error in errors.items() if error > measure.tolerance]
-    if failed and plan.target != "cuda":
-        own = {name: inputs[name] for name in taken}
-        if found := find_departure(plan, own, reference, feed, failed, measure):
-            return Report(errors, measure.tolerance, found.layer, found.tensor, found.error)
+    can_trace = failed and plan.target != "cuda"
+    if can_trace and (found := find_departure(plan, own, reference, feed, failed, measure)):
+        return Report(errors, measure.tolerance, found.layer, found.tensor, found.error)
     return Report(errors, measure.tolerance)
 
 
 def _is_narrow(plan: Plan) -> bool:
-    command = [program("nncc-inspect"), "--json", plan._path]
+    command = [str(program("nncc-inspect")), "--json", plan._path]
     plan.verify()
     described = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     steps = [step for entry in described["entries"] for step in entry["steps"]]

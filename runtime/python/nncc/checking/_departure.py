@@ -42,7 +42,10 @@ def find_departure(
     failed_outputs: Iterable[str],
     measure: Measure,
 ) -> Departure | None:
-    with tempfile.TemporaryDirectory(prefix="nncc-") as folder, _trace(plan, inputs, Path(folder)) as trace:
+    with (
+        tempfile.TemporaryDirectory(prefix="nncc-") as folder,
+        _trace(plan, inputs, Path(folder)) as trace,
+    ):
         tensors = {name_of(node): node.output[0] for node in reference.producers.values()}
         pieces: dict[str, list[str]] = defaultdict(list)
         for key in trace.files:
@@ -74,10 +77,23 @@ def find_departure(
         for read in reads_of(reference.producers[name])
         if read in pieces and set(pieces[read]) <= set(pieces[name])
     }
-    for name in reference.producers:
-        if name in suspects and name not in within:
-            return Departure(_layer_of(pieces[name][-1]), name, suspects[name])
-    return None
+    errors = {
+        name: suspects[name] for name in reference.producers if name in suspects.keys() - within
+    }
+    if not errors:
+        return None
+    name = _first_to_jump(errors) if measure.is_rough else next(iter(errors))
+    return Departure(_layer_of(pieces[name][-1]), name, errors[name])
+
+
+def _first_to_jump(errors: Mapping[str, float]) -> str:
+    """Rounding may creep over the tolerance well before the layer that is really wrong."""
+    worst, jumps = 0.0, {}
+    for name, error in errors.items():
+        # Beyond 1, a result is as wrong as it can be.
+        jumps[name] = min(error, 1) - worst
+        worst = max(worst, min(error, 1))
+    return next(name for name, jump in jumps.items() if jump >= max(jumps.values()) / 2)
 
 
 def _layer_of(key: str) -> str:
@@ -86,9 +102,12 @@ def _layer_of(key: str) -> str:
 
 def _trace(plan: Plan, inputs: Mapping[str, Any], folder: Path) -> Any:
     np.savez(folder / "inputs.npz", **inputs)
-    command = [program("nncc-run"), "--input=inputs.npz", "--trace=trace.npz", plan._path]
+    command = [str(program("nncc-run")), "--input=inputs.npz", "--trace=trace.npz", plan._path]
     result = subprocess.run(
-        command + ["--evaluate"] * plan.is_training, cwd=folder, capture_output=True, errors="replace"
+        command + ["--evaluate"] * plan.is_training,
+        cwd=folder,
+        capture_output=True,
+        errors="replace",
     )
     if result.returncode:
         raise Error(f"cannot trace the plan: {result.stderr.strip()}")
@@ -126,7 +145,11 @@ class _Target:
                 self._compare(np.sort(piece, None), np.sort(expected, None)),
             )
         piece = piece.reshape((1,) * (expected.ndim - piece.ndim) + piece.shape)
-        if piece.ndim != expected.ndim or not piece.size or np.any(np.greater(piece.shape, expected.shape)):
+        if (
+            piece.ndim != expected.ndim
+            or not piece.size
+            or np.any(np.greater(piece.shape, expected.shape))
+        ):
             return None
         return self._compare(piece, self._likest_part(piece))
 
@@ -151,9 +174,14 @@ class _Target:
             likeness = flat @ own.ravel() / (np.linalg.norm(flat, axis=1) + 1e-30)
         else:
             likeness = -np.linalg.norm(flat - own.ravel(), axis=1)
-        starts = dict(zip(axes, np.unravel_index(likeness.argmax(), windows.shape[: len(axes)]), strict=True))
+        starts = dict(
+            zip(axes, np.unravel_index(likeness.argmax(), windows.shape[: len(axes)]), strict=True)
+        )
         return expected[
-            tuple(slice(starts.get(axis, 0), starts.get(axis, 0) + size) for axis, size in enumerate(piece.shape))
+            tuple(
+                slice(starts.get(axis, 0), starts.get(axis, 0) + size)
+                for axis, size in enumerate(piece.shape)
+            )
         ]
 
 

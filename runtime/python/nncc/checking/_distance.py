@@ -7,8 +7,8 @@ import numpy as np
 
 # A mask's huge numbers would hide all else.
 _HUGE = 1e30
-# For a tensor that should be all zeros.
-_LEAST_SCALE = 1e-4
+# A tensor that is all but zero, as a sigmoid of noise may be, has the rounding of larger numbers.
+_LEAST_SCALE = 1e-3
 
 
 @dataclass(frozen=True)

@@ -19,14 +19,14 @@ _MODEST_BATCH, _MODEST_SIZE = 2, 64
 
 
 def complete(entry: Entry, given: Arrays, generator: np.random.Generator) -> Iterator[Arrays]:
-    """With sizes that are quick to run, and then with the largest, which always suit each other."""
+    """Ever safer ones: integers may index a table of two, and the largest sizes always agree."""
     known = {
         axis.formula: size
         for tensor in entry.inputs
         if tensor.name in given
         for axis, size in zip(tensor.axes, given[tensor.name].shape, strict=False)
     }
-    for is_modest in (True, False):
+    for is_modest, integers in ((True, 256), (True, 2), (False, 2)):
         inputs, sizes = dict(given), dict(known)
         for tensor in entry.inputs:
             shape = []
@@ -35,19 +35,20 @@ def complete(entry: Entry, given: Arrays, generator: np.random.Generator) -> Ite
                 wish = max(min(wish, axis.most), axis.least)
                 shape.append(sizes.setdefault(axis.formula, wish) if axis.formula else axis.most)
             if tensor.name not in given:
-                inputs[tensor.name] = _random(tensor, shape, generator)
+                inputs[tensor.name] = _random(tensor, shape, integers, generator)
         yield inputs
 
 
-def _random(tensor: Tensor, shape: list[int], generator: np.random.Generator) -> np.ndarray:
+def _random(
+    tensor: Tensor, shape: list[int], integers: int, generator: np.random.Generator
+) -> np.ndarray:
     if "mask" in tensor.name.lower():
         return np.ones(shape, tensor.dtype)
     if tensor.dtype.kind == "f":
         return generator.standard_normal(shape).astype(tensor.dtype)
-    if tensor.dtype in (np.int8, np.uint8):
-        return generator.integers(0, 256, shape).astype(tensor.dtype)
-    # Other integers are indices, into tables of no known size.
-    return generator.integers(0, 2, shape).astype(tensor.dtype)
+    return generator.integers(0, 2 if tensor.dtype == bool else integers, shape).astype(
+        tensor.dtype
+    )
 
 
 def for_reference(plan: Plan, reference: "Reference", inputs: Mapping[str, np.ndarray]) -> Arrays:

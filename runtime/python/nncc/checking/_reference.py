@@ -44,9 +44,13 @@ class Reference:
         by_node = {node.name: node.output[0] for node in graph.node if node.output}
         for tensor in (*entry.inputs, *entry.outputs):
             if tensor.name not in known | by_node.keys():
-                raise DataError(f"the plan has '{tensor.name}', but '{path}' does not; is it its model?")
+                raise DataError(
+                    f"the plan has '{tensor.name}', but '{path}' does not; is it its model?"
+                )
         # The model's names for the plan's inputs, which may name nodes.
-        self.aliases = {t.name: t.name if t.name in known else by_node[t.name] for t in entry.inputs}
+        self.aliases = {
+            t.name: t.name if t.name in known else by_node[t.name] for t in entry.inputs
+        }
         for tensor in entry.inputs:
             self._cut_at(self.aliases[tensor.name], tensor.dtype)
         self.producers = {name: node for node in graph.node for name in node.output if name}
@@ -92,7 +96,7 @@ class Reference:
                 graph.input.append(onnx.helper.make_tensor_value_info(name, kind, None))
 
     def _prune(self, outputs: Iterable[str]) -> set[str]:
-        """Drops what those do not need, and all stated shapes, which `--shape` may have overridden."""
+        """Drops what those do not need, and the stated shapes, which `--shape` may override."""
         graph, needed, pending = self._model.graph, set(), list(outputs)
         while pending:
             if (name := pending.pop()) not in needed:

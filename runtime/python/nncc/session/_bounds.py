@@ -43,7 +43,9 @@ class Bounds:
     def covers(self, shapes: Shapes) -> bool:
         return shapes.keys() == self.ranges.keys() and all(
             len(shapes[name]) == len(axes)
-            and all(low <= size <= high for size, (low, high) in zip(shapes[name], axes, strict=True))
+            and all(
+                low <= size <= high for size, (low, high) in zip(shapes[name], axes, strict=True)
+            )
             for name, axes in self.ranges.items()
         )
 

@@ -37,11 +37,11 @@ def digest_of(file: BinaryIO) -> str:
 
 def default_folder() -> Path:
     root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("NNCC_CACHE") or Path(root, "nncc"), "plans")
+    return Path(os.environ.get("NNCC_PLAN_CACHE") or Path(root, "nncc", "plans"))
 
 
 def default_limit() -> int:
-    return int(float(os.environ.get("NNCC_CACHE_LIMIT_MB") or 2000) * 1e6)
+    return int(float(os.environ.get("NNCC_PLAN_CACHE_MB") or 2000) * 1e6)
 
 
 class Cache:
@@ -58,7 +58,9 @@ class Cache:
             with suppress(OSError):
                 self._folder.mkdir(parents=True, exist_ok=True)
                 # Keys share locks, since a lock's file can never be removed.
-                descriptor = os.open(self._folder / f"{key[:2]}.lock", os.O_RDWR | os.O_CREAT, 0o666)
+                descriptor = os.open(
+                    self._folder / f"{key[:2]}.lock", os.O_RDWR | os.O_CREAT, 0o666
+                )
                 stack.callback(os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
                 # A child that was forked meanwhile has the descriptor too.
@@ -80,7 +82,7 @@ class Cache:
         if not os.access(self._folder, os.W_OK | os.X_OK) or not self._folder.is_dir():
             warnings.warn(
                 f"'{self._folder}' cannot be written, so each start compiles again; name another "
-                "folder with cache= or NNCC_CACHE",
+                "folder with cache= or NNCC_PLAN_CACHE",
                 CompileWarning,
                 stacklevel=1,
             )

@@ -56,7 +56,12 @@ class Plans:
     def __init__(
         self, source: Source, cache: Cache, keywords: Mapping[str, Any], is_quiet: bool
     ) -> None:
-        self._source, self._cache, self._keywords, self._is_quiet = source, cache, keywords, is_quiet
+        self._source, self._cache, self._keywords, self._is_quiet = (
+            source,
+            cache,
+            keywords,
+            is_quiet,
+        )
         self._key = key_of(source.key, keywords, _machine())
         inputs = source.description["inputs"] + source.description["optional_inputs"]
         self._declared = {each["name"]: each for each in inputs}
@@ -117,7 +122,9 @@ class Plans:
                 len(stated) != len(shape)
                 or any(isinstance(a, int) and a != b for a, b in zip(stated, shape, strict=True))
             ):
-                raise DataError(f"the input '{name}' has shape {shape}, but the model takes {stated}")
+                raise DataError(
+                    f"the input '{name}' has shape {shape}, but the model takes {stated}"
+                )
 
     def _find_or_compile(self, shapes: Shapes, wanted: Bounds | None) -> tuple[Bounds, Plan]:
         with self._cache.locked(self._key):

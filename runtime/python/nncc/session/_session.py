@@ -58,7 +58,11 @@ class InferenceSession:
                 plan = Plan(file.name if is_file else _source.path_through_descriptor(file))
             self._adopt(plan, threads)
         else:
-            path = Path(path_or_bytes).absolute() if isinstance(path_or_bytes, str | os.PathLike) else None
+            path = (
+                Path(path_or_bytes).absolute()
+                if isinstance(path_or_bytes, str | os.PathLike)
+                else None
+            )
             store = _cache.Cache(
                 Path(cache or _cache.default_folder()),
                 _cache.default_limit() if cache_limit is None else cache_limit,

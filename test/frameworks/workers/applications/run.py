@@ -18,7 +18,16 @@ from frameworks.workers.timing.loop import durations_ms, status_bytes
 # Each function below imports a package. Its result opens the models, and gives the work.
 Work = Callable[[], Arrays]
 
-_PAGES = [(640, 480), (1240, 1754), (800, 800), (1700, 900), (595, 842), (1000, 300), (1400, 1980), (330, 510)]
+_PAGES = [
+    (640, 480),
+    (1240, 1754),
+    (800, 800),
+    (1700, 900),
+    (595, 842),
+    (1000, 300),
+    (1400, 1980),
+    (330, 510),
+]
 
 
 def rapidocr(job: Job) -> Callable[[], Work]:
@@ -29,14 +38,18 @@ def rapidocr(job: Job) -> Callable[[], Work]:
         page, words = Image.new("RGB", (width, height), "white"), job["text"].split()
         for line, top in enumerate(range(20, height - 50, max(height // 10, 60))):
             count = 1 + (line * 5 + 2) % (width // 110)
-            ImageDraw.Draw(page).text((20, top), " ".join(words[line:][:count]), "black", font_size=28)
+            ImageDraw.Draw(page).text(
+                (20, top), " ".join(words[line:][:count]), "black", font_size=28
+            )
         return np.asarray(page)
 
     pages = [draw(*size) for size in _PAGES]
 
     def work(engine: Any) -> Arrays:
         lines = [line for page in pages for line in engine(page)[0]]
-        return dict(zip(("boxes", "texts", "scores"), map(np.array, zip(*lines, strict=True)), strict=True))
+        return dict(
+            zip(("boxes", "texts", "scores"), map(np.array, zip(*lines, strict=True)), strict=True)
+        )
 
     return lambda: partial(work, RapidOCR())
 
