@@ -1,6 +1,7 @@
 """`nncc.check` passes a plan of its model, and else finds the layer that differs."""
 
 import json
+import os
 
 import nncc
 import numpy as np
@@ -98,6 +99,15 @@ def test_a_constant_must_be_given_again():
     with pytest.raises(nncc.DataError, match=r"\['k'\]"):
         nncc.check(plan, "model.onnx")
     assert nncc.check(plan, "model.onnx", {"k": 3}).passed
+
+
+def test_plans_keep_few_descriptors_for_checking():
+    save_network()
+    nncc.compile("model.onnx", "model.plan", **FIXED)
+    before = len(os.listdir("/proc/self/fd"))
+    plans = [nncc.load("model.plan") for _ in range(100)]
+    assert len(os.listdir("/proc/self/fd")) <= before + 32
+    assert nncc.check(plans[0], "model.onnx").passed
 
 
 def test_command():

@@ -101,6 +101,13 @@ def test_a_size_of_one_still_broadcasts():
         assert_agrees(session, {"x": noise(a), "z": noise(b, seed=1)})
 
 
+def test_a_size_of_one_is_still_squeezed():
+    save("(float[a, 1, 3] x) => (float[] y) { y = Squeeze(x) }")
+    session = nncc.InferenceSession("model.onnx")
+    for size in (4, 9, 1, 2):
+        assert_agrees(session, {"x": noise(size, 1, 3)})
+
+
 def test_a_symbol_that_stands_for_two_sizes():
     save("(float[n] x, float[n] z) => (float[] y) { y = Concat <axis = 0> (x, z) }")
     session = nncc.InferenceSession("model.onnx")

@@ -1,5 +1,6 @@
 """Writes small MXNet models, computes their results with NumPy, and runs the programs on them."""
 
+import contextlib
 import json
 import os
 import struct
@@ -46,6 +47,18 @@ def refuse(*command, status=1, saying=()):
     assert not result.stdout
     assert files() == before
     return result.stderr
+
+
+def read_terminal(screen, terminal):
+    """Closes both ends of a pseudo-terminal, and gives all that it was shown."""
+    os.close(terminal)
+    shown = b""
+    # Linux ends a terminal's output with an error.
+    with contextlib.suppress(OSError):
+        while part := os.read(screen, 4096):
+            shown += part
+    os.close(screen)
+    return shown
 
 
 def inspect(plan="model.plan"):

@@ -1,7 +1,5 @@
 """Calibration data, range tables, and what the compiler says about int8."""
 
-import contextlib
-import os
 import pty
 import re
 import subprocess
@@ -10,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from harness import refuse, run_plan, succeed
+from harness import read_terminal, refuse, run_plan, succeed
 from int8_harness import (
     CALIBRATE,
     calibrate,
@@ -237,13 +235,7 @@ def test_progress_shows_only_on_a_terminal():
 
     screen, terminal = pty.openpty()
     subprocess.run(CALIBRATE, stdout=subprocess.DEVNULL, stderr=terminal, timeout=120, check=True)
-    os.close(terminal)
-    shown = b""
-    # Linux ends a terminal's output with an error.
-    with contextlib.suppress(OSError):
-        while part := os.read(screen, 4096):
-            shown += part
-    os.close(screen)
+    shown = read_terminal(screen, terminal)
     assert re.search(rb"Calibrating \[#+\] 3/3", shown)
     assert shown.endswith(b"\r\x1b[K")
 

@@ -1,6 +1,5 @@
 """A compilation that takes a while says so."""
 
-import contextlib
 import os
 import pty
 import re
@@ -8,6 +7,7 @@ import subprocess
 import time
 
 import onnx
+from harness import read_terminal
 from onnx_harness import classifier
 
 
@@ -26,12 +26,7 @@ def compile_slowly(stderr, *options):
 def test_one_line_on_a_terminal():
     screen, terminal = pty.openpty()
     compile_slowly(terminal)
-    os.close(terminal)
-    shown = b""
-    with contextlib.suppress(OSError):
-        while part := os.read(screen, 4096):
-            shown += part
-    os.close(screen)
+    shown = read_terminal(screen, terminal)
     assert re.search(rb"\r\w.* \(\d+ s\)", shown)
     assert b"\n" not in shown
     assert shown.endswith(b"\r\x1b[K")

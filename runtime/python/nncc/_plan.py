@@ -3,9 +3,10 @@
 import os
 import threading
 import weakref
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Mapping
 from ctypes import byref, c_void_p, string_at
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -41,6 +42,25 @@ def _axis_of(info: _library.SizeInfo) -> Axis:
     return Axis(info.least, info.most, formula, bool(info.depends_on_data))
 
 
+class _HeldFile:
+    """Lets the programs that check a plan find its file, which may have lost its name."""
+
+    # Descriptors are scarce, so only the latest files keep theirs.
+    _MOST = 32
+    _closers: ClassVar[deque[Callable[[], object]]] = deque()
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._name, self._descriptor = os.path.abspath(path), os.open(path, os.O_RDONLY)
+        self._close = weakref.finalize(self, os.close, self._descriptor)
+        self._closers.append(self._close)
+        if len(self._closers) > self._MOST:
+            self._closers.popleft()()
+
+    @property
+    def path(self) -> str:
+        return f"/proc/{os.getpid()}/fd/{self._descriptor}" if self._close.alive else self._name
+
+
 class Plan:
     """A compiled network. Any number of threads may use one."""
 
@@ -48,9 +68,7 @@ class Plan:
         address = c_void_p()
         call("plan_open", os.fsencode(path), byref(address))
         self._handle = Handle(address, "plan_close")
-        # The file may lose its name, and the programs that check a plan must still find it.
-        self._descriptor = os.open(path, os.O_RDONLY)
-        weakref.finalize(self, os.close, self._descriptor)
+        self._file = _HeldFile(path)
         self.target: str = function("plan_target")(address).decode()
         self.entries = tuple(
             map(self._describe_entry, range(function("plan_entry_count")(address)))
@@ -71,10 +89,6 @@ class Plan:
     @property
     def is_training(self) -> bool:
         return any(entry.name == "backward" for entry in self.entries)
-
-    @property
-    def _path(self) -> str:
-        return f"/proc/{os.getpid()}/fd/{self._descriptor}"
 
     @property
     def metadata(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nncc._buffers import as_array
 from nncc._description import Entry
-from nncc._errors import DataError
+from nncc._errors import DataError, PlanError
 from nncc._home import program
 from nncc._plan import Plan
 from nncc.checking import _inputs
@@ -122,9 +122,11 @@ def _check(
 
 
 def _is_narrow(plan: Plan) -> bool:
-    command = [str(program("nncc-inspect")), "--json", plan._path]
-    plan.verify()
-    described = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    command = [str(program("nncc-inspect")), "--json", plan._file.path]
+    result = subprocess.run(command, capture_output=True, errors="replace")
+    if result.returncode:
+        raise PlanError(result.stderr.removeprefix("error: ").strip())
+    described = json.loads(result.stdout)
     steps = [step for entry in described["entries"] for step in entry["steps"]]
     return described["precision"] != "f32" or any(
         step["kernel"].startswith("coded_")

@@ -102,7 +102,7 @@ def _layer_of(key: str) -> str:
 
 def _trace(plan: Plan, inputs: Mapping[str, Any], folder: Path) -> Any:
     np.savez(folder / "inputs.npz", **inputs)
-    command = [str(program("nncc-run")), "--input=inputs.npz", "--trace=trace.npz", plan._path]
+    command = [str(program("nncc-run")), "--input=inputs.npz", "--trace=trace.npz", plan._file.path]
     result = subprocess.run(
         command + ["--evaluate"] * plan.is_training,
         cwd=folder,

@@ -56,12 +56,8 @@ class Plans:
     def __init__(
         self, source: Source, cache: Cache, keywords: Mapping[str, Any], is_quiet: bool
     ) -> None:
-        self._source, self._cache, self._keywords, self._is_quiet = (
-            source,
-            cache,
-            keywords,
-            is_quiet,
-        )
+        self._source, self._cache = source, cache
+        self._keywords, self._is_quiet = keywords, is_quiet
         self._key = key_of(source.key, keywords, _machine())
         inputs = source.description["inputs"] + source.description["optional_inputs"]
         self._declared = {each["name"]: each for each in inputs}

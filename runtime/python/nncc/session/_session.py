@@ -52,17 +52,11 @@ class InferenceSession:
         threads = max(self._options.intra_op_num_threads, 0)
 
         file = _source.hold(path_or_bytes)
+        path = Path(file.name) if isinstance(path_or_bytes, str | os.PathLike) else None
         if os.pread(file.fileno(), len(_PLAN_MARK), _PLAN_MARK_OFFSET) == _PLAN_MARK:
             with file:
-                is_file = isinstance(path_or_bytes, str | os.PathLike)
-                plan = Plan(file.name if is_file else _source.path_through_descriptor(file))
-            self._adopt(plan, threads)
+                self._adopt(Plan(path or _source.path_through_descriptor(file)), threads)
         else:
-            path = (
-                Path(path_or_bytes).absolute()
-                if isinstance(path_or_bytes, str | os.PathLike)
-                else None
-            )
             store = _cache.Cache(
                 Path(cache or _cache.default_folder()),
                 _cache.default_limit() if cache_limit is None else cache_limit,
@@ -74,7 +68,7 @@ class InferenceSession:
                 "precision": precision,
                 "weights": weights,
             }
-            self._open(_source.Source(file, path, store), store, keywords)
+            self._open(_source.Source(file, path and path.absolute(), store), store, keywords)
         self._types = {output.name: output.dtype for output in self._outputs}
 
     def _adopt(self, plan: Plan, threads: int) -> None:
