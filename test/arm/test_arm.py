@@ -17,6 +17,8 @@ from frameworks.published import MODELS
 TOOLS, PYTHON = (Path(os.environ[f"NNCC_TEST_ARM_{name}"]) for name in ("TOOLS", "PYTHON"))
 # The first has dot products, and the second, as in a Raspberry Pi 4, does not.
 CORES = NEWER, OLDER = ["neoverse-n1", "cortex-a72"]
+# Each takes over ten seconds under emulation.
+LONG = "*AsOneProduct:*CutIntoParts:*NeverSaturate:*SkipsOnlyWhat*:*CodedWeights"
 FOR_ARM = {"threads": 2, "options": ["--isa=neon"]}
 
 
@@ -64,16 +66,29 @@ def run_on_arm(site, inputs, *arguments, core=NEWER):
     return dict(np.load("outputs.npz"))
 
 
-def test_unit_tests():
-    program = ROOT / "build/arm-tests/bin/nncc-unit-tests"
-    # Only products of bytes differ on the older core.
-    runs = [(NEWER, "*Int8*:Transformer*:*Along*"), (NEWER, "-*Int8*:Transformer*:*Along*")]
-    runs.append((OLDER, "*Int8*-*NeverSaturate"))
+def run_unit_tests(*runs):
+    """Each run is a core, and GoogleTest's filter."""
+
+    def run(core, pattern):
+        program = ROOT / "build/arm-tests/bin/nncc-unit-tests"
+        return emulate(core, program, f"--gtest_filter={pattern}")
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for printed in pool.map(
-            lambda run: emulate(run[0], program, f"--gtest_filter={run[1]}"), runs
-        ):
+        for printed in pool.map(run, *zip(*runs, strict=True)):
             assert "[       OK ]" in printed
+
+
+def test_unit_tests():
+    # Only products of bytes differ on the older core.
+    run_unit_tests(
+        (NEWER, f"Kernels.*-*Int8*:{LONG}"),
+        (NEWER, f"-Kernels.*:{LONG}"),
+        *((core, f"*Int8*-{LONG}") for core in CORES),
+    )
+
+
+def test_long_unit_tests():
+    run_unit_tests((NEWER, LONG), (OLDER, "*NeverSaturate"))
 
 
 def test_the_runtime_is_small_and_needs_only_glibc(site):
