@@ -109,19 +109,19 @@ def test_zooms_into_thousands_of_steps(browser):
 
 def test_names_weights_state_and_what_would_lower_the_peak(browser):
     save_decoder()
-    plan = show(browser, "--context=4096", command=onnx_harness.COMPILE)
+    plan = show(browser, "--context=256", command=onnx_harness.COMPILE)
     assert set(column(browser, "variables")) == {each["name"] for each in plan["variables"]}
     assert column(browser, "constants")[0] == "by_token"
     assert "state" in column(browser, "kinds")
-    assert {"--context 2048", "--state-type f16"} <= set(column(browser, "advice"))
-    for options in (["--context=2048"], ["--context=4096", "--state-type=f16"]):
+    assert {"--context 128", "--state-type f16"} <= set(column(browser, "advice"))
+    for options in (["--context=128"], ["--context=256", "--state-type=f16"]):
         lowered = show(browser, *options, command=onnx_harness.COMPILE)
         assert lowered["arena_bytes"] < plan["arena_bytes"]
     assert "--state-type f16" not in column(browser, "advice")
 
 
 def test_the_effect_of_a_size_is_that_of_compiling_for_it(browser):
-    text = "(float[a, b] x) => (float[] y) { s = Softmax <axis = 0> (x) y = Softmax(s) }"
+    text = "(float[a, b] x) => (float[] y) { s = Softmax <axis = 0> (x) y = ReduceMax(s) }"
     onnx_harness.save(text)
 
     def live_bytes(most):
@@ -131,7 +131,7 @@ def test_the_effect_of_a_size_is_that_of_compiling_for_it(browser):
     smaller = live_bytes(1000)
     saved = live_bytes(2000) - smaller
     cells = browser.find_element(By.CSS_SELECTOR, "#sizes tbody tr").text
-    assert cells == f"a 1 to 2000 {saved / 1e6:.3g} MB 4 MB"
+    assert cells == f"a 1 to 2000 {saved / 1e6:.3g} MB 2 MB"
     assert "--dim 'a=1..1000'" in column(browser, "advice")
     assert not [each for each in column(browser, "advice") if "--prefer" in each]
 
